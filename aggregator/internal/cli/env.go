@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/pflag"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+)
+
+// env is what every command works with: the terminal, and the user's own way into the cluster.
+type env struct {
+	genericiooptions.IOStreams
+
+	flags               *genericclioptions.ConfigFlags
+	aggregatorURL       string
+	aggregatorNamespace string
+}
+
+func newEnv(streams genericiooptions.IOStreams) *env {
+	flags := genericclioptions.NewConfigFlags(true).WithWarningPrinter(streams)
+	flags.WrapConfigFn = func(config *rest.Config) *rest.Config {
+		config.QPS = -1 // the API server's own flow control paces us
+		return config
+	}
+	return &env{IOStreams: streams, flags: flags}
+}
+
+func (e *env) addFlags(flags *pflag.FlagSet) {
+	e.flags.AddFlags(flags)
+	flags.StringVar(&e.aggregatorURL, "aggregator-url", "", "Address of the aggregator's read API, in place of a port-forward")
+	flags.StringVar(&e.aggregatorNamespace, "aggregator-namespace", "", "Namespace that snug is installed in (default: search all)")
+}
+
+func (e *env) config() (*rest.Config, error) {
+	return e.flags.ToRESTConfig()
+}
+
+func (e *env) clientset() (kubernetes.Interface, error) {
+	config, err := e.config()
+	if err != nil {
+		return nil, err
+	}
+	return kubernetes.NewForConfig(config)
+}
+
+// namespace is that of -n, else the kubeconfig's.
+func (e *env) namespace() (string, error) {
+	namespace, _, err := e.flags.ToRawKubeConfigLoader().Namespace()
+	return namespace, err
+}
+
+func (e *env) printError(err error) {
+	fmt.Fprintf(e.ErrOut, "error: %v\n", err)
+}
