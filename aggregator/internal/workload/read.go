@@ -1,0 +1,123 @@
+package workload
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/snug-dev/snug/pkg/annotation"
+)
+
+var (
+	templatePath    = []string{"spec", "template"}
+	jobTemplatePath = []string{"spec", "jobTemplate", "spec", "template"}
+)
+
+// FromObject reduces a workload of any kind.
+func FromObject(object *unstructured.Unstructured) (*Workload, error) {
+	gvk := object.GroupVersionKind()
+	w := &Workload{
+		Ref:         Ref{Group: gvk.Group, Kind: gvk.Kind, Namespace: object.GetNamespace(), Name: object.GetName()},
+		APIVersion:  object.GetAPIVersion(),
+		UID:         object.GetUID(),
+		Labels:      object.GetLabels(),
+		Annotations: object.GetAnnotations(),
+		Replicas:    replicas(object),
+	}
+	delete(w.Annotations, corev1.LastAppliedConfigAnnotation)
+	w.Schedule, _, _ = unstructured.NestedString(object.Object, "spec", "schedule")
+	spec, path, err := PodSpec(object)
+	if err != nil {
+		return nil, fmt.Errorf("read the pod template of %s: %w", w.Ref, err)
+	}
+	w.TemplatePath = path
+	w.readSpec(spec)
+	return w, nil
+}
+
+// PodSpec returns the spec in a workload's pod template, and the template's path.
+// Where there is no template, the spec is empty and the path is nil.
+func PodSpec(object *unstructured.Unstructured) (*corev1.PodSpec, []string, error) {
+	spec := &corev1.PodSpec{}
+	for _, path := range [][]string{templatePath, jobTemplatePath} {
+		field, _, _ := unstructured.NestedFieldNoCopy(object.Object, slices.Concat(path, []string{"spec"})...)
+		if fields, ok := field.(map[string]any); ok && fields["containers"] != nil {
+			return spec, path, runtime.DefaultUnstructuredConverter.FromUnstructured(fields, spec)
+		}
+	}
+	return spec, nil, nil
+}
+
+// FromPod describes a running pod as a workload of one replica, whose template is the pod itself.
+func FromPod(pod *corev1.Pod) *Workload {
+	w := &Workload{
+		Ref:          Ref{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name},
+		APIVersion:   "v1",
+		UID:          pod.UID,
+		Labels:       pod.Labels,
+		Annotations:  pod.Annotations,
+		Replicas:     1,
+		TemplatePath: []string{},
+	}
+	w.readSpec(&pod.Spec)
+	return w
+}
+
+func replicas(object *unstructured.Unstructured) int {
+	for _, path := range [][]string{
+		{"spec", "replicas"}, {"status", "desiredNumberScheduled"}, {"spec", "jobTemplate", "spec", "parallelism"},
+	} {
+		if n, found, _ := unstructured.NestedInt64(object.Object, path...); found {
+			return int(n)
+		}
+	}
+	return 1
+}
+
+func (w *Workload) readSpec(spec *corev1.PodSpec) {
+	w.Containers = make([]Container, 0, len(spec.InitContainers)+len(spec.Containers))
+	for i := range spec.InitContainers {
+		c, role := &spec.InitContainers[i], annotation.Init
+		if c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+			role = annotation.Sidecar
+		}
+		w.Containers = append(w.Containers, readContainer(c, role))
+	}
+	for i := range spec.Containers {
+		w.Containers = append(w.Containers, readContainer(&spec.Containers[i], annotation.App))
+	}
+	if spec.Resources != nil {
+		w.Pod = requirementsOf(*spec.Resources)
+	}
+}
+
+func readContainer(c *corev1.Container, role annotation.Role) Container {
+	return Container{Name: c.Name, Role: role, Requirements: requirementsOf(c.Resources), FixedHeap: fixedHeap(c)}
+}
+
+func requirementsOf(r corev1.ResourceRequirements) Requirements {
+	return Requirements{Requests: ResourcesOf(r.Requests), Limits: ResourcesOf(r.Limits)}
+}
+
+var heapFlag = regexp.MustCompile(`-Xm[xs]|-XX:(Max|Initial|Min)(RAM|HeapSize)(Percentage|Fraction)?|--max[-_]old[-_]space[-_]size|GOMEMLIMIT|GCHeapHardLimit`)
+
+func fixedHeap(c *corev1.Container) string {
+	words := slices.Concat(c.Command, c.Args)
+	for _, env := range c.Env {
+		if from := env.ValueFrom; from != nil && from.ResourceFieldRef != nil &&
+			(from.ResourceFieldRef.Resource == "limits.memory" || from.ResourceFieldRef.Resource == "requests.memory") {
+			return env.Name + " from " + from.ResourceFieldRef.Resource
+		}
+		words = append(words, env.Name, env.Value)
+	}
+	for _, word := range words {
+		if flag := heapFlag.FindString(word); flag != "" {
+			return flag
+		}
+	}
+	return ""
+}

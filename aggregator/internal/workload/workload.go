@@ -1,0 +1,85 @@
+// Package workload is the little that snug needs to know of a Deployment, StatefulSet, DaemonSet, CronJob
+// or custom controller, small enough to keep for every workload of a large cluster.
+package workload
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+// Ref names a workload. It has no UID and no version, so history outlives both.
+type Ref struct {
+	Group     string `json:"group"`
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
+
+// GroupKind is the kind of workload that r names.
+func (r Ref) GroupKind() schema.GroupKind { return schema.GroupKind{Group: r.Group, Kind: r.Kind} }
+
+func (r Ref) String() string { return r.Namespace + "/" + strings.ToLower(r.Kind) + "/" + r.Name }
+
+// BuiltIn are the kinds of workload that Kubernetes itself has.
+var BuiltIn = map[schema.GroupKind]schema.GroupVersionResource{
+	{Group: "apps", Kind: "Deployment"}:  {Group: "apps", Version: "v1", Resource: "deployments"},
+	{Group: "apps", Kind: "StatefulSet"}: {Group: "apps", Version: "v1", Resource: "statefulsets"},
+	{Group: "apps", Kind: "DaemonSet"}:   {Group: "apps", Version: "v1", Resource: "daemonsets"},
+	{Group: "batch", Kind: "CronJob"}:    {Group: "batch", Version: "v1", Resource: "cronjobs"},
+}
+
+// Workload is one object's metadata and pod template, reduced. It is never changed once made.
+type Workload struct {
+	Ref
+	APIVersion  string
+	UID         types.UID
+	Labels      map[string]string
+	Annotations map[string]string // all but kubectl's copy of the object
+	// Replicas is how many pods the workload wants; for a CronJob, in one run.
+	Replicas int
+	// Schedule is a CronJob's, and empty for other kinds.
+	Schedule string
+	// TemplatePath leads from the object to its pod template. It is nil for a custom controller with none that we know.
+	TemplatePath []string
+	// Containers has the init containers and sidecars first, as in the template.
+	Containers []Container
+	// Pod is the pod-level spec.resources.
+	Pod Requirements
+}
+
+// Container is one container of the template.
+type Container struct {
+	Name string
+	Role annotation.Role
+	// Requirements are as written, before any default.
+	Requirements
+	// FixedHeap names the setting that sizes a runtime's heap apart from the kernel, such as -Xmx or GOMEMLIMIT.
+	FixedHeap string
+}
+
+// Requirements are requests and limits. Zero means not set.
+type Requirements struct {
+	Requests unit.Resources `json:"requests,omitzero"`
+	Limits   unit.Resources `json:"limits,omitzero"`
+}
+
+// Container returns the named container, or nil if the template has none.
+func (w *Workload) Container(name string) *Container {
+	for i := range w.Containers {
+		if w.Containers[i].Name == name {
+			return &w.Containers[i]
+		}
+	}
+	return nil
+}
+
+// ResourcesOf picks CPU and memory from a list.
+func ResourcesOf(list corev1.ResourceList) unit.Resources {
+	return unit.Resources{CPU: unit.Millicores(list.Cpu().MilliValue()), Memory: unit.Bytes(list.Memory().Value())}
+}

@@ -1,0 +1,117 @@
+// Package annotation reads and writes the advice that snug leaves on workloads.
+package annotation
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+// Key is the annotation that holds a Recommendation.
+const Key = "snug.dev/recommendation"
+
+const formatVersion = 1
+
+// Recommendation is the advice for one workload.
+type Recommendation struct {
+	// Provisional advice rests on less history than the warm-up. It is never applied unasked.
+	Provisional bool `json:"provisional"`
+	// SettlesAt is when the warm-up ends, while the advice is provisional.
+	SettlesAt time.Time `json:"settlesAt,omitzero"`
+	// Containers are in the order of their names.
+	Containers []Container `json:"containers"`
+}
+
+// Role is a container's part in its pod.
+type Role string
+
+// Init containers and native sidecars both stand under initContainers.
+const (
+	App     Role = "app"
+	Init    Role = "init"
+	Sidecar Role = "sidecar"
+)
+
+// Container is the advice for one container. An amount of zero means no advice, or no limit.
+type Container struct {
+	Name string `json:"name"`
+	Role Role   `json:"role"`
+	// Injected containers run in the pods but are not in the template.
+	Injected    bool           `json:"injected,omitempty"`
+	Provisional bool           `json:"provisional,omitempty"`
+	Requests    unit.Resources `json:"requests"`
+	Limits      unit.Resources `json:"limits,omitzero"`
+	// SafeLimits are the lowest limits that the history allows, whether or not the container has any.
+	SafeLimits unit.Resources `json:"safeLimits,omitzero"`
+	Reason     Reason         `json:"reason"`
+	// Capped says that a maximum keeps a request below what is needed.
+	Capped bool `json:"capped,omitempty"`
+	// SuspectedLeak says that memory grew steadily until each kill, so automatic raising has stopped.
+	SuspectedLeak bool `json:"suspectedLeak,omitempty"`
+	LastOOM       *OOM `json:"lastOOM,omitempty"`
+}
+
+// Reason says, for people, how each number came about. Its wording may change.
+type Reason struct {
+	CPU    string `json:"cpu,omitempty"`
+	Memory string `json:"memory,omitempty"`
+}
+
+// Cause is what ran out of memory.
+type Cause string
+
+// The causes of a kill.
+const (
+	AtLimit  Cause = "limit"
+	NodeFull Cause = "node"
+	Evicted  Cause = "eviction"
+)
+
+// OOM is a kill, or an eviction for memory.
+type OOM struct {
+	Time  time.Time `json:"time"`
+	Cause Cause     `json:"cause"`
+	// Limit is what was enforced at the kill.
+	Limit unit.Bytes `json:"limit,omitempty"`
+	// Floor is the least memory request that recent kills call for. Zero means that they call for none.
+	Floor unit.Bytes `json:"floor,omitempty"`
+}
+
+type versioned struct {
+	Version int `json:"version"`
+	Recommendation
+}
+
+// Container returns the advice for the named container, or nil.
+func (r Recommendation) Container(name string) *Container {
+	for i := range r.Containers {
+		if r.Containers[i].Name == name {
+			return &r.Containers[i]
+		}
+	}
+	return nil
+}
+
+// Encode returns the annotation's value.
+func (r Recommendation) Encode() (string, error) {
+	text, err := json.Marshal(versioned{formatVersion, r})
+	if err != nil {
+		return "", fmt.Errorf("encode %s: %w", Key, err)
+	}
+	return string(text), nil
+}
+
+// Parse reads the value of the annotation Key. Fields that a later release added are ignored.
+func Parse(value string) (Recommendation, error) {
+	var v versioned
+	err := json.Unmarshal([]byte(value), &v)
+	if v.Version > formatVersion || err == nil && v.Version != formatVersion {
+		err = fmt.Errorf("it has version %d, and this program reads version %d", v.Version, formatVersion)
+	}
+	if err != nil {
+		return Recommendation{}, fmt.Errorf("read %s: %w", Key, err)
+	}
+	return v.Recommendation, nil
+}
