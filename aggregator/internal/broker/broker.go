@@ -1,0 +1,94 @@
+// Package broker gives the aggregator its JetStream: a NATS server inside the
+// process, with TLS and logins for agents, or a connection to an outside one.
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"k8s.io/client-go/kubernetes"
+)
+
+// Broker is an open connection to JetStream, and the server behind it if that
+// is embedded.
+type Broker struct {
+	js      jetstream.JetStream
+	address string
+	gate    *gate // nil without logins
+
+	checks  []func() error
+	closers []func()
+	closed  sync.Once
+}
+
+// Open starts the embedded server or joins the outside one. It waits for an
+// outside NATS until ctx ends. The broker outlives ctx, so that a last
+// checkpoint can be written; Close ends it.
+func Open(ctx context.Context, cfg Config, client kubernetes.Interface, namespace string, log *slog.Logger) (*Broker, error) {
+	if err := cfg.Validate(); err != nil {
+		return nil, err
+	}
+	b := &Broker{}
+	var conn *nats.Conn
+	var err error
+	if cfg.URL != "" {
+		conn, err = b.join(ctx, cfg, log)
+	} else {
+		conn, err = b.embed(ctx, cfg, client, namespace, log)
+	}
+	if err == nil {
+		b.js, err = jetstream.New(conn)
+	}
+	if err != nil {
+		b.Close()
+		return nil, err
+	}
+	b.checks = append(b.checks, func() error {
+		if !conn.IsConnected() {
+			return errors.Join(fmt.Errorf("NATS is unreachable (%s)", conn.Status()), conn.LastError())
+		}
+		return nil
+	})
+	return b, nil
+}
+
+// JetStream has every right. It is the aggregator's own door.
+func (b *Broker) JetStream() jetstream.JetStream { return b.js }
+
+// Address is where the embedded server listens, or empty.
+func (b *Broker) Address() string { return b.address }
+
+// Refused counts, by node, the messages that were turned away before the log.
+func (b *Broker) Refused() map[string]uint64 {
+	if b.gate == nil {
+		return nil
+	}
+	return b.gate.refusals()
+}
+
+// Ready says why reports cannot be taken now, if they cannot.
+func (b *Broker) Ready() error {
+	for _, check := range b.checks {
+		if err := check(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close ends the connection, and flushes and stops the embedded server.
+func (b *Broker) Close() {
+	b.closed.Do(func() {
+		for _, closer := range slices.Backward(b.closers) {
+			closer()
+		}
+	})
+}
+
+func (b *Broker) onClose(closer func()) { b.closers = append(b.closers, closer) }

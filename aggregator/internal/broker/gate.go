@@ -1,0 +1,141 @@
+package broker
+
+import (
+	"errors"
+	"log/slog"
+	"maps"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"golang.org/x/time/rate"
+
+	"github.com/snug-dev/snug/pkg/report"
+)
+
+// What one node may write to each log. A full node sends about 20 KiB a minute.
+const (
+	bytesPerSecond = 64 << 10
+	burstBytes     = 8 << 20
+	leastCost      = 2 << 10 // of one message, which makes 32 a second the most
+
+	maxMessageID = 256
+	lanePending  = 32 << 20
+)
+
+// tooFast is a refusal as JetStream words it.
+const tooFast = `{"error":{"code":429,"description":"this node sends too much; try again later"}}`
+
+// gate carries messages from the agents' account, which has no JetStream, to
+// the log, and acknowledgements back.
+//
+// Permissions cover only a message's subject. The server would answer at any
+// reply subject and obey any header, with its own rights. So the gate lets
+// through the payload and the message's ID, and answers only in the sender's inbox.
+type gate struct {
+	warn func(string, ...any)
+
+	mu      sync.Mutex
+	refused map[string]uint64
+}
+
+// lane is the way of one kind of message. Each has connections of its own, so
+// that a kill never waits behind a backlog of usage.
+type lane struct {
+	*gate
+	agents, store *nats.Conn
+	returns       string // prefixes replies on the store's side
+	budgets       map[string]*rate.Limiter
+	swept         time.Time
+}
+
+func (b *Broker) openGate(srv *server.Server, log *slog.Logger) (*gate, error) {
+	g := &gate{warn: rarely(log, time.Minute), refused: map[string]uint64{}}
+	for _, prefix := range []string{report.UsagePrefix, report.UrgentPrefix} {
+		agents, err := b.connect(srv, log, nats.UserInfo(gateUser, ""))
+		if err != nil {
+			return nil, err
+		}
+		store, err := b.connect(srv, log)
+		if err != nil {
+			return nil, err
+		}
+		l := &lane{gate: g, agents: agents, store: store, returns: "gate." + prefix, budgets: map[string]*rate.Limiter{}}
+		if err := errors.Join(listen(store, l.returns+">", l.answer), listen(agents, prefix+"*", l.forward)); err != nil {
+			return nil, err
+		}
+	}
+	return g, nil
+}
+
+func listen(conn *nats.Conn, subject string, handle nats.MsgHandler) error {
+	subscription, err := conn.Subscribe(subject, handle)
+	if err != nil {
+		return err
+	}
+	// What is dropped here is not acknowledged, so its agent sends it again.
+	if err := subscription.SetPendingLimits(-1, lanePending); err != nil {
+		return err
+	}
+	return conn.Flush()
+}
+
+func (l *lane) forward(in *nats.Msg) {
+	node := report.NodeOf(in.Subject)
+	id := in.Header.Get(nats.MsgIdHdr)
+	if !strings.HasPrefix(in.Reply, report.InboxPrefix(node)+".") || len(id) > maxMessageID {
+		l.refuse(node, "its reply subject or its ID is not an agent's")
+		return
+	}
+	if !l.afford(node, len(in.Data), time.Now()) {
+		l.refuse(node, "the node sends too much")
+		l.send(l.agents, &nats.Msg{Subject: in.Reply, Data: []byte(tooFast)})
+		return
+	}
+	out := &nats.Msg{Subject: in.Subject, Reply: l.returns + in.Reply, Data: in.Data}
+	if id != "" {
+		// Scoped, or one node could have another's next message dropped as a duplicate.
+		out.Header = nats.Header{nats.MsgIdHdr: {node + "/" + id}}
+	}
+	l.send(l.store, out)
+}
+
+func (l *lane) answer(in *nats.Msg) {
+	l.send(l.agents, &nats.Msg{Subject: strings.TrimPrefix(in.Subject, l.returns), Header: in.Header, Data: in.Data})
+}
+
+func (l *lane) send(conn *nats.Conn, message *nats.Msg) {
+	if err := conn.PublishMsg(message); err != nil {
+		l.warn("cannot pass a message on", "subject", message.Subject, "error", err)
+	}
+}
+
+// afford charges the node for a message.
+func (l *lane) afford(node string, size int, now time.Time) bool {
+	if now.Sub(l.swept) > time.Hour {
+		// A full budget is the same as none, and nodes come and go.
+		maps.DeleteFunc(l.budgets, func(_ string, budget *rate.Limiter) bool { return budget.TokensAt(now) >= burstBytes })
+		l.swept = now
+	}
+	budget := l.budgets[node]
+	if budget == nil {
+		budget = rate.NewLimiter(bytesPerSecond, burstBytes)
+		l.budgets[node] = budget
+	}
+	return budget.AllowN(now, max(size, leastCost))
+}
+
+func (g *gate) refuse(node, why string) {
+	g.warn("refused a message", "node", node, "why", why)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.refused[node]++
+}
+
+func (g *gate) refusals() map[string]uint64 {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return maps.Clone(g.refused)
+}

@@ -1,0 +1,71 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+)
+
+// join connects to an outside NATS, and never gives up on it.
+func (b *Broker) join(ctx context.Context, cfg Config, log *slog.Logger) (*nats.Conn, error) {
+	connected := make(chan struct{})
+	onConnect := sync.OnceFunc(func() { close(connected) })
+	warn := rarely(log, time.Minute)
+	options := []nats.Option{
+		nats.Name("snug-aggregator"),
+		nats.RetryOnFailedConnect(true),
+		nats.MaxReconnects(-1),
+		nats.IgnoreAuthErrorAbort(),
+		nats.ReconnectWait(500 * time.Millisecond),
+		// A server that lost power sends no reset; only pings notice.
+		nats.PingInterval(5 * time.Second),
+		// A write held back for a reconnect would land long after its caller gave up on it.
+		nats.ReconnectBufSize(-1),
+		nats.ConnectHandler(func(conn *nats.Conn) {
+			log.Info("connected to NATS", "server", conn.ConnectedUrlRedacted())
+			onConnect()
+		}),
+		nats.ReconnectHandler(func(conn *nats.Conn) {
+			log.Info("connected to NATS again", "server", conn.ConnectedUrlRedacted())
+			onConnect()
+		}),
+		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
+			if err != nil {
+				log.Warn("lost NATS", "error", err)
+			}
+		}),
+		nats.ReconnectErrHandler(func(_ *nats.Conn, err error) { warn("cannot reach NATS; retrying", "error", err) }),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { warn("NATS reports an error", "error", err) }),
+	}
+	if cfg.Creds != "" {
+		options = append(options, nats.UserCredentials(cfg.Creds))
+	}
+	if cfg.CA != "" {
+		options = append(options, nats.RootCAs(cfg.CA))
+	}
+	if cfg.Cert != "" {
+		options = append(options, nats.ClientCert(cfg.Cert, cfg.Key))
+	}
+
+	conn, err := nats.Connect(cfg.URL, options...)
+	// A parse error quotes the URL, password and all.
+	if bad := (*url.Error)(nil); errors.As(err, &bad) {
+		return nil, errors.New("--nats-url is not a list of URLs such as nats://host:4222; a password in it must be percent-encoded")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("connect to --nats-url: %w", err)
+	}
+	b.onClose(conn.Close)
+	select {
+	case <-connected:
+		return conn, nil
+	case <-ctx.Done():
+		return nil, fmt.Errorf("wait for NATS: %w", context.Cause(ctx))
+	}
+}
