@@ -99,7 +99,7 @@ func (a *authority) run(ctx context.Context) {
 func (a *authority) reconcile(ctx context.Context) error {
 	serving := a.serving.Load()
 	if a.next == nil && (serving == nil || a.now().Sub(serving.issued) >= renewAfter) {
-		next, err := issue(a.now())
+		next, err := issue(a.now(), serverName)
 		if err != nil {
 			return fmt.Errorf("make a certificate: %w", err)
 		}
@@ -134,7 +134,7 @@ func (a *authority) publish(ctx context.Context) error {
 	return err
 }
 
-func issue(now time.Time) (*identity, error) {
+func issue(now time.Time, name string) (*identity, error) {
 	ca, signer, err := certify(now, nil, nil, &x509.Certificate{
 		Subject:               pkix.Name{CommonName: "snug CA " + now.UTC().Format(time.RFC3339)},
 		IsCA:                  true,
@@ -145,8 +145,8 @@ func issue(now time.Time) (*identity, error) {
 		return nil, err
 	}
 	leaf, key, err := certify(now, ca, signer, &x509.Certificate{
-		Subject:     pkix.Name{CommonName: serverName},
-		DNSNames:    []string{serverName},
+		Subject:     pkix.Name{CommonName: name},
+		DNSNames:    []string{name},
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	})
