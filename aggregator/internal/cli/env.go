@@ -8,6 +8,8 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+
+	"github.com/snug-dev/snug/aggregator/internal/readapi"
 )
 
 // env is what every command works with: the terminal, and the user's own way into the cluster.
@@ -44,6 +46,18 @@ func (e *env) clientset() (kubernetes.Interface, error) {
 		return nil, err
 	}
 	return kubernetes.NewForConfig(config)
+}
+
+// aggregator returns a client of the read API. It connects at its first read.
+func (e *env) aggregator() (*readapi.Client, error) {
+	if e.aggregatorURL != "" {
+		return readapi.NewClient(e.aggregatorURL)
+	}
+	config, err := e.config()
+	if err != nil {
+		return nil, err
+	}
+	return readapi.Forward(config, e.aggregatorNamespace)
 }
 
 // namespace is that of -n, else the kubeconfig's.

@@ -57,6 +57,27 @@ func (c Constraints) Admitted(written Requirements) Defaults {
 	return d
 }
 
+// AdmittedContainer is Admitted for a container of a template, where an amount written as 0 stays 0.
+func (c Constraints) AdmittedContainer(container *Container) Defaults {
+	// A negative amount holds the place of each zero against the defaults.
+	written, zero := container.Requirements, container.Zero
+	hold(&written.Requests.CPU, zero.CPURequest)
+	hold(&written.Limits.CPU, zero.CPULimit)
+	hold(&written.Requests.Memory, zero.MemoryRequest)
+	hold(&written.Limits.Memory, zero.MemoryLimit)
+	d := c.Admitted(written)
+	for _, r := range []*unit.Resources{&d.Requests, &d.Limits} {
+		r.CPU, r.Memory = max(r.CPU, 0), max(r.Memory, 0)
+	}
+	return d
+}
+
+func hold[T ~int64](amount *T, zero bool) {
+	if zero {
+		*amount = -1
+	}
+}
+
 func or(set, fallback unit.Resources) unit.Resources {
 	return unit.Resources{CPU: cmp.Or(set.CPU, fallback.CPU), Memory: cmp.Or(set.Memory, fallback.Memory)}
 }

@@ -96,7 +96,30 @@ func (w *Workload) readSpec(spec *corev1.PodSpec) {
 }
 
 func readContainer(c *corev1.Container, role annotation.Role) Container {
-	return Container{Name: c.Name, Role: role, Requirements: requirementsOf(c.Resources), FixedHeap: fixedHeap(c)}
+	container := Container{Name: c.Name, Role: role, FixedHeap: fixedHeap(c)}
+	container.HeapFromRequest = slices.ContainsFunc(c.Env, func(env corev1.EnvVar) bool { return resourceField(env) == "requests.memory" })
+	return container.With(c.Resources)
+}
+
+// With returns c with other resources written in it.
+func (c Container) With(r corev1.ResourceRequirements) Container {
+	zero := func(list corev1.ResourceList, name corev1.ResourceName) bool {
+		amount, written := list[name]
+		return written && amount.IsZero()
+	}
+	c.Requirements = requirementsOf(r)
+	c.Zero = Zeros{
+		CPURequest: zero(r.Requests, corev1.ResourceCPU), MemoryRequest: zero(r.Requests, corev1.ResourceMemory),
+		CPULimit: zero(r.Limits, corev1.ResourceCPU), MemoryLimit: zero(r.Limits, corev1.ResourceMemory),
+	}
+	return c
+}
+
+func resourceField(env corev1.EnvVar) string {
+	if env.ValueFrom == nil || env.ValueFrom.ResourceFieldRef == nil {
+		return ""
+	}
+	return env.ValueFrom.ResourceFieldRef.Resource
 }
 
 func requirementsOf(r corev1.ResourceRequirements) Requirements {
@@ -108,9 +131,8 @@ var heapFlag = regexp.MustCompile(`-Xm[xs]|-XX:(Max|Initial|Min)(RAM|HeapSize)(P
 func fixedHeap(c *corev1.Container) string {
 	words := slices.Concat(c.Command, c.Args)
 	for _, env := range c.Env {
-		if from := env.ValueFrom; from != nil && from.ResourceFieldRef != nil &&
-			(from.ResourceFieldRef.Resource == "limits.memory" || from.ResourceFieldRef.Resource == "requests.memory") {
-			return env.Name + " from " + from.ResourceFieldRef.Resource
+		if field := resourceField(env); field == "limits.memory" || field == "requests.memory" {
+			return env.Name + " from " + field
 		}
 		words = append(words, env.Name, env.Value)
 	}

@@ -61,6 +61,15 @@ type Container struct {
 	Requirements
 	// FixedHeap names the setting that sizes a runtime's heap apart from the kernel, such as -Xmx or GOMEMLIMIT.
 	FixedHeap string
+	// HeapFromRequest says that the memory request itself is handed to the runtime.
+	HeapFromRequest bool
+	// Zero marks the amounts written as 0. They take no default, unlike those left out.
+	Zero Zeros
+}
+
+// Zeros has a mark for each amount of a container.
+type Zeros struct {
+	CPURequest, CPULimit, MemoryRequest, MemoryLimit bool
 }
 
 // Requirements are requests and limits. Zero means not set.

@@ -1,0 +1,109 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+// checkNodes refuses pods that would stay Pending however many others were moved out of their way.
+func (p *planner) checkNodes() error {
+	total := p.podTotal(after).Requests
+	for _, d := range dimensions {
+		if largest := d.of(p.constraints.LargestNode); largest > 0 && d.of(total) > largest {
+			return refuseUnlessForced("no node could hold a pod that requests %s %s: the largest can allocate %s", d.name, d.format(d.of(total)), d.format(largest))
+		}
+	}
+	if p.opts.Site == nil || len(p.opts.Site.Nodes) == 0 {
+		return nil
+	}
+
+	pod, daemon := p.pod(), p.workload.Group == "apps" && p.workload.Kind == "DaemonSet"
+	needs, needed := requests(pod, total), requests(pod, p.Before.Requests)
+	affinity := nodeaffinity.GetRequiredNodeAffinity(pod)
+	causes, fits := map[string]int{}, false
+	var roomiest *corev1.Node
+	for i := range p.opts.Site.Nodes {
+		node := &p.opts.Site.Nodes[i]
+		if cause := barred(pod, affinity, node, daemon); cause != "" {
+			causes[cause]++
+			continue
+		}
+		short := shortOf(node, needs)
+		if short == "" {
+			fits = true
+			continue
+		}
+		if daemon && shortOf(node, needed) == "" {
+			return refuseUnlessForced("node %s could no longer hold its pod, which would request %s", node.Name, shortage(node, needs, short))
+		}
+		if roomiest == nil || node.Status.Allocatable.Name(short, "").Cmp(roomiest.Status.Allocatable[short]) > 0 {
+			roomiest = node
+		}
+	}
+	if fits {
+		return nil
+	}
+	var why []string
+	if roomiest != nil {
+		why = append(why, fmt.Sprintf("on %s, the largest open to it, it would request %s", roomiest.Name, shortage(roomiest, needs, shortOf(roomiest, needs))))
+	}
+	for _, cause := range slices.Sorted(maps.Keys(causes)) {
+		why = append(why, fmt.Sprintf("%d of %d nodes %s", causes[cause], len(p.opts.Site.Nodes), cause))
+	}
+	return refuseUnlessForced("no node could hold a pod: %s", strings.Join(why, "; "))
+}
+
+// requests are the pod's in every resource, with the given CPU and memory.
+func requests(pod *corev1.Pod, total unit.Resources) corev1.ResourceList {
+	list := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
+	for _, d := range dimensions {
+		list[d.name] = d.quantity(d.of(total) + d.in(pod.Spec.Overhead))
+	}
+	return list
+}
+
+// barred says why a pod of any size could not go to the node, in words that follow "2 of 3 nodes".
+func barred(pod *corev1.Pod, affinity nodeaffinity.RequiredNodeAffinity, node *corev1.Node, daemon bool) string {
+	if match, _ := affinity.Match(node); !match || pod.Spec.NodeName != "" && pod.Spec.NodeName != node.Name {
+		return "fail its node selector or affinity"
+	}
+	taints := node.Spec.Taints
+	if node.Spec.Unschedulable {
+		taints = append([]corev1.Taint{{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}}, taints...)
+	}
+	taint, found := schedulinghelper.FindMatchingUntoleratedTaint(logr.Discard(), taints, pod.Spec.Tolerations, func(taint *corev1.Taint) bool {
+		// The DaemonSet controller adds tolerations for cordons and the nodes' own conditions.
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule && (!daemon || !strings.HasPrefix(taint.Key, "node.kubernetes.io/"))
+	}, true)
+	switch {
+	case !found:
+		return ""
+	case taint.Key == corev1.TaintNodeUnschedulable:
+		return "are cordoned"
+	}
+	return "have the taint " + taint.ToString()
+}
+
+// shortOf names a resource that the node has too little of, if any.
+func shortOf(node *corev1.Node, needs corev1.ResourceList) (short corev1.ResourceName) {
+	for name, need := range needs {
+		if need.Cmp(node.Status.Allocatable[name]) > 0 && (short == "" || name < short) {
+			short = name
+		}
+	}
+	return short
+}
+
+func shortage(node *corev1.Node, needs corev1.ResourceList, name corev1.ResourceName) string {
+	return fmt.Sprintf("%s %s of the %s allocatable", name, needs.Name(name, ""), node.Status.Allocatable.Name(name, ""))
+}

@@ -1,0 +1,61 @@
+package plan
+
+import (
+	"maps"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Site is where the changed pods would have to find room.
+type Site struct {
+	// Spec is the template's whole pod spec.
+	Spec *corev1.PodSpec
+	// NodeSelector has labels to add to the spec's, which moves the pods to a node pool. DropSelector has keys to take out.
+	NodeSelector map[string]string
+	DropSelector []string
+	// Nodes are the cluster's. With none, the pods' size is not checked.
+	Nodes []corev1.Node
+	// Quotas are those of the workload's namespace.
+	Quotas  []corev1.ResourceQuota
+	Rollout Rollout
+}
+
+// Rollout is how the workload's controller replaces its pods.
+type Rollout struct {
+	// Running is how many of the old pods hold quota now.
+	Running int
+	// Surge is how many pods it may add above the replicas, and Unavailable how many it may stop first.
+	Surge, Unavailable int
+}
+
+// moves returns the labels that differ from the spec's.
+func (s *Site) moves() map[string]string {
+	moves := maps.Clone(s.NodeSelector)
+	maps.DeleteFunc(moves, func(key, value string) bool {
+		current, found := s.Spec.NodeSelector[key]
+		return found && current == value
+	})
+	return moves
+}
+
+// pod is a pod of the template after the change.
+func (p *planner) pod() *corev1.Pod {
+	site := p.opts.Site
+	spec := site.Spec.DeepCopy()
+	spec.NodeSelector = map[string]string{}
+	maps.Copy(spec.NodeSelector, site.Spec.NodeSelector)
+	maps.Copy(spec.NodeSelector, site.NodeSelector)
+	for _, key := range site.DropSelector {
+		delete(spec.NodeSelector, key)
+	}
+	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
+		for i := range containers {
+			// A limit stands in for a missing request, as it usually does for GPUs.
+			requests := corev1.ResourceList{}
+			maps.Copy(requests, containers[i].Resources.Limits)
+			maps.Copy(requests, containers[i].Resources.Requests)
+			containers[i].Resources.Requests = requests
+		}
+	}
+	return &corev1.Pod{Spec: *spec}
+}

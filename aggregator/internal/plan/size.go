@@ -1,0 +1,150 @@
+package plan
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/snug-dev/snug/aggregator/internal/workload"
+	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+// size decides one container's request and limit in one dimension.
+func (p *planner) size(c *Container, advice *annotation.Container, d dimension) error {
+	from := d.span(c.Before)
+	if d.of(advice.Requests) == 0 {
+		return nil
+	}
+	if asked := max(d.of(advice.Requests), d.of(advice.Limits), d.of(advice.SafeLimits)); asked > d.most {
+		return refuse("the advice for %s names %s %s, and the most that snug sets is %s", c.Name, d.name, d.format(asked), d.format(d.most))
+	}
+	if _, zeroLimit := d.zeros(&c.was); *zeroLimit {
+		p.warn("%s keeps its %s: no request is valid beside a limit written as 0", c.Name, d.name)
+		return nil
+	}
+
+	warnings := len(p.Warnings)
+	to := p.keepHeap(c, d, p.wanted(advice, d, from))
+	if p.pinned(from) {
+		to = pin(d, from, to)
+	}
+	if to == from {
+		return nil
+	}
+	to = p.clamp(c, d, to)
+	if target, found := p.scaledOn(c, d); found && to.request != from.request && from.request > 0 && !rescues(advice, d, from) {
+		p.Warnings = p.Warnings[:warnings]
+		p.warn("%s keeps its %s request of %s, not %s: HPA %s scales at %d%% of it",
+			c.Name, d.name, d.format(from.request), d.format(to.request), target.HPA, target.Percent)
+		return nil
+	}
+	if needed := p.leastLimit(c, advice, d); to.limit < needed {
+		return refuse("%s needs a %s limit of %s, and %s allows %s", c.Name, d.name, d.format(needed), p.bounds(d).maxBy, d.format(to.limit))
+	}
+	if to == from {
+		return nil
+	}
+	if d.span(c.was.Requirements).limit == 0 && to.limit > 0 {
+		p.warn("%s gets a %s limit of %s written in, since LimitRange %s defaults it to %s",
+			c.Name, d.name, d.format(to.limit), p.constraints.AdmittedContainer(&c.was).LimitRange, d.format(from.limit))
+	}
+	c.write(d, to)
+	return nil
+}
+
+// write sets the request and the limit together, so that no default comes between them.
+func (c *Container) write(d dimension, s span) {
+	d.set(&c.After, s)
+	d.set(&c.will.Requirements, s)
+	zeroRequest, _ := d.zeros(&c.will)
+	*zeroRequest = false
+}
+
+// wanted is the advised request, with the advised limit or else the one that keeps limit ÷ request.
+func (p *planner) wanted(advice *annotation.Container, d dimension, from span) span {
+	to := span{d.of(advice.Requests), d.of(advice.Limits)}
+	if p.opts.RaiseOnly {
+		to.request = max(to.request, from.request)
+	}
+	switch {
+	case from.limit == 0:
+		return span{request: to.request}
+	case from.request == 0: // written as 0, so there is no ratio
+		to.limit = max(to.limit, from.limit)
+	case to.limit > 0:
+	case to.request == from.request:
+		to.limit = from.limit
+	case from.limit == from.request:
+		to.limit = max(to.request, d.of(advice.SafeLimits))
+	default:
+		to.limit = max(d.scale(to.request, from.limit, from.request), d.of(advice.SafeLimits))
+	}
+	if p.opts.RaiseOnly || p.opts.KeepMemoryLimits && d == memory {
+		to.limit = max(to.limit, from.limit)
+	}
+	to.limit = max(to.limit, to.request)
+	return to
+}
+
+// keepHeap takes no memory from a runtime that sizes its own heap: one that runs out is no kernel kill, so snug would not see it.
+func (p *planner) keepHeap(c *Container, d dimension, to span) span {
+	from := d.span(c.Before)
+	if d != memory || c.was.FixedHeap == "" {
+		return to
+	}
+	var kept []string
+	if c.was.HeapFromRequest && to.request < from.request {
+		to.request = from.request
+		kept = append(kept, "request of "+d.format(from.request))
+	}
+	if to.limit < from.limit {
+		to.limit = from.limit
+		kept = append(kept, "limit of "+d.format(from.limit))
+	}
+	if len(kept) > 0 {
+		p.warn("%s keeps its memory %s: it sets %s, and a heap that runs out is no kernel kill", c.Name, strings.Join(kept, " and "), c.was.FixedHeap)
+	}
+	return to
+}
+
+// leastLimit is how far a maximum may push a limit down before the container is worse off.
+func (p *planner) leastLimit(c *Container, advice *annotation.Container, d dimension) int64 {
+	limit := d.span(c.Before).limit
+	if p.opts.RaiseOnly || d == memory && (c.was.FixedHeap != "" || p.opts.KeepMemoryLimits) {
+		return limit
+	}
+	if advised := d.of(advice.Limits); advised > 0 {
+		limit = min(limit, advised)
+	}
+	return min(limit, max(d.of(advice.SafeLimits), d.of(advice.Requests)))
+}
+
+// pinned says that the pods are Guaranteed because requests such as this one equal their limits.
+func (p *planner) pinned(from span) bool {
+	return p.class == corev1.PodQOSGuaranteed && from.request == from.limit && from.limit > 0
+}
+
+// pin keeps the request equal to the limit, and whole CPUs whole, since the kubelet may give them exclusive cores.
+func pin(d dimension, from, to span) span {
+	amount := to.limit
+	if d == cpu && from.limit%int64(unit.Core) == 0 {
+		amount = roundUp(amount, int64(unit.Core))
+	}
+	return span{amount, amount}
+}
+
+// scaledOn finds an HPA whose replica count would move with the container's request.
+func (p *planner) scaledOn(c *Container, d dimension) (workload.Target, bool) {
+	for _, target := range p.constraints.Targets {
+		if target.Resource == d.name && c.Role != annotation.Init && (target.Container == "" || target.Container == c.Name) {
+			return target, true
+		}
+	}
+	return workload.Target{}, false
+}
+
+// rescues says that an OOM floor calls for more than the container requests, which overrides an HPA.
+func rescues(advice *annotation.Container, d dimension, from span) bool {
+	return d == memory && advice.LastOOM != nil && min(int64(advice.LastOOM.Floor), d.of(advice.Requests)) > from.request
+}
