@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -20,7 +21,8 @@ import (
 type Broker struct {
 	js      jetstream.JetStream
 	address string
-	gate    *gate // nil without logins
+	gate    *gate        // nil without logins
+	storage func() error // nil with an outside NATS
 
 	checks  []func() error
 	closers []func()
@@ -80,6 +82,29 @@ func (b *Broker) Ready() error {
 		}
 	}
 	return nil
+}
+
+// Watch returns an error once the embedded server has stopped storing, and nil
+// when ctx ends. After one failed write, as on a full disk, the server refuses
+// all others until it is restarted, so the caller should exit.
+func (b *Broker) Watch(ctx context.Context) error {
+	// A stream that is being created can look broken for a moment.
+	const patience = 3
+	for failures := 0; ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(time.Second):
+		}
+		if b.storage == nil {
+			continue
+		}
+		if err := b.storage(); err == nil {
+			failures = 0
+		} else if failures++; failures == patience {
+			return err
+		}
+	}
 }
 
 // Close ends the connection, and flushes and stops the embedded server.

@@ -118,12 +118,13 @@ func (b *Broker) start(ctx context.Context, options *server.Options, log *slog.L
 		}
 	}
 	b.address = srv.Addr().String()
-	b.checks = append(b.checks, func() error {
-		if !srv.JetStreamEnabled() {
-			return fmt.Errorf("JetStream has stopped: is the volume at %s full?", options.StoreDir)
+	b.storage = func() error {
+		if health := srv.Healthz(nil); health.Error != "" {
+			return fmt.Errorf("the embedded NATS server cannot store; is the volume at %s full? %s", options.StoreDir, health.Error)
 		}
 		return context.Cause(alive)
-	})
+	}
+	b.checks = append(b.checks, b.storage)
 	return srv, nil
 }
 
