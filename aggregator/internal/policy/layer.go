@@ -1,0 +1,143 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// AnnotationPrefix starts the name of every annotation that sets policy.
+const AnnotationPrefix = "policy.snug.dev/"
+
+// A Layer is the checked settings of one source, such as a ConfigMap or one
+// object's annotations. It never changes once made. The zero Layer is empty.
+type Layer struct {
+	settings []setting // later ones win
+}
+
+type setting struct {
+	container string // "" is every container
+	key       *key
+	value     float64
+}
+
+// Parse reads flat keys, as a ConfigMap, an Analytics or --set has them. The
+// notes name keys that are accepted and have no effect. The error names every
+// bad key; the Layer is then empty.
+func Parse(values map[string]string) (layer Layer, notes []string, err error) {
+	var r reader
+	for _, written := range slices.Sorted(maps.Keys(values)) {
+		name, old := strings.CutPrefix(written, "resource.")
+		if _, both := values[name]; old && both {
+			r.notes = append(r.notes, fmt.Sprintf("%s has no effect beside %s", written, name))
+			continue
+		}
+		r.read(written, "", name, values[written])
+	}
+	return r.finish()
+}
+
+// ParseAnnotations is Parse for an object's annotations. It reads
+// policy.snug.dev/KEY and policy.snug.dev/CONTAINER.KEY, and skips the rest.
+func ParseAnnotations(annotations map[string]string) (layer Layer, notes []string, err error) {
+	var ours []string
+	for written := range annotations {
+		if strings.HasPrefix(written, AnnotationPrefix) {
+			ours = append(ours, written)
+		}
+	}
+	slices.Sort(ours)
+	var r reader
+	for _, written := range ours {
+		container, name := "", strings.TrimPrefix(written, AnnotationPrefix)
+		if before, after, ok := strings.Cut(name, "."); ok {
+			container, name = before, after
+		}
+		r.read(written, container, name, annotations[written])
+	}
+	return r.finish()
+}
+
+// With returns one layer in which stronger's settings replace l's.
+func (l Layer) With(stronger Layer) Layer {
+	kept := slices.DeleteFunc(slices.Clone(l.settings), func(s setting) bool {
+		_, replaced := stronger.lookup(s.container, s.key.name)
+		return replaced
+	})
+	return Layer{append(kept, stronger.settings...)}
+}
+
+// Equal reports whether both layers hold the same settings.
+func (l Layer) Equal(other Layer) bool {
+	return slices.Equal(l.settings, other.settings)
+}
+
+func (l Layer) apply(p *Policy, container string) {
+	for _, s := range l.settings {
+		if s.container == container {
+			s.key.set(p, s.value)
+		}
+	}
+}
+
+func (l Layer) lookup(container, name string) (float64, bool) {
+	for _, s := range l.settings {
+		if s.container == container && s.key.name == name {
+			return s.value, true
+		}
+	}
+	return 0, false
+}
+
+// A reader gathers one layer with all of its faults, so that a user mends them in one go.
+type reader struct {
+	layer  Layer
+	notes  []string
+	faults []error
+}
+
+func (r *reader) read(written, container, name, text string) {
+	if inert(name) {
+		r.notes = append(r.notes, fmt.Sprintf("%s is a Crane setting that has no effect in snug", written))
+		return
+	}
+	i := slices.IndexFunc(keys, func(k *key) bool { return k.name == name })
+	if i < 0 {
+		hint := ""
+		if meant := nearest(name); meant != "" {
+			hint = fmt.Sprintf(" (did you mean %s?)", meant)
+		}
+		r.faults = append(r.faults, fmt.Errorf("unknown policy key %q%s", written, hint))
+		return
+	}
+	value, err := keys[i].parse(strings.TrimSpace(text))
+	if err != nil {
+		r.faults = append(r.faults, fmt.Errorf("%s is %.64q: %w", written, text, err))
+		return
+	}
+	r.layer.settings = append(r.layer.settings, setting{container, keys[i], value})
+}
+
+func (r *reader) finish() (Layer, []string, error) {
+	slices.SortStableFunc(r.layer.settings, func(a, b setting) int {
+		return slices.Index(keys, a.key) - slices.Index(keys, b.key)
+	})
+	for _, s := range r.layer.settings {
+		switch resource, rest, _ := strings.Cut(s.key.name, "-"); rest {
+		case "min":
+			if most, ok := r.layer.lookup(s.container, resource+"-max"); ok && s.value > most {
+				r.faults = append(r.faults, fmt.Errorf("%s is above %s-max", s.key.name, resource))
+			}
+		case "risk":
+			if _, ok := r.layer.lookup(s.container, resource+"-request-percentile"); ok {
+				r.notes = append(r.notes, fmt.Sprintf("%s has no effect beside %s-request-percentile", s.key.name, resource))
+			}
+		}
+	}
+	if err := errors.Join(r.faults...); err != nil {
+		return Layer{}, r.notes, err
+	}
+	return r.layer, r.notes, nil
+}

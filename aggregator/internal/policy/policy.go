@@ -1,0 +1,107 @@
+// Package policy reads snug's settings and resolves their layers into the
+// Policy of one container.
+package policy
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+// Mode says whether running pods are resized.
+type Mode string
+
+// The modes, from least to most active.
+const (
+	Advise Mode = "advise" // never resize
+	Rescue Mode = "rescue" // only raise memory
+	Auto   Mode = "auto"   // follow settled advice, up and down
+)
+
+// Limits says what becomes of a limit when its request moves.
+type Limits string
+
+// The rules for limits.
+const (
+	KeepRatio Limits = "keep-ratio"
+	Keep      Limits = "keep"
+)
+
+// Model says how one resource's request follows from its usage.
+type Model struct {
+	History time.Duration
+	// Risk is the accepted share of minutes (CPU) or days (memory) above the request.
+	Risk float64
+	// Percentile, when not zero, selects Crane's rule in place of Risk:
+	// percentile × (1 + Margin) ÷ TargetUtilization.
+	Percentile        float64
+	Margin            float64
+	TargetUtilization float64
+}
+
+// Policy is every setting in force for one container.
+type Policy struct {
+	Ignore bool
+	Mode   Mode
+	Limits Limits
+	Period time.Duration // least time between decreases
+	WarmUp time.Duration
+
+	CPU, Memory Model
+
+	CPUMin, CPUMax unit.Millicores // a maximum of zero is none
+	MemMin, MemMax unit.Bytes
+
+	OOMProtection bool
+	OOMBumpRatio  float64
+	OOMHistory    time.Duration
+
+	ResizeMaxRatio              float64 // the most a resize may raise a limit over the template's
+	ResizeDownOnAutoscaledNodes bool
+}
+
+const day = 24 * time.Hour
+
+// Default is the policy when nothing is set.
+func Default() Policy {
+	return Policy{
+		Mode:           Advise,
+		Limits:         KeepRatio,
+		Period:         12 * time.Hour,
+		WarmUp:         day,
+		CPU:            Model{History: 14 * day, Risk: 0.01, Margin: 0.15, TargetUtilization: 1},
+		Memory:         Model{History: 14 * day, Risk: 0.05, Margin: 0.15, TargetUtilization: 1},
+		CPUMin:         125,
+		MemMin:         125 << 20,
+		OOMProtection:  true,
+		OOMBumpRatio:   1.2,
+		OOMHistory:     7 * day,
+		ResizeMaxRatio: 16,
+	}
+}
+
+// Resolve returns a container's policy; container "" is the workload as a
+// whole. Later layers win, and a key that names the container wins over all
+// that do not. The maxima and history lengths that cluster sets are ceilings.
+func Resolve(container string, cluster Layer, later ...Layer) Policy {
+	p := Default()
+	cluster.apply(&p, "")
+	for _, layer := range later {
+		layer.apply(&p, "")
+	}
+	if container != "" {
+		for _, layer := range later {
+			layer.apply(&p, container)
+		}
+	}
+	for _, s := range cluster.settings {
+		if s.key.ceiling != nil {
+			s.key.set(&p, min(s.value, s.key.ceiling(&p)))
+		}
+	}
+	// Layers written apart can cross. A maximum protects others, so it wins.
+	p.CPUMin = min(p.CPUMin, cmp.Or(p.CPUMax, p.CPUMin))
+	p.MemMin = min(p.MemMin, cmp.Or(p.MemMax, p.MemMin))
+	return p
+}
