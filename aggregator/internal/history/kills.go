@@ -1,0 +1,93 @@
+package history
+
+import (
+	"cmp"
+	"hash/fnv"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/snug-dev/snug/pkg/report"
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+// A series keeps its latest kills. Of older ones it keeps the first and the last at each limit, which are all
+// that a floor rests on, so a long crash loop cannot push out a rarer kill at a higher limit.
+const (
+	latestKills = 64
+	mostKills   = 96
+)
+
+// Kill is one OOM kill or eviction.
+type Kill struct {
+	Time  time.Time
+	Cause report.Cause
+	// Limit and Request are what was enforced, and Usage is what was used. Zero means none, or unknown.
+	Limit, Request, Usage unit.Bytes
+	// Growing is for how long memory had been growing steadily.
+	Growing time.Duration
+
+	container uint64 // a hash of its ID
+	ordinal   uint32
+	source    report.Source
+}
+
+// AddKill records a kill and reports whether it is news. Of several accounts of one kill, the best source's stands.
+func (s *Series) AddKill(k *report.Kill) (isNew bool) {
+	id := fnv.New64a()
+	_, _ = id.Write([]byte(k.GetContainerId())) // a hash cannot fail
+	kill := Kill{
+		Time:      time.Unix(0, max(k.GetUnixNanos(), 0)).UTC(),
+		Cause:     report.Cause(min(max(k.GetCause(), 0), math.MaxInt8)),
+		Limit:     unit.Bytes(amount(k.GetLimitBytes())),
+		Request:   unit.Bytes(amount(k.GetRequestBytes())),
+		Usage:     unit.Bytes(amount(k.GetUsageBytes())),
+		Growing:   time.Duration(k.GetGrowingSeconds()) * time.Second,
+		container: id.Sum64(),
+		ordinal:   k.GetOrdinal(),
+		source:    report.Source(min(max(k.GetSource(), 0), math.MaxInt8)),
+	}
+	known := slices.IndexFunc(s.kills, kill.same)
+	switch {
+	case known < 0:
+		s.kills = append(s.kills, kill)
+	case kill.betterThan(s.kills[known]):
+		s.kills[known] = kill
+	default:
+		return false
+	}
+	slices.SortFunc(s.kills, compareKills)
+	s.kills = thin(s.kills)
+	return known < 0 && slices.ContainsFunc(s.kills, kill.same)
+}
+
+// Kills returns the kills, oldest first. The slice is the series' own: read it before the series next changes.
+func (s *Series) Kills() []Kill { return s.kills }
+
+func (k Kill) same(other Kill) bool { return k.container == other.container && k.ordinal == other.ordinal }
+
+// betterThan prefers the better source, then the earlier account, which is nearer the event.
+func (k Kill) betterThan(other Kill) bool {
+	return cmp.Or(cmp.Compare(k.source, other.source), other.Time.Compare(k.Time), slices.Compare(k.fields(), other.fields())) > 0
+}
+
+func compareKills(a, b Kill) int {
+	return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.container, b.container), cmp.Compare(a.ordinal, b.ordinal))
+}
+
+func thin(kills []Kill) []Kill {
+	for i := len(kills) - latestKills - 1; i > 0; i-- {
+		alike := func(k Kill) bool { return k.Cause == kills[i].Cause && k.Limit == kills[i].Limit }
+		if slices.ContainsFunc(kills[:i], alike) && slices.ContainsFunc(kills[i+1:], alike) {
+			kills = slices.Delete(kills, i, i+1)
+		}
+	}
+	return slices.Delete(kills, 0, max(len(kills)-mostKills, 0))
+}
+
+func (k Kill) fields() []uint64 {
+	return []uint64{
+		uint64(k.Time.UnixNano()), uint64(k.Cause), uint64(k.Limit), uint64(k.Request), uint64(k.Usage),
+		uint64(k.Growing / time.Second), k.container, uint64(k.ordinal), uint64(k.source),
+	}
+}

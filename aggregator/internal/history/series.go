@@ -1,0 +1,175 @@
+// Package history keeps what one container of one workload has used, in bounded space.
+//
+// Everything kept is a sum, a minimum or a maximum, so the order in which reports arrive leaves no trace.
+package history
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/snug-dev/snug/pkg/histogram"
+	"github.com/snug-dev/snug/pkg/report"
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+// Series is the history of one container over all of its workload's pods.
+// The zero value is empty and ready to use. It has no lock.
+type Series struct {
+	first, last int64 // Unix milliseconds, or zero before any report
+	latest      Container
+	// packed holds a record for each day and phase, oldest first. Days stay packed in memory, the current one
+	// too: that is a fifth of their size, and nothing for the garbage collector to follow.
+	packed []byte
+	kills  []Kill // oldest first
+}
+
+// Container is a container as it last ran.
+type Container struct {
+	Role             report.Role
+	Requests, Limits unit.Resources
+	Unmeasurable     bool
+}
+
+// Retention says how long a series keeps each kind of record.
+type Retention struct {
+	Usage, Kills time.Duration
+}
+
+// Totals are exact sums over all that a series holds, start-up included.
+type Totals struct {
+	SampledMillis, CPUMicros uint64
+}
+
+// scratch is the memory that one Add needs.
+type scratch struct {
+	day       Day
+	histogram histogram.Histogram
+	record    []byte
+}
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
+// Add counts one container's usage from start to end, all of it in the hour of start.
+// Adding the same usage twice counts it twice.
+func (s *Series) Add(start, end time.Time, u *report.Usage) {
+	s.observe(max(start.UnixMilli(), 1), max(end.UnixMilli(), 1), u)
+	if u.GetUnmeasurable() || u.GetSampledMillis() == 0 {
+		return
+	}
+	work := scratches.Get().(*scratch)
+	defer scratches.Put(work)
+
+	hour := min(max(start.Unix(), 0)/3600, lastDay*24)
+	key := keyOf(hour/24, u.GetStartup())
+	from, to := 0, 0
+	work.day.reset(hour / 24)
+	for r := range records(s.packed) {
+		if r.key > key {
+			break
+		}
+		from, to = r.end, r.end
+		if r.key == key {
+			from = r.start
+			work.day.unpack(r)
+		}
+	}
+	work.day.add(int(hour%24), u, &work.histogram)
+	work.record = work.day.pack(work.record[:0], key)
+
+	if size := len(s.packed) - (to - from) + len(work.record); size > cap(s.packed) {
+		// Concat allocates what is needed, where append would add a quarter or more.
+		s.packed = slices.Concat(s.packed[:from], work.record, s.packed[to:])
+		return
+	}
+	s.packed = slices.Replace(s.packed, from, to, work.record...)
+}
+
+func (s *Series) observe(start, end int64, u *report.Usage) {
+	c := u.GetContainer()
+	seen := Container{
+		Role:         report.Role(min(max(c.GetRole(), 0), math.MaxInt8)),
+		Requests:     resources(c.GetCpuRequestMillicores(), c.GetMemoryRequestBytes()),
+		Limits:       resources(c.GetCpuLimitMillicores(), c.GetMemoryLimitBytes()),
+		Unmeasurable: u.GetUnmeasurable(),
+	}
+	if end > s.last || end == s.last && slices.Compare(seen.fields(), s.latest.fields()) > 0 {
+		s.last, s.latest = end, seen
+	}
+	s.first = min(cmp.Or(s.first, start), start)
+}
+
+func (c Container) fields() []uint64 {
+	return []uint64{
+		uint64(c.Role), uint64(c.Requests.CPU), uint64(c.Requests.Memory),
+		uint64(c.Limits.CPU), uint64(c.Limits.Memory), bit(c.Unmeasurable),
+	}
+}
+
+// Expire drops the days and kills that are older than keep allows, and reports whether nothing is left.
+func (s *Series) Expire(now time.Time, keep Retention) (empty bool) {
+	since := now.Add(-keep.Usage)
+	cut := 0
+	for r := range records(s.packed) {
+		if r.endsAfter(since) {
+			break
+		}
+		cut = r.end
+	}
+	s.packed = slices.Delete(s.packed, 0, cut)
+	if len(s.packed) == 0 && s.last <= since.UnixMilli() {
+		*s = Series{kills: s.kills}
+	}
+	s.kills = slices.DeleteFunc(s.kills, func(k Kill) bool { return now.Sub(k.Time) >= keep.Kills })
+	return s.last == 0 && len(s.kills) == 0
+}
+
+// First is the start of the first report, even if its day has expired. It is zero before any report.
+func (s *Series) First() time.Time { return timeOf(s.first) }
+
+// Last is the time of the latest report or kill. It is zero for an empty series.
+func (s *Series) Last() time.Time {
+	last := timeOf(s.last)
+	if n := len(s.kills); n > 0 && s.kills[n-1].Time.After(last) {
+		return s.kills[n-1].Time
+	}
+	return last
+}
+
+// Latest is the container as the latest report had it.
+func (s *Series) Latest() Container { return s.latest }
+
+// Totals returns the series' exact sums.
+func (s *Series) Totals() Totals {
+	var totals Totals
+	var day Day
+	for r := range records(s.packed) {
+		day.unpack(r)
+		totals.SampledMillis += day.SampledMillis
+		totals.CPUMicros += day.CPUMicros
+	}
+	return totals
+}
+
+func timeOf(unixMillis int64) time.Time {
+	if unixMillis == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(unixMillis).UTC()
+}
+
+func resources(cpu, memory int64) unit.Resources {
+	return unit.Resources{CPU: unit.Millicores(amount(cpu)), Memory: unit.Bytes(amount(memory))}
+}
+
+// amount brings a reported value into the range in which no arithmetic overflows.
+func amount(value int64) int64 { return min(max(value, 0), histogram.MaxValue) }
+
+func bit(on bool) uint64 {
+	if on {
+		return 1
+	}
+	return 0
+}

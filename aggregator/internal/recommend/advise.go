@@ -1,0 +1,189 @@
+// Package recommend turns history into advice, and decides when advice is worth publishing.
+// Every function here is pure: the same Input gives the same result.
+package recommend
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/snug-dev/snug/aggregator/internal/history"
+	"github.com/snug-dev/snug/aggregator/internal/policy"
+	"github.com/snug-dev/snug/aggregator/internal/workload"
+	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/pkg/report"
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+// Input is all that advice depends on.
+type Input struct {
+	Workload    *workload.Workload
+	Constraints workload.Constraints
+	// Series are by container name.
+	Series map[string]*history.Series
+	// Policy gives a container's policy, or for "" the workload's.
+	Policy func(container string) policy.Policy
+	Now    time.Time
+}
+
+const (
+	day = 24 * time.Hour
+	// firstAdvice is how long after the first sample provisional advice appears.
+	firstAdvice = 5 * time.Minute
+	// removedAfter is how far a container outside the template may lag the others before it counts as removed.
+	removedAfter = time.Hour
+)
+
+// A subject is one container with all that bears on its advice.
+type subject struct {
+	*Input
+	name     string
+	role     annotation.Role
+	injected bool
+	policy   policy.Policy
+	series   *history.Series
+	// current is what the container's pods get today, and written what the template says.
+	current   workload.Defaults
+	written   workload.Requirements
+	fixedHeap string
+	// runs is the time that a CronJob takes for the runs that it must remember.
+	runs time.Duration
+	oom  oomFloor
+	// guaranteed is the pod's QoS class, and rescuing says that one of its containers has an OOM floor.
+	guaranteed, rescuing bool
+}
+
+// scratch is the memory that advising one container needs.
+type scratch struct {
+	usage    history.Usage
+	counts   history.Counts
+	forecast forecast
+}
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
+// Advise returns the advice for a workload. It has no containers while there is nothing to say.
+func Advise(in Input) annotation.Recommendation {
+	work := scratches.Get().(*scratch)
+	defer scratches.Put(work)
+
+	var advice annotation.Recommendation
+	subjects := in.subjects()
+	for i := range subjects {
+		s := &subjects[i]
+		c, ok := s.advise(work)
+		if !ok {
+			continue
+		}
+		advice.Containers = append(advice.Containers, c)
+		if c.Provisional {
+			advice.Provisional = true
+			if at := s.settlesAt(); at.After(advice.SettlesAt) {
+				advice.SettlesAt = at
+			}
+		}
+	}
+	in.keepBurstable(advice)
+	return advice
+}
+
+// subjects returns the containers that may get advice, by name.
+func (in *Input) subjects() []subject {
+	var newest time.Time
+	for _, series := range in.Series {
+		if last := series.Last(); last.After(newest) {
+			newest = last
+		}
+	}
+	runs, guaranteed, rescuing := in.runsSpan(), in.guaranteed(annotation.Recommendation{}), false
+	subjects := make([]subject, 0, len(in.Series))
+	for _, name := range slices.Sorted(maps.Keys(in.Series)) {
+		s := subject{Input: in, name: name, series: in.Series[name], policy: in.Policy(name), runs: runs, guaranteed: guaranteed}
+		if c := in.Workload.Container(name); c != nil {
+			s.role, s.written, s.fixedHeap = c.Role, c.Requirements, c.FixedHeap
+			s.current = in.Constraints.Admitted(c.Requirements)
+		} else {
+			s.describeFromPods()
+			// Init containers run once a pod, so their silence says nothing.
+			if s.role != annotation.Init && newest.Sub(s.series.Last()) > removedAfter {
+				continue
+			}
+		}
+		if s.policy.Ignore {
+			continue
+		}
+		s.oom = s.findFloor()
+		rescuing = rescuing || s.oom.floor > 0
+		subjects = append(subjects, s)
+	}
+	for i := range subjects {
+		subjects[i].rescuing = rescuing
+	}
+	return subjects
+}
+
+// describeFromPods fills in a container that no template shows.
+func (s *subject) describeFromPods() {
+	latest := s.series.Latest()
+	s.injected = s.Workload.TemplatePath != nil
+	s.written = workload.Requirements{Requests: latest.Requests, Limits: latest.Limits}
+	if kills := s.series.Kills(); s.series.First().IsZero() && len(kills) > 0 {
+		last := kills[len(kills)-1]
+		s.written.Requests.Memory, s.written.Limits.Memory = last.Request, last.Limit
+	}
+	s.current = workload.Constraints{}.Admitted(s.written)
+	switch latest.Role {
+	case report.Role_ROLE_INIT:
+		s.role = annotation.Init
+	case report.Role_ROLE_SIDECAR:
+		s.role = annotation.Sidecar
+	default:
+		s.role = annotation.App
+	}
+}
+
+// settlesAt is the end of the warm-up, which a kill before any sample starts too.
+func (s *subject) settlesAt() time.Time {
+	first := s.series.First()
+	if kills := s.series.Kills(); first.IsZero() && len(kills) > 0 {
+		first = kills[0].Time
+	}
+	return first.Add(s.policy.WarmUp).Truncate(time.Second)
+}
+
+func (s *subject) advise(work *scratch) (c annotation.Container, ok bool) {
+	job := s.Workload.Schedule != "" || s.role == annotation.Init
+	s.series.Read(&work.usage, s.since(max(s.policy.CPU.History, s.policy.Memory.History)), job)
+	age := s.Now.Sub(s.series.First())
+	seen := !s.series.First().IsZero() && age >= min(firstAdvice, s.policy.WarmUp)
+	measured := seen && len(work.usage.Days) > 0
+	c = annotation.Container{
+		Name: s.name, Role: s.role, Injected: s.injected,
+		Provisional:   !measured || age < s.policy.WarmUp,
+		SuspectedLeak: s.oom.leak,
+		LastOOM:       s.oom.last,
+	}
+	if !measured && s.oom.floor == 0 {
+		if !seen || !s.series.Latest().Unmeasurable {
+			return c, false
+		}
+		const why = "Not measurable: the container's cgroup is missing or always zero, as in a sandbox."
+		c.Provisional, c.Reason = false, annotation.Reason{CPU: why, Memory: why}
+		return c, true
+	}
+	if !measured {
+		work.usage.Days, work.usage.Startup = work.usage.Days[:0], work.usage.Startup[:0]
+	}
+
+	cpu, memory := s.sizeCPU(work, c.Provisional), s.sizeMemory(work, c.Provisional)
+	c.Requests = unit.Resources{CPU: cpu.request, Memory: memory.request}
+	c.Limits = unit.Resources{CPU: cpu.limit, Memory: memory.limit}
+	c.SafeLimits = unit.Resources{CPU: cpu.safe, Memory: memory.safe}
+	c.Reason = annotation.Reason{CPU: cpu.reason.String(), Memory: memory.reason.String()}
+	c.Capped = cpu.capped || memory.capped
+	return c, true
+}
+
+// since is where a history of this length begins.
+func (s *subject) since(length time.Duration) time.Time { return s.Now.Add(-max(length, s.runs)) }
