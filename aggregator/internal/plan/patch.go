@@ -28,8 +28,10 @@ func (p Plan) CurrentPatch() []byte {
 	return p.patch(nil, func(c Container) (_, _ workload.Container) { return c.was, c.will })
 }
 
-// Written returns the CPU and memory that the container has in the template once the plan is applied.
-func (c Container) Written() corev1.ResourceRequirements { return written(c.will) }
+// Written returns the CPU and memory that the template has for the container, before and after the change.
+func (c Container) Written() (was, will corev1.ResourceRequirements) {
+	return written(c.was), written(c.will)
+}
 
 // List is the field of the pod spec that the container stands in.
 func (c Container) List() string {

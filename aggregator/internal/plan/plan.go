@@ -42,6 +42,7 @@ type Plan struct {
 	Warnings []string `json:"warnings,omitempty"`
 
 	workload *workload.Workload
+	claims   []claim
 }
 
 // Container is one container's part of a Plan.

@@ -35,6 +35,25 @@ func (c charge) in(list corev1.ResourceList) int64 {
 	return c.d.in(corev1.ResourceList{c.d.name: list[c.key]})
 }
 
+// claim is what a rollout takes from a quota at its peak.
+type claim struct {
+	quota  string
+	charge charge
+	amount int64
+}
+
+// Reserve counts the rollout as used in the quotas, so that the plans of one batch do not each take the same room.
+func (p Plan) Reserve(quotas []corev1.ResourceQuota) {
+	for _, claim := range p.claims {
+		i := slices.IndexFunc(quotas, func(quota corev1.ResourceQuota) bool { return quota.Name == claim.quota })
+		status, c := &quotas[i].Status, claim.charge
+		if status.Used == nil {
+			status.Used = corev1.ResourceList{}
+		}
+		status.Used[c.key] = c.d.quantity(c.in(status.Used) + claim.amount)
+	}
+}
+
 func (p *planner) checkQuotas() error {
 	if p.opts.Site == nil {
 		return nil
@@ -78,6 +97,9 @@ func (p *planner) checkCharge(quota *corev1.ResourceQuota, c charge) error {
 	peak := max(others+replicas*old+surge*next, settled+surge*old)
 	if surge == 0 {
 		peak = settled
+	}
+	if room := min(peak, hard) - used; room > 0 {
+		p.claims = append(p.claims, claim{quota.Name, c, int64(room)})
 	}
 	format := func(amount float64) string { return c.d.format(int64(min(amount, 1<<62))) }
 	switch {
@@ -147,5 +169,7 @@ func crossesNamespaces(affinity *corev1.Affinity) bool {
 			terms = append(terms, preferred.PodAffinityTerm)
 		}
 	}
-	return slices.ContainsFunc(terms, func(term corev1.PodAffinityTerm) bool { return len(term.Namespaces) > 0 || term.NamespaceSelector != nil })
+	return slices.ContainsFunc(terms, func(term corev1.PodAffinityTerm) bool {
+		return len(term.Namespaces) > 0 || term.NamespaceSelector != nil
+	})
 }

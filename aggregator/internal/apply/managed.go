@@ -1,0 +1,43 @@
+package apply
+
+import (
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// managedBy names the reconciler that would put the old values back, if any.
+func managedBy(object *unstructured.Unstructured) string {
+	labels, annotations := object.GetLabels(), object.GetAnnotations()
+	if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
+		return "the operator of " + owner.Kind + " " + owner.Name
+	}
+	application, _, _ := strings.Cut(annotations["argocd.argoproj.io/tracking-id"], ":")
+	for _, mark := range []struct{ tool, name string }{
+		{"Argo CD application ", application},
+		{"Argo CD application ", labels["argocd.argoproj.io/instance"]},
+		{"Flux Kustomization ", labels["kustomize.toolkit.fluxcd.io/name"]},
+		{"Flux HelmRelease ", labels["helm.toolkit.fluxcd.io/name"]},
+	} {
+		if mark.name != "" {
+			return mark.tool + mark.name
+		}
+	}
+	switch {
+	case labels["addonmanager.kubernetes.io/mode"] == "Reconcile":
+		return "the cluster's addon manager"
+	case annotations["configmanagement.gke.io/managed"] == "enabled":
+		return "Config Sync"
+	}
+	// Argo CD before 3.0 tracks by app.kubernetes.io/instance, which most charts set too. Its field manager tells them apart.
+	for _, entry := range object.GetManagedFields() {
+		switch entry.Manager {
+		case "argocd-controller", "argocd-application-controller":
+			return "Argo CD"
+		case "kustomize-controller", "helm-controller":
+			return "Flux"
+		}
+	}
+	return ""
+}
