@@ -1,0 +1,151 @@
+// Package idle publishes the nodes that could be emptied as IdleNode Recommendations.
+package idle
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/snug-dev/snug/aggregator/internal/packing"
+	"github.com/snug-dev/snug/aggregator/internal/snapshot"
+	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
+)
+
+// ruleName tells our Recommendations from those of a Crane in the same namespace.
+const ruleName = "snug-idle-nodes"
+
+// The description names no pod and no number, so that it changes only when the verdict does.
+const description = "By today's requests, this node can be emptied together with the other idle nodes. `snug nodes --current` shows where its pods would go."
+
+// Publish plans by today's requests, and makes the IdleNode Recommendations in the namespace agree
+// with the plan. It writes only what differs. The period is for readers: calling again is up to the caller.
+func Publish(ctx context.Context, config *rest.Config, namespace string, period time.Duration) error {
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	objects, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	cluster, err := snapshot.Load(ctx, client, nil)
+	if err != nil {
+		return fmt.Errorf("find idle nodes: %w", err)
+	}
+	wanted := map[string]*v1alpha1.Recommendation{}
+	for _, node := range cluster.Plan(packing.Options{Scoring: packing.DefaultScoring(), Current: true}).Nodes {
+		if node.Removable {
+			r := recommendationFor(node, period)
+			wanted[r.Name] = r
+		}
+	}
+	return reconcile(ctx, objects.Resource(v1alpha1.RecommendationResource).Namespace(namespace), wanted)
+}
+
+func reconcile(ctx context.Context, api dynamic.ResourceInterface, wanted map[string]*v1alpha1.Recommendation) error {
+	existing, err := api.List(ctx, metav1.ListOptions{LabelSelector: v1alpha1.LabelRuleName + "=" + ruleName})
+	if err != nil {
+		return fmt.Errorf("list IdleNode Recommendations: %w", err)
+	}
+	// Nodes are removable only as a set, so none is added while one of the old set is still there.
+	found := map[string]*unstructured.Unstructured{}
+	for i, object := range existing.Items {
+		name := object.GetName()
+		if wanted[name] != nil {
+			found[name] = &existing.Items[i]
+		} else if err := api.Delete(ctx, name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("delete Recommendation %s: %w", name, err)
+		}
+	}
+	var first error
+	failed := 0
+	for name, want := range wanted {
+		if err := write(ctx, api, found[name], want); err != nil {
+			if failed++; first == nil {
+				first = fmt.Errorf("write Recommendation %s: %w", name, err)
+			}
+		}
+	}
+	if failed > 1 {
+		return errors.Join(first, fmt.Errorf("%d more writes failed", failed-1))
+	}
+	return first
+}
+
+func write(ctx context.Context, api dynamic.ResourceInterface, existing *unstructured.Unstructured, want *v1alpha1.Recommendation) error {
+	if existing != nil {
+		var have v1alpha1.Recommendation
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(existing.Object, &have); err != nil {
+			return err
+		}
+		next := have.DeepCopy()
+		next.Labels, next.OwnerReferences = labels.Merge(have.Labels, want.Labels), want.OwnerReferences
+		next.Spec, next.Status = want.Spec, want.Status
+		next.Status.LastUpdateTime = have.Status.LastUpdateTime
+		if equality.Semantic.DeepEqual(next, &have) {
+			return nil
+		}
+		want = next
+	}
+	want.Status.LastUpdateTime = new(metav1.Now())
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(want)
+	if err != nil {
+		return err
+	}
+	if object := (&unstructured.Unstructured{Object: fields}); existing == nil {
+		_, err = api.Create(ctx, object, metav1.CreateOptions{})
+	} else {
+		_, err = api.Update(ctx, object, metav1.UpdateOptions{})
+	}
+	return err
+}
+
+func recommendationFor(node packing.Node, period time.Duration) *v1alpha1.Recommendation {
+	target := v1alpha1.ObjectRef{APIVersion: "v1", Kind: "Node", Name: node.Name}
+	// The hash keeps apart long names that begin alike.
+	hash := sha256.Sum256([]byte(node.Name))
+	return &v1alpha1.Recommendation{
+		TypeMeta: metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "Recommendation"},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: fmt.Sprintf("idlenode-%s-%x", cut(node.Name, 200), hash[:4]),
+			Labels: map[string]string{
+				v1alpha1.LabelTargetKind:      target.Kind,
+				v1alpha1.LabelTargetVersion:   target.APIVersion,
+				v1alpha1.LabelTargetName:      cut(node.Name, validation.LabelValueMaxLength),
+				v1alpha1.LabelRuleName:        ruleName,
+				v1alpha1.LabelRuleRecommender: string(v1alpha1.TypeIdleNode),
+			},
+			// It goes with its node, without waiting for the next period.
+			OwnerReferences: []metav1.OwnerReference{{APIVersion: target.APIVersion, Kind: target.Kind, Name: node.Name, UID: node.UID}},
+		},
+		Spec: v1alpha1.RecommendationSpec{
+			TargetRef:    target,
+			Type:         v1alpha1.TypeIdleNode,
+			AdoptionType: v1alpha1.AdoptionStatus,
+			CompletionStrategy: v1alpha1.CompletionStrategy{
+				CompletionStrategyType: v1alpha1.CompletionPeriodical,
+				PeriodSeconds:          new(int64(period / time.Second)),
+			},
+		},
+		Status: v1alpha1.RecommendationStatus{Action: v1alpha1.ActionDelete, Description: description, TargetRef: target},
+	}
+}
+
+// cut shortens a name so that it still ends in a letter or a digit.
+func cut(name string, length int) string {
+	return strings.TrimRight(name[:min(len(name), length)], ".-")
+}

@@ -1,0 +1,213 @@
+package packing
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// A search looks for a node for one pod.
+type search struct {
+	*mover
+	verdicts []verdict
+	censuses []census
+}
+
+// An obstacle is the first rule that keeps a pod off a node. The index says which resource, volume,
+// port or census.
+type obstacle struct {
+	kind  obstacleKind
+	index int
+}
+
+type obstacleKind uint8
+
+const (
+	noObstacle obstacleKind = iota
+	nodeClosed
+	nodeRuledOut
+	tooLittle
+	volumeOutOfReach
+	portTaken
+	wrongCompany
+)
+
+func (b *board) searchFor(m *mover) search {
+	return search{m, b.verdictsOf(m.nodeRules), b.censusesFor(m)}
+}
+
+func (q *search) obstacleOn(s *slot) obstacle {
+	if s.closed != "" {
+		return obstacle{kind: nodeClosed}
+	}
+	if q.verdicts[s.id]&^discouraged != 0 {
+		return obstacle{kind: nodeRuledOut}
+	}
+	for resource, amount := range q.requests {
+		if amount > s.free[resource] && amount > 0 {
+			return obstacle{tooLittle, resource}
+		}
+	}
+	for i, v := range q.volumes {
+		if !v.reachableFrom(s.object) {
+			return obstacle{volumeOutOfReach, i}
+		}
+	}
+	for i, port := range q.ports {
+		for _, other := range s.pods {
+			if slices.ContainsFunc(other.ports, port.conflicts) {
+				return obstacle{portTaken, i}
+			}
+		}
+	}
+	for i := range q.censuses {
+		if !q.censuses[i].admits(s) {
+			return obstacle{wrongCompany, i}
+		}
+	}
+	return obstacle{}
+}
+
+// A route is the order in which a pod tries nodes. It takes the best of the first few that it fits.
+type route struct {
+	nodes  []int // ids
+	start  func() int
+	sample int
+}
+
+// place puts a waiting pod on a node, if any will take it.
+func (b *board) place(m *mover, r route) bool {
+	// PreferNoSchedule outweighs any score, as it does with the scheduler's default weights.
+	const undiscouraged = 101
+	q := b.searchFor(m)
+	var best *slot
+	bestScore, found := int64(-1), 0
+	start := r.start()
+	for _, nodes := range [][]int{r.nodes[start:], r.nodes[:start]} {
+		for found < r.sample {
+			if nodes = b.skipToRoom(&q, nodes); len(nodes) == 0 {
+				break
+			}
+			s := &b.slots[nodes[0]]
+			if nodes = nodes[1:]; q.obstacleOn(s).kind != noObstacle {
+				continue
+			}
+			found++
+			score := b.scorer.score(m.demand, s)
+			if q.verdicts[s.id]&discouraged == 0 {
+				score += undiscouraged
+			}
+			if score > bestScore {
+				best, bestScore = s, score
+			}
+		}
+	}
+	m.moveTo(best)
+	return best != nil
+}
+
+// skipToRoom drops the leading nodes that plainly cannot take the pod. Planning spends most of its
+// time here, so three tests share one branch: each makes the result negative when it fails.
+func (b *board) skipToRoom(q *search, nodes []int) []int {
+	rooms, verdicts, need := b.rooms, q.verdicts, room(q.requests)
+	for i, id := range nodes {
+		if (rooms[id][cpu]-need[cpu])|(rooms[id][memory]-need[memory])|-int64(verdicts[id]&^discouraged) >= 0 {
+			return nodes[i:]
+		}
+	}
+	return nil
+}
+
+// placeAll places waiting pods in order, and returns those that are left. Like the scheduler it tries
+// again for a pod that may only have been waiting for another. With allOrNothing it stops at the
+// first pod for which that is no hope.
+func (b *board) placeAll(pods []*mover, r route, allOrNothing bool) (left []*mover) {
+	for {
+		var again []*mover
+		for _, m := range pods {
+			switch {
+			case b.place(m, r):
+			case len(m.peerRules.affinity)+len(m.peerRules.spread) > 0:
+				again = append(again, m)
+			case allOrNothing:
+				return []*mover{m}
+			default:
+				left = append(left, m)
+			}
+		}
+		if len(again) == 0 || len(again) == len(pods) {
+			return append(left, again...)
+		}
+		pods = again
+	}
+}
+
+// explain says why no node takes a waiting pod, such as "too little cpu (3 nodes), cordoned (1 node)".
+func (b *board) explain(m *mover) string {
+	q := b.searchFor(m)
+	counts := map[obstacle]int{}
+	nodes := map[string]int{}
+	for i := range b.slots {
+		s := &b.slots[i]
+		if s.emptied {
+			continue
+		}
+		if o := q.obstacleOn(s); o.kind == nodeClosed || o.kind == nodeRuledOut {
+			nodes[q.describeNode(s)]++
+		} else {
+			counts[o]++
+		}
+	}
+	for o, n := range counts {
+		nodes[b.describe(&q, o)] += n
+	}
+	if len(nodes) == 0 {
+		return "no other node is left"
+	}
+	causes := slices.SortedFunc(maps.Keys(nodes), func(a, b string) int {
+		return cmp.Or(nodes[b]-nodes[a], strings.Compare(a, b))
+	})
+	const mostShown = 4
+	causes = causes[:min(len(causes), mostShown)]
+	for i, text := range causes {
+		causes[i] = fmt.Sprintf("%s (%s)", text, plural(nodes[text], "node"))
+	}
+	return strings.Join(causes, ", ")
+}
+
+func (q *search) describeNode(s *slot) string {
+	switch v := q.verdicts[s.id]; {
+	case s.closed != "":
+		return s.closed
+	case v&unselected != 0:
+		return "its node selector or affinity"
+	case v&tainted != 0:
+		return "untolerated taint " + q.nodeRules.firstTaint(s.object, tainted)
+	}
+	return "taint " + q.nodeRules.firstTaint(s.object, evicting) + ", tolerated only for a time"
+}
+
+func (b *board) describe(q *search, o obstacle) string {
+	switch {
+	case o.kind == volumeOutOfReach:
+		return "volume " + q.volumes[o.index].name + " is out of reach"
+	case o.kind == portTaken:
+		return fmt.Sprintf("host port %d is taken", q.ports[o.index].port)
+	case o.kind == wrongCompany:
+		return q.censuses[o.index].rule + " over " + q.censuses[o.index].topologyKey
+	case o.index == podCount:
+		return "too many pods"
+	case b.resources.isAttachments(o.index):
+		return "no " + string(b.resources[o.index])
+	}
+	return "too little " + string(b.resources[o.index])
+}
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

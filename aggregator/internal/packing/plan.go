@@ -1,0 +1,151 @@
+package packing
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Options say how to plan.
+type Options struct {
+	Scoring Scoring
+	// Current plans by today's requests, even where there is advice.
+	Current bool
+}
+
+// Plan says which nodes could be emptied together. Its JSON is the output of `snug nodes -o json`.
+type Plan struct {
+	// Basis is the requests that were packed: "recommended" or "current".
+	Basis string `json:"basis"`
+	Nodes []Node `json:"nodes"`
+	// Freed is what the removable nodes could have held.
+	Freed Amounts `json:"freed"`
+	// PodsWithoutRequests take room that packing cannot see.
+	PodsWithoutRequests []UnsizedPod `json:"podsWithoutRequests"`
+}
+
+// Node is one node's part in a plan.
+type Node struct {
+	Name      string    `json:"name"`
+	UID       types.UID `json:"uid,omitempty"`
+	Removable bool      `json:"removable"`
+	Reason    string    `json:"reason"`
+	// Pod is the pod that keeps the node, as NAMESPACE/NAME, if one does.
+	Pod string `json:"pod,omitempty"`
+
+	Allocatable Amounts `json:"allocatable"`
+	Requested   Amounts `json:"requested"`
+	// Recommended is what the node's pods would request with the advice applied.
+	Recommended Amounts `json:"recommended"`
+	// Used is left for the caller to fill in.
+	Used *Amounts `json:"used,omitempty"`
+	// After is what would be requested of the node once the plan is carried out.
+	After Amounts `json:"after"`
+
+	// Moves are the pods that leave. They leave a node that stays only if the advice no longer fits there.
+	Moves []Move `json:"moves,omitempty"`
+}
+
+// Move says where a pod would go.
+type Move struct {
+	Pod string `json:"pod"`
+	To  string `json:"to"`
+}
+
+// UnsizedPod is a pod that requests no CPU or no memory.
+type UnsizedPod struct {
+	Pod     string                `json:"pod"`
+	Node    string                `json:"node"`
+	Missing []corev1.ResourceName `json:"missing"`
+}
+
+// Plan works out which nodes could go. It leaves the cluster as it is.
+func (c *Cluster) Plan(options Options) *Plan {
+	b := newBoard(c, options)
+	b.pack()
+
+	plan := &Plan{Basis: "recommended", Nodes: make([]Node, len(c.nodes)), PodsWithoutRequests: []UnsizedPod{}}
+	if options.Current {
+		plan.Basis = "current"
+	}
+	own := make([][]*mover, len(c.nodes))
+	for i := range b.movers {
+		m := &b.movers[i]
+		own[m.node.id] = append(own[m.node.id], m)
+		if missing := m.missingRequests(); missing != nil {
+			plan.PodsWithoutRequests = append(plan.PodsWithoutRequests, UnsizedPod{m.String(), m.node.object.Name, missing})
+		}
+	}
+	freed := make(vector, len(c.resources))
+	for i := range b.slots {
+		s := &b.slots[i]
+		plan.Nodes[i] = b.report(s, own[i])
+		if s.emptied {
+			freed.add(s.allocatable, 1)
+		}
+	}
+	plan.Freed = c.resources.amounts(freed)
+	slices.SortFunc(plan.Nodes, func(x, y Node) int { return strings.Compare(x.Name, y.Name) })
+	return plan
+}
+
+func (m *mover) missingRequests() []corev1.ResourceName {
+	var missing []corev1.ResourceName
+	if m.requests[cpu] == 0 {
+		missing = append(missing, corev1.ResourceCPU)
+	}
+	if m.requests[memory] == 0 {
+		missing = append(missing, corev1.ResourceMemory)
+	}
+	return missing
+}
+
+// report describes a node, given the pods that run on it today.
+func (b *board) report(s *slot, own []*mover) Node {
+	sum := func(pods []*mover, of func(*mover) *demand) Amounts {
+		total := make(vector, len(b.resources))
+		for _, m := range pods {
+			total.add(of(m).requests, 1)
+		}
+		return b.resources.amounts(total)
+	}
+	n := Node{
+		Name:        s.object.Name,
+		UID:         s.object.UID,
+		Removable:   s.emptied,
+		Allocatable: b.resources.amounts(s.allocatable),
+		Requested:   sum(own, func(m *mover) *demand { return m.current }),
+		Recommended: sum(own, func(m *mover) *demand { return m.recommended }),
+	}
+	for _, m := range own {
+		if m.at != s {
+			n.Moves = append(n.Moves, Move{m.String(), m.at.object.Name})
+		}
+	}
+	switch {
+	case !s.emptied:
+		n.After = sum(s.pods, func(m *mover) *demand { return m.demand })
+		n.Reason = s.stays.text
+		if s.stays.pod != nil {
+			n.Pod = s.stays.pod.String()
+		}
+	case len(n.Moves) == 0:
+		n.Reason = "it runs no pod that would have to move"
+	default:
+		n.Reason = "other nodes have room for its " + plural(len(n.Moves), "pod")
+	}
+	return n
+}
+
+// Removable counts the nodes that could go.
+func (p *Plan) Removable() int {
+	count := 0
+	for i := range p.Nodes {
+		if p.Nodes[i].Removable {
+			count++
+		}
+	}
+	return count
+}
