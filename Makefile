@@ -3,40 +3,89 @@ SHELL := bash
 .DEFAULT_GOAL := help
 export CGO_ENABLED := 0
 
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-LDFLAGS = -s -w -X main.version=$(VERSION)
+CHART := deploy/helm/snug
+RELEASE := $(shell sed -n 's/^appVersion: //p' $(CHART)/Chart.yaml)
+# Only a clean checkout of the release's tag bears the bare number. Any other says which commit it is.
+COMMIT := $(shell git describe --tags --always --dirty --candidates 0 --match v$(RELEASE) 2>/dev/null || \
+	git describe --always --dirty --exclude '*' 2>/dev/null || echo unknown)
+VERSION ?= $(if $(filter v$(RELEASE)%,$(COMMIT)),$(COMMIT:v%=%),$(RELEASE)-git-$(COMMIT))
+LDFLAGS := -s -w -X main.version=$(VERSION)
+PROGRAMS := ./agent/cmd/snug-agent ./aggregator/cmd/snug-aggregator ./aggregator/cmd/snug
+ARCH ?= $(shell go env GOARCH)
 PKG ?= ./...
 BENCH ?= Headline
+tool = "$$(go run ./test/tools/which $(1))"
+mkimage := go run ./test/image/mkimage -version $(VERSION)
 
-.PHONY: help build test lint lint-go generate demo bench FORCE
+.PHONY: help build test lint lint-go lint-generated generate demo e2e lab bench image push dist clean FORCE
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 build: bin/snug-agent bin/snug-aggregator bin/snug ## Build the three programs into bin/
 
-bin/snug-agent: FORCE
-	go build -ldflags '$(LDFLAGS)' -o $@ ./agent/cmd/snug-agent
-
-bin/snug-aggregator bin/snug: FORCE
-	go build -ldflags '$(LDFLAGS)' -o $@ ./aggregator/cmd/$(@F)
+bin/%: FORCE
+	go build -ldflags '$(LDFLAGS)' -o $@ $(filter %/$*,$(PROGRAMS) ./test/lab)
 
 # -count=1 because Go's cache cannot see the programs and the kernel that tests run.
 test: ## Run the tests on a real API server (PKG=./agent/... for some)
 	go test -count=1 -timeout 40m $(PKG)
 
-lint: lint-go ## Run the linters, and check that generated files are current
+lint: lint-go lint-generated ## Run the linters, and check that generated files are current
 
 lint-go: ## Run golangci-lint (PKG=./agent/... for some)
-	"$$(go run ./test/tools/which golangci-lint)" run $(PKG)
+	$(call tool,golangci-lint) run $(PKG)
 
-generate: ## Regenerate code, CRDs and references
+lint-generated:
+	@sums() { git ls-files -z --cached --others --exclude-standard | xargs -0 cksum 2>&1 || true; }; \
+	before=$$(sums); $(MAKE) --no-print-directory generate; \
+	diff <(echo "$$before") <(sums) || { echo 'These files were out of date, and are now regenerated.' >&2; exit 1; }
+
+generate: ## Regenerate code, CRDs and references (needs clang and protoc)
 	go generate ./...
 
 demo: ## Show snug at work on this machine (KEEP=1 leaves it running)
 	KEEP=$(KEEP) go run ./test/demo
 
+# Tests spend their time waiting for the cluster, so more run at once than there are cores.
+e2e: bin/snug image $(if $(REGISTRY),,bin/lab) ## Install the chart on real nodes and test it (RUN=regexp; REGISTRY= and KUBECONFIG= for your own cluster)
+	$(if $(REGISTRY),SNUG_E2E_REGISTRY=$(REGISTRY) SNUG_E2E_KUBECONFIG=$(or $(KUBECONFIG),$(error REGISTRY needs KUBECONFIG))) \
+	go test -tags e2e -count=1 -v -parallel 16 -timeout 60m -run '$(RUN)' $(if $(REGISTRY),,-exec '$(CURDIR)/bin/lab $(LAB_FLAGS)') ./test/e2e
+
+lab: bin/lab ## Keep a cluster of two QEMU nodes running, for make e2e to reuse
+	bin/lab $(LAB_FLAGS)
+
 bench: ## Measure the headline figures (BENCH=HeadlineAgent for some)
 	@mkdir -p dist
 	go test -p 1 -run '^$$' -bench '^Benchmark$(BENCH)' -benchtime 1x -timeout 2h $(PKG) | tee dist/bench.txt
-	@awk '{for (i = 2; i <= NF; i++) if ($$i ~ /^[a-z][a-z0-9]*(_[a-z0-9]+)+$$/ && $$(i-1) ~ /^-?[0-9.]+$$/ && /^(Benchmark| +[0-9]+\t)/) print $$i, $$(i-1) + 0}' dist/bench.txt
+	@awk '/^(Benchmark| +[0-9]+\t)/ {for (i = 2; i <= NF; i++) if ($$i ~ /^[a-z][a-z0-9]*(_[a-z0-9]+)+$$/ && $$(i-1) ~ /^-?[0-9.]+$$/) print $$i, $$(i-1) + 0}' dist/bench.txt
+
+dist/linux-%: FORCE
+	GOOS=linux GOARCH=$* go build $(BUILD_FLAGS) -ldflags '$(LDFLAGS)' -o $@/ $(PROGRAMS)
+
+dist/darwin-%: FORCE
+	GOOS=darwin GOARCH=$* go build $(BUILD_FLAGS) -ldflags '$(LDFLAGS)' -o $@/ ./aggregator/cmd/snug
+
+image: dist/linux-$(ARCH) ## Write dist/snug-image.tar, for docker load or crane push
+	$(mkimage) -name $(or $(IMAGE),snug:$(RELEASE)) -save dist/snug-image.tar $(ARCH)=$<
+
+push: $(if $(IMAGE),dist/linux-amd64 dist/linux-arm64) ## Push the image for amd64 and arm64 (IMAGE=repo:tag)
+	$(mkimage) -name $(or $(IMAGE),$(error name the image: make push IMAGE=registry.example.com/snug:$(RELEASE))) amd64=dist/linux-amd64 arm64=dist/linux-arm64
+
+PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
+OUT := dist/snug-$(VERSION)
+dist: BUILD_FLAGS ?= -trimpath
+dist: $(addprefix dist/,$(PLATFORMS)) ## Write the CLI's archives, the images, the chart and checksums to dist/snug-VERSION/
+	rm -rf $(OUT) && mkdir -p $(OUT)
+	for platform in $(PLATFORMS); do \
+		ln -f dist/$$platform/snug dist/$$platform/kubectl-snug; \
+		tar -czf $(OUT)/snug-$(VERSION)-$$platform.tar.gz --owner=0 --group=0 -C dist/$$platform snug kubectl-snug; \
+	done
+	for arch in $(patsubst linux-%,%,$(filter linux-%,$(PLATFORMS))); do \
+		$(mkimage) -name snug:$(VERSION) -save $(OUT)/snug-image-$(VERSION)-$$arch.tar $$arch=dist/linux-$$arch; \
+	done
+	$(call tool,helm) package $(CHART) --version $(VERSION) --app-version $(VERSION) --destination $(OUT)
+	cd $(OUT) && shasum -a 256 snug-* >SHA256SUMS
+
+clean: ## Remove bin/ and dist/
+	rm -rf bin dist

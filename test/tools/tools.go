@@ -33,6 +33,7 @@ var pinned = map[string]tool{
 	"kubectl":                 {conda: "kubernetes-client=" + Kubernetes, upstream: fromEnvtest},
 	"helm":                    {conda: "kubernetes-helm=4.2.0", upstream: fromModule("helm.sh/helm/v4/cmd/helm@v4.2.0")},
 	"helm3":                   {conda: "kubernetes-helm=3.19.0", program: "helm", upstream: fromModule("helm.sh/helm/v3/cmd/helm@v3.19.0")},
+	"coredns":                 {conda: "coredns=1.8.4", upstream: fromModule("github.com/coredns/coredns@v1.12.4")},
 	"golangci-lint":           {conda: "golangci-lint=2.12.2", upstream: fromModule("github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2")},
 }
 

@@ -1,0 +1,61 @@
+{{- /* docs/security.md gives the reason for each rule. */ -}}
+{{- $embedded := include "snug.embedded" . -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "snug.metadata" (list . "snug-aggregator") | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: snug-aggregator-{{ .Release.Namespace }}
+  labels: {{- include "snug.labels" . | nindent 4 }}
+rules:
+  # Workloads, and their annotations. A patch through /status cannot reach a pod template.
+  - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets], verbs: [get, list, watch]}
+  - {apiGroups: [batch], resources: [cronjobs], verbs: [get, list, watch]}
+  - {apiGroups: [apps], resources: [deployments/status, statefulsets/status, daemonsets/status], verbs: [patch]}
+  - {apiGroups: [batch], resources: [cronjobs/status], verbs: [patch]}
+  # The links from a pod to its workload.
+  - {apiGroups: [apps], resources: [replicasets], verbs: [get, list, watch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [replicationcontrollers], verbs: [get]}
+  {{- range .Values.customControllers }}
+  - {apiGroups: [{{ quote .apiGroup }}], resources: [{{ quote .resource }}], verbs: [get, list, watch{{ if .annotate }}, patch{{ end }}]}
+  {{- end }}
+  # Policy, and what bounds advice.
+  - {apiGroups: [""], resources: [namespaces, nodes, limitranges], verbs: [list, watch]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
+  # Whether a node's pods fit elsewhere.
+  - {apiGroups: [""], resources: [pods], verbs: [get, list]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+  # What it tells users.
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  {{- if .Values.crane.objects }}
+  - {apiGroups: [analysis.crane.io], resources: [analytics], verbs: [list, watch, update]}
+  - {apiGroups: [analysis.crane.io], resources: [recommendations], verbs: [get, list, watch, create, update, delete]}
+  {{- end }}
+  {{- if $embedded }}
+  # Agents' logins.
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  {{- end }}
+  {{- if .Values.resize.enabled }}
+  - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
+  {{- end }}
+---
+{{ include "snug.binding" (list . "ClusterRole" "aggregator") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{- include "snug.metadata" (list . "snug-aggregator") | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ quote .Values.configMapName }}], verbs: [get, list, watch]}
+  {{- if $embedded }}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [snug-ca], verbs: [get, update]}
+  {{- else }}
+  # RBAC cannot limit create by name.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [snug-aggregator], verbs: [get, update]}
+  {{- end }}
+---
+{{ include "snug.binding" (list . "Role" "aggregator") }}

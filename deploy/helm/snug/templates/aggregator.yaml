@@ -1,0 +1,100 @@
+{{- $aggregator := list . "aggregator" }}
+{{- $embedded := include "snug.embedded" . }}
+{{- $secret := include "snug.secretName" $aggregator }}
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "snug.metadata" (list . "snug-aggregator") | nindent 2 }}
+spec:
+  replicas: {{ .Values.aggregator.replicas }}
+  selector:
+    matchLabels: {{- include "snug.selector" $aggregator | nindent 6 }}
+  strategy:
+    {{- if $embedded }}
+    type: Recreate # one server at a time may use the volume
+    {{- else }}
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
+  template:
+    metadata: {{- include "snug.podMetadata" $aggregator | nindent 6 }}
+    spec:
+      {{- include "snug.podSpec" $aggregator | nindent 6 }}
+      {{- if .Values.aggregator.affinity }}
+      affinity: {{- toYaml .Values.aggregator.affinity | nindent 8 }}
+      {{- else if not $embedded }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {{- include "snug.selector" $aggregator | nindent 20 }}
+      {{- end }}
+      terminationGracePeriodSeconds: 60 # for a last checkpoint
+      securityContext: {{- toYaml .Values.aggregator.podSecurityContext | nindent 8 }}
+      containers:
+        - {{ include "snug.container" $aggregator | indent 10 | trim }}
+          args:
+            - --log-level={{ .Values.logLevel }}
+            - --config-map={{ .Values.configMapName }}
+            - --crane-annotation={{ .Values.crane.annotation }}
+            - --crane-objects={{ .Values.crane.objects }}
+            - --resize={{ .Values.resize.enabled }}
+            - --max-disk={{ .Values.aggregator.maxDisk }}
+            {{- if $embedded }}
+            - --data-dir=/var/lib/snug
+            - --nats-listen=:4222
+            - --agent-service-account=snug-agent
+            - --ca-configmap=snug-ca
+            {{- else }}
+            - --leader-elect
+            - --nats-replicas={{ .Values.nats.replicas }}
+            {{- include "snug.outsideArgs" . | trim | nindent 12 }}
+            {{- end }}
+            {{- range .Values.aggregator.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef: {fieldPath: metadata.namespace}
+            {{- with include "snug.env" $aggregator | trim }}{{ nindent 12 . }}{{ end }}
+          ports:
+            - {name: metrics, containerPort: 9090}
+            {{- if $embedded }}
+            - {name: nats, containerPort: 4222}
+            {{- end }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+      {{- if $embedded }}
+          volumeMounts:
+            - {name: data, mountPath: /var/lib/snug}
+      volumes:
+        - name: data
+          {{- if .Values.persistence.enabled }}
+          persistentVolumeClaim: {claimName: {{ .Values.persistence.existingClaim | default "snug-data" | quote }}}
+          {{- else }}
+          emptyDir: {}
+          {{- end }}
+      {{- else if $secret }}
+          volumeMounts:
+            - {name: nats, mountPath: /etc/snug/nats, readOnly: true}
+      volumes:
+        - name: nats
+          secret: {secretName: {{ quote $secret }}}
+      {{- end }}
+{{- if gt (int .Values.aggregator.replicas) 1 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "snug.metadata" (list . "snug-aggregator") | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "snug.selector" $aggregator | nindent 6 }}
+{{- end }}

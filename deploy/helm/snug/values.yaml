@@ -1,0 +1,151 @@
+# After a change here, run "make generate": values.schema.json and docs/values.md come from this file.
+# A comment at the end of a line is JSON Schema for that value.
+
+image:
+  # The registry and name that you gave to `make push`.
+  repository: snug # {"minLength": 1}
+  # Empty means the chart's appVersion.
+  tag: "" # {"type": ["string", "integer"]}
+  # Pins the image, and replaces the tag.
+  digest: "" # {"pattern": "^(sha256:[0-9a-f]{64})?$"}
+  # When the kubelet pulls the image.
+  pullPolicy: IfNotPresent # {"enum": ["Always", "IfNotPresent", "Never"]}
+
+# Secrets for the registry, as `[{name: regcred}]`.
+imagePullSecrets: [] # {"items": {"type": "object", "required": ["name"], "additionalProperties": false, "properties": {"name": {"type": "string"}}}}
+
+# Labels for every object and pod.
+extraLabels: {} # {"additionalProperties": {"type": "string"}}
+
+# The least severe messages that are logged.
+logLevel: info # {"enum": ["debug", "info", "warn", "error"]}
+
+# Policy for the whole cluster, such as `warm-up: 48h`. The keys are in docs/configuration.md. A change needs no restart.
+config: {} # {"additionalProperties": {"type": ["string", "number", "boolean"]}, "propertyNames": {"pattern": "^(resource\\.)?(ignore|mode|limits|period|warm-up|oom-(protection|bump-ratio|history-length)|resize-(max-ratio|down-on-autoscaled-nodes)|(cpu|mem)-(min|max|risk|model-history-length|request-percentile|request-margin-fraction|target-utilization)|((cpu|mem)-)?(sample-interval|histogram-bucket-size|histogram-max-value|specification|specification-config|history-completion-check)|replicas\\..*)$"}}
+
+# The ConfigMap that holds `config`.
+configMapName: recommendation-config # {"minLength": 1}
+
+resize:
+  # Lets the aggregator resize running pods whose policy has `mode: rescue` or `mode: auto`.
+  enabled: false
+
+crane:
+  # Writes Crane's annotation. Turn it off beside a real Crane.
+  annotation: true
+  # Reads Analytics and writes Recommendations. Off, every workload is selected. Turn it off beside a real Crane.
+  objects: true
+
+analytics:
+  # Installs the Analytics `housekeeper-default`, which selects every workload. Without one, only your own Analytics select.
+  create: true
+  # Its `periodSeconds`.
+  periodSeconds: 43200 # {"minimum": 0}
+
+# Other kinds that own pods, as `[{apiGroup: argoproj.io, resource: rollouts}]`. `annotate: true` also grants `patch`, which annotations need and which can change the kind's pod template.
+customControllers: [] # {"items": {"type": "object", "required": ["apiGroup", "resource"], "additionalProperties": false, "properties": {"apiGroup": {"type": "string", "pattern": "^[a-z0-9-]+(\\.[a-z0-9-]+)+$"}, "resource": {"type": "string", "pattern": "^[a-z0-9-]+$"}, "annotate": {"type": "boolean"}}}}
+
+persistence:
+  # Keeps history on a claim that outlives an uninstall. Off, history ends with the aggregator's pod.
+  enabled: true
+  # The claim's size. It must be more than `aggregator.maxDisk`.
+  size: 5Gi # {"pattern": "^[1-9][0-9]*(Mi|Gi|Ti)$"}
+  # Empty means the cluster's default class.
+  storageClass: ""
+  # A claim of your own to use instead.
+  existingClaim: ""
+
+nats:
+  # An outside NATS with JetStream, in place of the embedded one. Commas separate servers.
+  url: ""
+  # Copies of the log and the checkpoints in the outside NATS.
+  replicas: 1 # {"minimum": 1, "maximum": 5}
+  secret:
+    # The Secret with the outside NATS's login and TLS files.
+    name: ""
+    # Another Secret with the same keys, to give agents a weaker login.
+    agentName: ""
+    # The key of a URL with a user and password, which replaces `nats.url`.
+    urlKey: ""
+    # The key of a NATS credentials file.
+    credsKey: ""
+    # The key of the CA that signs the servers' certificates.
+    caKey: ""
+    # The key of a client certificate.
+    certKey: ""
+    # The key of that certificate's private key.
+    keyKey: ""
+
+agent:
+  # Sees OOM kills through eBPF. Off, the agent runs as a plain user with no capabilities, and reads kill counters.
+  ebpf: true
+  # How often each node reports.
+  window: 1m # {"pattern": "^([0-9]+(s|m))+$"}
+  # More flags, from docs/flags.md.
+  extraArgs: [] # {"items": {"type": "string"}}
+  # More environment variables.
+  extraEnv: [] # {"items": {"type": "object", "required": ["name"]}}
+  # Requests and limits.
+  resources: # {"$ref": "#/definitions/resources"}
+    requests: {cpu: 10m, memory: 48Mi}
+    limits: {memory: 192Mi}
+  # Added to `kubernetes.io/os: linux`.
+  nodeSelector: {} # {"additionalProperties": {"type": "string"}}
+  # The default tolerates every taint.
+  tolerations: [{operator: Exists}] # {"items": {"type": "object"}}
+  # The pods' affinity.
+  affinity: {}
+  # A high class, such as `system-node-critical`, gets the agent onto full nodes.
+  priorityClassName: ""
+  # Labels for the pods.
+  podLabels: {} # {"additionalProperties": {"type": "string"}}
+  # Annotations for the pods.
+  podAnnotations: {} # {"additionalProperties": {"type": "string"}}
+
+aggregator:
+  # More than one needs an outside NATS. One is active and the others stand by.
+  replicas: 1 # {"minimum": 0}
+  # The most space for the log and the checkpoints.
+  maxDisk: 4Gi # {"pattern": "^[1-9][0-9]*(Mi|Gi|Ti)$"}
+  # More flags, from docs/flags.md.
+  extraArgs: [] # {"items": {"type": "string"}}
+  # More environment variables.
+  extraEnv: [] # {"items": {"type": "object", "required": ["name"]}}
+  # Requests and limits. docs/operations.md has sizes for large clusters.
+  resources: # {"$ref": "#/definitions/resources"}
+    requests: {cpu: 50m, memory: 192Mi}
+    limits: {memory: 2Gi}
+  # The pods' security context. Where the platform assigns IDs, as OpenShift does, set `runAsUser`, `runAsGroup` and `fsGroup` to null.
+  podSecurityContext: # {"type": "object"}
+    runAsNonRoot: true
+    runAsUser: 65532
+    runAsGroup: 65532
+    fsGroup: 65532
+    fsGroupChangePolicy: OnRootMismatch
+    seccompProfile: {type: RuntimeDefault}
+  # Added to `kubernetes.io/os: linux`.
+  nodeSelector: {} # {"additionalProperties": {"type": "string"}}
+  # The pods' tolerations.
+  tolerations: [] # {"items": {"type": "object"}}
+  # The pods' affinity. Empty, replicas prefer different nodes.
+  affinity: {}
+  # The pods' priority class.
+  priorityClassName: ""
+  # Labels for the pods.
+  podLabels: {} # {"additionalProperties": {"type": "string"}}
+  # Annotations for the pods.
+  podAnnotations: {} # {"additionalProperties": {"type": "string"}}
+
+networkPolicy:
+  # Lets only agents reach NATS, and only `metricsFrom` reach /metrics.
+  enabled: false
+  # NetworkPolicy peers that may scrape. Empty means any.
+  metricsFrom: [] # {"items": {"type": "object"}}
+
+podMonitor:
+  # Installs a PodMonitor for the Prometheus operator.
+  enabled: false
+  # The scrape interval.
+  interval: 1m
+  # Labels by which your Prometheus selects monitors.
+  labels: {} # {"additionalProperties": {"type": "string"}}
