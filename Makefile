@@ -51,6 +51,7 @@ demo: ## Show snug at work on this machine (KEEP=1 leaves it running)
 e2e: bin/snug image $(if $(REGISTRY),,bin/lab) ## Install the chart on real nodes and test it (RUN=regexp; REGISTRY= and KUBECONFIG= for your own cluster)
 	$(if $(REGISTRY),SNUG_E2E_REGISTRY=$(REGISTRY) SNUG_E2E_KUBECONFIG=$(or $(KUBECONFIG),$(error REGISTRY needs KUBECONFIG))) \
 	go test -tags e2e -count=1 -v -parallel 16 -timeout 60m -run '$(RUN)' $(if $(REGISTRY),,-exec '$(CURDIR)/bin/lab $(LAB_FLAGS)') ./test/e2e
+	$(if $(RUN),,go test -tags e2e -count=1 ./test/browser)
 
 lab: bin/lab ## Keep a cluster of two QEMU nodes running, for make e2e to reuse
 	bin/lab $(LAB_FLAGS)

@@ -137,6 +137,10 @@ func (c *Cluster) makeCredentials(address, port string) error {
 	if err != nil {
 		return err
 	}
+	return c.connect()
+}
+
+func (c *Cluster) connect() (err error) {
 	if c.Client, err = kubernetes.NewForConfig(c.Config); err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd"
 )
 
 // New starts a control plane for one test, and stops it when the test ends.
@@ -19,6 +20,17 @@ func New(t testing.TB, apiServerFlags ...string) *Cluster {
 	c, err := Start(t.Context(), Options{APIServerFlags: apiServerFlags})
 	require.NoError(t, err)
 	t.Cleanup(c.Stop)
+	return c
+}
+
+// Attach returns a cluster that is already running. Only its clients and the methods on objects work.
+func Attach(t testing.TB, kubeconfig string) *Cluster {
+	t.Helper()
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	require.NoError(t, err)
+	config.QPS = -1
+	c := &Cluster{Config: config, Kubeconfig: kubeconfig, Dir: t.TempDir()}
+	require.NoError(t, c.connect())
 	return c
 }
 

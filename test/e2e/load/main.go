@@ -20,6 +20,7 @@ var (
 	growRate   = flag.Float64("grow-mi-per-second", 2, "how fast to grow")
 	childMi    = flag.Int("child-mi", 0, "run one child that takes this much memory, and outlive it")
 	delay      = flag.Duration("delay", 0, "wait this long before growing, or before starting the child")
+	once       = flag.String("once", "", "grow, or run the child, only if this folder is missing, and create it")
 	lifetime   = flag.Duration("for", 0, "exit after this long; 0 is never")
 )
 
@@ -33,8 +34,11 @@ func main() {
 	go func() {
 		take(*start)
 		time.Sleep(*delay)
-		grow()
-		if *childMi > 0 {
+		first := firstTime()
+		if first && *growTo > *start {
+			grow()
+		}
+		if first && *childMi > 0 {
 			log.Printf("the child ended: %v", exec.Command(os.Args[0], "-mi", flag.Lookup("child-mi").Value.String()).Run())
 		}
 		log.Print("steady")
@@ -68,9 +72,18 @@ func grow() {
 		<-ticker.C
 		take(1)
 	}
-	if *growTo > *start {
-		log.Printf("grew by %.1f Mi a second", float64(*growTo-*start)/time.Since(began).Seconds())
+	log.Printf("grew by %.1f Mi a second", float64(*growTo-*start)/time.Since(began).Seconds())
+}
+
+func firstTime() bool {
+	if *once == "" {
+		return true
 	}
+	err := os.Mkdir(*once, 0o700)
+	if err != nil && !os.IsExist(err) {
+		log.Fatal(err)
+	}
+	return err == nil
 }
 
 // spin goes by the CPU time that the kernel charges, so the load is the same on a slow machine as on a fast one.

@@ -28,6 +28,7 @@ rules:
   # Whether a node's pods fit elsewhere.
   - {apiGroups: [""], resources: [pods], verbs: [get, list]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list]}
+  - {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   # What it tells users.
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}

@@ -1,0 +1,92 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/snug-dev/snug/test/cluster"
+	"github.com/snug-dev/snug/test/tools"
+)
+
+const aggregatorPods = "app.kubernetes.io/component=aggregator"
+
+// lifecycle changes the release itself, so its steps go one by one. A witness with a kill in its history lives
+// through them, on the aggregator's node, which is the one that is never tainted.
+func (s *site) lifecycle(t *testing.T) {
+	aggregators, err := s.pods(t.Context(), s.namespace, aggregatorPods)
+	require.NoError(t, err)
+	home := aggregators[0].Spec.NodeName
+	witness := s.start(t, workload{node: home, resources: tight, args: "-millicores 10 -grow-to-mi 100 -grow-mi-per-second 100 -once /state/grew"})
+	pod := witness.awaitPod(t, "a restart", restarted(1))
+
+	keepsHistory := func(t *testing.T, disturb func()) {
+		before := witness.awaitHistory(t, time.Now())
+		old := s.kubectl(t, "-n", s.namespace, "get", "pods", "-l", aggregatorPods, "-o=name")
+		disturb()
+		s.awaitRollout(t)
+		require.NotEqual(t, old, s.kubectl(t, "-n", s.namespace, "get", "pods", "-l", aggregatorPods, "-o=name"))
+		after := witness.awaitHistory(t, time.Now())
+		t.Logf("sampled %d ms more in %v", after.SampledMillis-before.SampledMillis, after.LastSample.Sub(before.LastSample))
+		assert.Equal(t, before.FirstSample, after.FirstSample)
+		assert.Greater(t, after.SampledMillis, before.SampledMillis)
+		assert.Greater(t, after.CPUMicros, before.CPUMicros)
+		assert.Len(t, after.Kills, 1)
+		witness.requireBump(t)
+	}
+
+	t.Run("ADeletedAggregatorLosesNoHistory", func(t *testing.T) {
+		before := witness.awaitHistory(t, time.Time{})
+		keepsHistory(t, func() { s.kubectl(t, "-n", s.namespace, "delete", "pods", "-l", aggregatorPods) })
+		after := witness.awaitHistory(t, time.Time{})
+		// The agent kept its reports meanwhile, so there is no gap, and nothing counts twice.
+		assert.InDelta(t, after.LastSample.Sub(before.LastSample).Milliseconds(), after.SampledMillis-before.SampledMillis, 10_000)
+	})
+
+	t.Run("ANodeTaintedNoExecuteStillReports", func(t *testing.T) {
+		others := slices.DeleteFunc(slices.Clone(s.nodes), func(node string) bool { return node == home })
+		if len(others) == 0 {
+			cluster.Unavailable(t, "needs a second node")
+		}
+		s.kubectl(t, "taint", "node", others[0], "snug-test=:NoExecute", "snug-test=:NoSchedule")
+		t.Cleanup(func() { s.kubectl(t, "taint", "node", others[0], "snug-test-") })
+		s.kubectl(t, "-n", s.namespace, "delete", "pods", "--field-selector", "spec.nodeName="+others[0])
+		deleted := time.Now().Add(5 * time.Second) // the old agent's last report may still be on its way
+		s.awaitReports(t, func(node nodeStatus) bool { return node.LastReport.After(deleted) })
+	})
+
+	t.Run("AnUpgradeLosesNoHistory", func(t *testing.T) {
+		keepsHistory(t, func() {
+			s.helm(t, "upgrade", "snug", tools.Repo("deploy/helm/snug"), "--reuse-values", "--set", "agent.ebpf=false,resize.enabled=false")
+		})
+	})
+
+	t.Run("AKillWithEBPFOffIsBumpedOnce", func(t *testing.T) {
+		s.awaitReports(t, func(node nodeStatus) bool { return !slices.Contains(ebpfSources, node.OOMSource) })
+		for _, node := range s.nodes {
+			together(t, node, func(t *testing.T) { s.killAtLimit(t, node) })
+		}
+	})
+
+	t.Run("AnUninstallLeavesWorkloadsRunning", func(t *testing.T) {
+		s.helm(t, "uninstall", "snug")
+		await(t, "snug's pods are gone", func(ctx context.Context) error {
+			left, err := s.pods(ctx, s.namespace, "")
+			if len(left) > 0 {
+				return fmt.Errorf("%s is left", left[0].Name)
+			}
+			return err
+		})
+		later, _ := witness.awaitSteady(t, 1)
+		assert.Equal(t, pod.UID, later.UID)
+		witness.requireTemplateUntouched(t)
+		assert.Equal(t, "Bound", s.kubectl(t, "-n", s.namespace, "get", "pvc/snug-data", "-o=jsonpath={.status.phase}"))
+	})
+}

@@ -1,0 +1,75 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+// growth tries each rate in SNUG_E2E_GROWTH, in Mi a second, which is how the fastest that is rescued is found.
+func (s *site) growth(t *testing.T) {
+	node := s.nodeWithCgroupV2(t)
+	for rate := range strings.SplitSeq(cmp.Or(os.Getenv("SNUG_E2E_GROWTH"), "2"), ",") {
+		growing := func(mode string) workload {
+			return workload{
+				node: node, mode: mode, resources: "{requests: {cpu: 100m, memory: 64Mi}, limits: {memory: 128Mi}}",
+				args: "-mi 64 -delay 15s -grow-to-mi 400 -once /state/grew -grow-mi-per-second " + rate,
+			}
+		}
+		t.Run(rate+"Mi/s", func(t *testing.T) {
+			advised, rescued := s.start(t, growing("advise")), s.start(t, growing("rescue"))
+
+			pod := advised.awaitPod(t, "a kill under advise", restarted(1))
+			assert.EqualValues(t, 128*unit.Mi, pod.Spec.Containers[0].Resources.Limits.Memory().Value())
+			advised.awaitAdvice(t, "a bump", bumped)
+
+			pod, log := rescued.awaitSteady(t, 0)
+			t.Logf("%slimit %v", log, pod.Spec.Containers[0].Resources.Limits.Memory())
+			assert.Contains(t, log, "grew by")
+			assert.NotEmpty(t, rescued.events(t))
+			rescued.requireTemplateUntouched(t)
+		})
+	}
+}
+
+func (s *site) rescueAtStart(t *testing.T) {
+	w := s.start(t, workload{node: s.nodeWithCgroupV2(t), mode: "rescue", resources: tight, args: fmt.Sprint("-mi ", 8*int(tightLimit/unit.Mi))})
+	pod, _ := w.awaitSteady(t, 5)
+	t.Logf("%d restarts, limit %v", pod.Status.ContainerStatuses[0].RestartCount, pod.Spec.Containers[0].Resources.Limits.Memory())
+	assert.NotEmpty(t, w.events(t))
+	w.requireTemplateUntouched(t)
+}
+
+func (s *site) autoShrinks(t *testing.T) {
+	w := s.start(t, workload{
+		node: s.nodeWithCgroupV2(t), mode: "auto", args: "-millicores 20 -mi 40",
+		resources: "{requests: {cpu: 400m, memory: 400Mi}, limits: {memory: 800Mi}}",
+	})
+	first := w.awaitPod(t, "the pod runs", running)
+	advice, _ := w.awaitAdvice(t, "settled advice", func(c annotation.Container) bool { return settled(c) && c.Requests.Memory < 100*unit.Mi })
+
+	// The status has what the kubelet enforces. CPU may hold on a node so busy that the container waits for it.
+	pod := w.awaitPod(t, "the pod has shrunk", func(status corev1.ContainerStatus) error {
+		enforced := cmp.Or(status.Resources, &corev1.ResourceRequirements{})
+		limit, cpu := unit.Bytes(enforced.Limits.Memory().Value()), unit.Millicores(enforced.Requests.Cpu().MilliValue())
+		if limit == 0 || limit > 200*unit.Mi || cpu > 2*advice.Requests.CPU {
+			return fmt.Errorf("its memory limit is %v and its CPU request %v", limit, cpu)
+		}
+		return nil
+	})
+	assert.Equal(t, first.UID, pod.UID)
+	assert.Zero(t, pod.Status.ContainerStatuses[0].RestartCount)
+	assert.GreaterOrEqual(t, unit.Bytes(pod.Spec.Containers[0].Resources.Limits.Memory().Value()), advice.SafeLimits.Memory)
+	assert.NotEmpty(t, w.events(t))
+	w.requireTemplateUntouched(t)
+}
