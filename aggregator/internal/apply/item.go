@@ -34,6 +34,8 @@ type Item struct {
 	Plan plan.Plan
 	// Blocked is the planner's refusal, if it has one that force cannot pass.
 	Blocked string
+	// Targets are the HPA targets that hold its requests.
+	Targets []workload.Target
 	// ManagedBy names what would revert a change, such as "Argo CD application shop".
 	ManagedBy string
 	// Undoable says that the workload has a record of an applied change.
@@ -72,7 +74,7 @@ func newItem(object *unstructured.Unstructured, recommendation stored, rules rul
 	if err != nil {
 		return Item{}, err
 	}
-	item := Item{Workload: w, ManagedBy: managedBy(object), Undoable: w.Annotations[previousKey] != ""}
+	item := Item{Workload: w, Targets: rules.targets[w.Ref], ManagedBy: managedBy(object), Undoable: w.Annotations[previousKey] != ""}
 	switch err := item.readAdvice(recommendation); {
 	case err != nil:
 		item.NoAdvice = err.Error()

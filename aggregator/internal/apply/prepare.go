@@ -39,6 +39,11 @@ type Options struct {
 	ForSource bool
 }
 
+// Validate checks what the user typed. Prepare does so too.
+func (o Options) Validate() error {
+	return metav1validation.ValidateLabels(o.NodeSelector, field.NewPath("nodeSelector")).ToAggregate()
+}
+
 // Change is a checked plan for one workload, ready to show and to commit.
 type Change struct {
 	Item Item
@@ -82,7 +87,7 @@ func (c *Client) Prepare(ctx context.Context, ref workload.Ref, options Options)
 
 // Prepare is Client.Prepare within the batch.
 func (b *Batch) Prepare(ctx context.Context, ref workload.Ref) (*Change, error) {
-	if err := metav1validation.ValidateLabels(b.options.NodeSelector, field.NewPath("nodeSelector")).ToAggregate(); err != nil {
+	if err := b.options.Validate(); err != nil {
 		return nil, err
 	}
 	item, object, err := b.item(ctx, ref)

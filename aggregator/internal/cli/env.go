@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/spf13/pflag"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -9,6 +10,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/snug-dev/snug/aggregator/internal/apply"
 	"github.com/snug-dev/snug/aggregator/internal/readapi"
 )
 
@@ -48,6 +50,14 @@ func (e *env) clientset() (kubernetes.Interface, error) {
 	return kubernetes.NewForConfig(config)
 }
 
+func (e *env) workloads() (*apply.Client, error) {
+	config, err := e.config()
+	if err != nil {
+		return nil, err
+	}
+	return apply.New(config)
+}
+
 // aggregator returns a client of the read API. It connects at its first read.
 func (e *env) aggregator() (*readapi.Client, error) {
 	if e.aggregatorURL != "" {
@@ -67,5 +77,11 @@ func (e *env) namespace() (string, error) {
 }
 
 func (e *env) printError(err error) {
-	fmt.Fprintf(e.ErrOut, "error: %v\n", err)
+	for line := range strings.Lines("error: " + err.Error()) {
+		fmt.Fprintln(e.ErrOut, inert(strings.TrimSuffix(line, "\n")))
+	}
+}
+
+func (e *env) printWarning(text string) {
+	fmt.Fprintln(e.ErrOut, "Warning:", inert(text))
 }

@@ -55,6 +55,7 @@ func newRoot(env *env, version string) *cobra.Command {
 		return fmt.Errorf("%w\nSee '%s --help' for usage", err, cmd.CommandPath())
 	})
 	env.addFlags(root.PersistentFlags())
-	// One line a command: root.AddCommand(newXxx(env))
+	env.completeFlags(root)
+	root.AddCommand(newGet(env), newExplain(env), newApply(env), newStatus(env))
 	return root
 }

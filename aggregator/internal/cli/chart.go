@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/snug-dev/snug/aggregator/internal/readapi"
+)
+
+const (
+	chartWidth  = 72
+	chartHeight = 4
+	// binSpread is how far a bin reaches to each side of its value.
+	binSpread = 1.025
+)
+
+var eighths = []rune(" ▁▂▃▄▅▆▇█")
+
+// mark is a named amount below a chart's axis.
+type mark struct {
+	value float64
+	label string
+}
+
+// logAxis maps amounts to columns. Usage and limits are often a hundredfold apart, which a linear axis would flatten.
+type logAxis struct{ low, high float64 }
+
+func newLogAxis(bins []readapi.Bin, marks []mark, least float64) logAxis {
+	low, high := max(bins[0].Value, least), max(bins[len(bins)-1].Value, least)
+	for _, m := range marks {
+		low, high = min(low, m.value), max(high, m.value)
+	}
+	// Idle seconds pile up at the left edge rather than stretch the axis.
+	low = max(low, high/1000)
+	pad := max(1.2, math.Sqrt(4*low/high))
+	return logAxis{low / pad, high * pad}
+}
+
+func (a logAxis) column(value float64) int {
+	share := math.Log(max(value, a.low)/a.low) / math.Log(a.high/a.low)
+	return min(int(share*chartWidth), chartWidth-1)
+}
+
+// bars draws a distribution. Any share above zero shows, since the rare peaks are the point.
+func (a logAxis) bars(bins []readapi.Bin, height int) []string {
+	columns := make([]float64, chartWidth)
+	for _, bin := range bins {
+		first, last := a.column(bin.Value/binSpread), a.column(bin.Value*binSpread)
+		for i := first; i <= last; i++ {
+			columns[i] += bin.Share / float64(last-first+1)
+		}
+	}
+	return drawBars(columns, height)
+}
+
+func drawBars(columns []float64, height int) []string {
+	tallest := slices.Max(columns)
+	rows := make([]string, height)
+	for row := range rows {
+		line := make([]rune, len(columns))
+		for i, value := range columns {
+			level := 0
+			if value > 0 {
+				level = int(math.Ceil(value / tallest * float64(8*height)))
+			}
+			line[i] = eighths[min(max(level-8*(height-1-row), 0), 8)]
+		}
+		rows[row] = strings.TrimRight(string(line), " ")
+	}
+	return rows
+}
+
+// ruler draws the axis, and hangs each mark's label from it on the first line where it has room.
+func (a logAxis) ruler(marks []mark) []string {
+	marks = slices.SortedStableFunc(slices.Values(marks), func(x, y mark) int { return cmp.Compare(y.value, x.value) })
+	lines := [][]rune{[]rune(strings.Repeat("─", chartWidth))}
+	// From the right, so that no label covers a line that is still to be hung.
+	for i := 0; i < len(marks); {
+		column, labels := a.column(marks[i].value), []string{}
+		for ; i < len(marks) && a.column(marks[i].value) == column; i++ {
+			labels = append(labels, marks[i].label)
+		}
+		label := []rune("└ " + strings.Join(labels, ", ") + " ")
+		lines[0][column] = '┬'
+		for row := 1; ; row++ {
+			if row == len(lines) {
+				lines = append(lines, nil)
+			}
+			for len(lines[row]) < column+len(label) {
+				lines[row] = append(lines[row], ' ')
+			}
+			if room := lines[row][column : column+len(label)]; strings.TrimSpace(string(room)) == "" {
+				copy(room, label)
+				break
+			}
+			lines[row][column] = '│'
+		}
+	}
+	rows := make([]string, len(lines))
+	for i, line := range lines {
+		rows[i] = strings.TrimRight(string(line), " ")
+	}
+	return rows
+}
+
+// timeline draws the highest hour in each column, and below it an x for each kill.
+func timeline(hours []readapi.Hour, value func(readapi.Hour) int64, kills []readapi.Kill) (outline, crosses string) {
+	start := hours[0].Start
+	span := hours[len(hours)-1].Start.Add(time.Hour).Sub(start)
+	column := func(t time.Time) int {
+		return min(int(float64(t.Sub(start))/float64(span)*chartWidth), chartWidth-1)
+	}
+	columns := make([]float64, chartWidth)
+	for _, hour := range hours {
+		for i := column(hour.Start); i <= column(hour.Start.Add(time.Hour-time.Second)); i++ {
+			columns[i] = max(columns[i], float64(value(hour)))
+		}
+	}
+	marks := []rune(strings.Repeat(" ", chartWidth))
+	for _, kill := range kills {
+		if !kill.Time.Before(start) {
+			marks[column(kill.Time)] = 'x'
+		}
+	}
+	return drawBars(columns, 1)[0], strings.TrimRight(string(marks), " ")
+}
+
+func quantileOf(bins []readapi.Bin, q float64) float64 {
+	for _, bin := range bins {
+		if q -= bin.Share; q <= 0 {
+			return bin.Value
+		}
+	}
+	return bins[len(bins)-1].Value
+}
