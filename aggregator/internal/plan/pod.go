@@ -10,17 +10,33 @@ import (
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
-// moment picks a container's requirements before or after the change.
-type moment func(Container) workload.Requirements
+// moment is before or after the change.
+type moment bool
 
-func before(c Container) workload.Requirements { return c.Before }
-func after(c Container) workload.Requirements  { return c.After }
+const before, after moment = false, true
+
+// admitted is what a pod gets for the container.
+func (at moment) admitted(c Container) workload.Requirements {
+	if at == after {
+		return c.After
+	}
+	return c.Before
+}
+
+// undefaulted is the same before LimitRanges have their turn.
+func (at moment) undefaulted(c Container) workload.Requirements {
+	written := c.was
+	if at == after {
+		written = c.will
+	}
+	return workload.Constraints{}.AdmittedContainer(&written).Requirements
+}
 
 // containerTotal is the most that the containers hold at once: sidecars run beside all that start after them.
-func (p *planner) containerTotal(at moment, d dimension) span {
+func (p *planner) containerTotal(of func(Container) workload.Requirements, d dimension) span {
 	var running, peak span
 	for _, c := range p.Containers {
-		s := d.span(at(c))
+		s := d.span(of(c))
 		with := span{running.request + s.request, running.limit + s.limit}
 		peak = span{max(peak.request, with.request), max(peak.limit, with.limit)}
 		if c.Role != annotation.Init {
@@ -34,19 +50,29 @@ func (p *planner) containerTotal(at moment, d dimension) span {
 func (p *planner) podTotal(at moment) workload.Requirements {
 	var total workload.Requirements
 	for _, d := range dimensions {
-		pod, containers := d.span(p.workload.Pod), p.containerTotal(at, d)
-		d.set(&total, span{cmp.Or(pod.request, containers.request, pod.limit), cmp.Or(pod.limit, containers.limit)})
+		pod, containers := p.podLevel(at, d), p.containerTotal(at.admitted, d)
+		d.set(&total, span{cmp.Or(pod.request, containers.request), cmp.Or(pod.limit, containers.limit)})
 	}
 	return total
+}
+
+// podLevel is spec.resources as the API server completes it: beside any limit, a missing request becomes the sum of
+// those that the containers write, or else the limit. LimitRange defaults come too late to count.
+func (p *planner) podLevel(at moment, d dimension) span {
+	pod := d.span(p.workload.Pod)
+	if p.workload.Pod.Limits != (unit.Resources{}) {
+		pod.request = cmp.Or(pod.request, p.containerTotal(at.undefaulted, d).request, pod.limit)
+	}
+	return pod
 }
 
 func (p *planner) hasPodLevel() bool { return p.workload.Pod != workload.Requirements{} }
 
 func (p *planner) checkPodLevel() error {
 	for _, d := range dimensions {
-		pod, sum := d.span(p.workload.Pod), p.containerTotal(after, d).request
+		pod, sum := p.podLevel(after, d), p.containerTotal(after.admitted, d).request
 		what, room := "request", pod.request
-		if room == 0 {
+		if pod.limit > 0 && pod.limit < pod.request {
 			what, room = "limit", pod.limit
 		}
 		if room > 0 && sum > room {
@@ -66,10 +92,14 @@ func (p *planner) checkPodLevel() error {
 func (p *planner) qos(at moment) corev1.PodQOSClass {
 	var deciding []workload.Requirements
 	if p.hasPodLevel() {
-		deciding = append(deciding, workload.Requirements{Requests: p.podTotal(at).Requests, Limits: p.workload.Pod.Limits})
+		var pod workload.Requirements
+		for _, d := range dimensions {
+			d.set(&pod, p.podLevel(at, d))
+		}
+		deciding = append(deciding, pod)
 	} else {
 		for _, c := range p.Containers {
-			deciding = append(deciding, at(c))
+			deciding = append(deciding, at.admitted(c))
 		}
 	}
 	guaranteed, bestEffort := true, true
