@@ -1,0 +1,174 @@
+package cgroups
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+// Sample is a container's state at one moment.
+type Sample struct {
+	// CPU is all the time used since the container started.
+	CPU time.Duration
+	// WorkingSet is the kubelet's measure: all memory but inactive page cache.
+	WorkingSet unit.Bytes
+	// Unreclaimable is the part of the working set that the kernel cannot take back.
+	Unreclaimable unit.Bytes
+}
+
+// Buffer is room to read one cgroup file in. One serves any number of groups, in turn.
+type Buffer [8 << 10]byte
+
+// Group is an open container cgroup. Its descriptors stay open, because finding and opening a
+// file costs several times as much as reading it.
+type Group struct {
+	place                   Place
+	cpu, usage, stat, kills descriptor
+}
+
+// descriptor is a plain one: os.File would add a lock and a poller registration to each.
+type descriptor int
+
+const closed descriptor = -1
+
+// IsGone reports whether err means that the cgroup has been removed.
+func IsGone(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENODEV) }
+
+func unlessGone(err error) error {
+	if IsGone(err) {
+		return nil
+	}
+	return err
+}
+
+// Open opens the files that Sample reads.
+func (p Place) Open() (*Group, error) {
+	cpu, usage := "cpuacct.usage", "memory.usage_in_bytes"
+	if p.unified {
+		cpu, usage = "cpu.stat", "memory.current"
+	}
+	g := &Group{place: p, kills: closed}
+	var errs [3]error
+	g.cpu, errs[0] = open(p.cpuacct, cpu)
+	g.usage, errs[1] = open(p.memory, usage)
+	g.stat, errs[2] = open(p.memory, "memory.stat")
+	if err := errors.Join(errs[:]...); err != nil {
+		g.Close()
+		return nil, err
+	}
+	return g, nil
+}
+
+// Close releases the descriptors.
+func (g *Group) Close() {
+	for _, d := range []*descriptor{&g.cpu, &g.usage, &g.stat, &g.kills} {
+		if *d != closed {
+			_ = unix.Close(int(*d)) // nothing was written
+			*d = closed
+		}
+	}
+}
+
+// Sample reads the group without allocating. Once the cgroup is removed, it fails.
+func (g *Group) Sample(buffer *Buffer) (Sample, error) {
+	cpu, err := g.readCPU(buffer)
+	if err != nil {
+		return Sample{}, err
+	}
+	text, err := g.usage.read(buffer)
+	if err != nil {
+		return Sample{}, err
+	}
+	usage, err := parseNumber(text)
+	if err != nil {
+		return Sample{}, err
+	}
+	if text, err = g.stat.read(buffer); err != nil {
+		return Sample{}, err
+	}
+	stat, err := parseMemoryStat(text, g.place.unified)
+	if err != nil {
+		return Sample{}, err
+	}
+	workingSet := max(usage-stat.inactiveFile, 0)
+	return Sample{CPU: cpu, WorkingSet: unit.Bytes(workingSet), Unreclaimable: unit.Bytes(min(stat.unreclaimable, workingSet))}, nil
+}
+
+func (g *Group) readCPU(buffer *Buffer) (time.Duration, error) {
+	text, err := g.cpu.read(buffer)
+	if err != nil {
+		return 0, err
+	}
+	if g.place.unified {
+		micros, err := parseField(text, "usage_usec ")
+		return time.Duration(micros) * time.Microsecond, err
+	}
+	nanos, err := parseNumber(text)
+	return time.Duration(nanos), err
+}
+
+// Kills returns how many OOM kills the container has had. Where the kernel kills all its processes
+// as one, it counts each of them, and Kills counts one.
+func (g *Group) Kills(buffer *Buffer) (int64, error) {
+	if g.kills == closed {
+		// The v2 counter includes child cgroups, and the v1 counter does not.
+		dir, file := g.place.memory, "memory.events"
+		if !g.place.unified {
+			dir, file = leaf(dir), "memory.oom_control"
+		}
+		var err error
+		if g.kills, err = open(dir, file); err != nil {
+			return 0, err
+		}
+	}
+	text, err := g.kills.read(buffer)
+	if err != nil {
+		return 0, err
+	}
+	kills, err := parseField(text, "oom_kill ")
+	if kills <= 1 || !g.place.unified {
+		return kills, err
+	}
+	for _, dir := range []string{leaf(g.place.memory), g.place.memory} {
+		asOne, err := os.ReadFile(filepath.Join(dir, "memory.oom.group"))
+		if err != nil {
+			return 0, err
+		}
+		if string(asOne) == "1\n" {
+			return 1, nil
+		}
+	}
+	return kills, nil
+}
+
+// leaf returns the cgroup that holds a container's processes and limits.
+func leaf(dir string) string {
+	if child := filepath.Join(dir, crunChild); exists(child) {
+		return child
+	}
+	return dir
+}
+
+func open(dir, name string) (descriptor, error) {
+	path := filepath.Join(dir, name)
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return closed, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	return descriptor(fd), nil
+}
+
+func (d descriptor) read(buffer *Buffer) ([]byte, error) {
+	n, err := unix.Pread(int(d), buffer[:], 0)
+	if err != nil {
+		return nil, fmt.Errorf("read cgroup: %w", err)
+	}
+	return buffer[:n], nil
+}

@@ -1,0 +1,180 @@
+// Package collect is the agent's loop. It joins cgroups, pods and kills by container ID, and hands
+// reports and urgent news to the outbox. One goroutine owns all its state.
+package collect
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/snug-dev/snug/agent/internal/cgroups"
+	"github.com/snug-dev/snug/agent/internal/oom"
+	"github.com/snug-dev/snug/agent/internal/pods"
+	"github.com/snug-dev/snug/agent/internal/warning"
+	"github.com/snug-dev/snug/agent/internal/window"
+	"github.com/snug-dev/snug/pkg/report"
+)
+
+// stalled is how long without a tick makes the agent dead.
+const stalled = time.Minute
+
+// Outbox takes what the collector has to say. It must not block.
+type Outbox interface {
+	Report(*report.Report)
+	Urgent(*report.Urgent)
+}
+
+// Config is the collector's inputs and outputs.
+type Config struct {
+	Tree *cgroups.Tree
+	Pods <-chan pods.Change
+	// Kills is nil without eBPF.
+	Kills <-chan oom.Sighting
+	// Source is the best source of kills on this node.
+	Source  report.Source
+	Window  time.Duration
+	Outbox  Outbox
+	Metrics prometheus.Registerer
+}
+
+// Collector samples a node's containers.
+type Collector struct {
+	config  Config
+	metrics metrics
+	ledger  *oom.Ledger
+	buffer  cgroups.Buffer
+
+	containers  map[string]*container // by ID
+	watched     map[*container]struct{}
+	pods        map[string]*pods.Pod // by the UID in their cgroup's name
+	windowStart time.Time
+	lastTick    atomic.Pointer[time.Time]
+}
+
+// New returns a collector whose first window starts now.
+func New(config Config) *Collector {
+	now := time.Now()
+	c := &Collector{
+		config:      config,
+		metrics:     newMetrics(config.Metrics),
+		ledger:      oom.NewLedger(config.Source),
+		containers:  map[string]*container{},
+		watched:     map[*container]struct{}{},
+		pods:        map[string]*pods.Pod{},
+		windowStart: now,
+	}
+	c.lastTick.Store(&now)
+	return c
+}
+
+// Run collects until ctx ends, then reports the open window.
+func (c *Collector) Run(ctx context.Context) {
+	ticker := time.NewTicker(window.Interval)
+	defer ticker.Stop()
+	var fast <-chan time.Time
+	for {
+		select {
+		case <-ticker.C:
+			c.tick(time.Now())
+		case <-fast:
+			fast = nil
+			c.sampleWatched(time.Now())
+		case <-c.config.Tree.Changed():
+			c.cgroupsAppeared(time.Now())
+		case change := <-c.config.Pods:
+			c.podChanged(time.Now(), change)
+		case sighting := <-c.config.Kills:
+			c.ledger.Add(time.Now(), sighting)
+		case <-ctx.Done():
+			c.finish(time.Now())
+			return
+		}
+		c.ledger.Settle(time.Now(), c.recordKill)
+		if fast == nil && len(c.watched) > 0 {
+			fast = time.After(warning.FastInterval)
+		}
+	}
+}
+
+// Alive fails if the loop has stopped advancing.
+func (c *Collector) Alive() error {
+	if silence := time.Since(*c.lastTick.Load()); silence > stalled {
+		return fmt.Errorf("no sample for %s", silence.Round(time.Second))
+	}
+	return nil
+}
+
+func (c *Collector) tick(now time.Time) {
+	c.sampleAll(now)
+	// A tick that comes a moment early still ends the window.
+	if now.Sub(c.windowStart) >= c.config.Window-window.Interval/2 {
+		c.closeWindow(now)
+		c.forget(now)
+	}
+	c.lastTick.Store(&now)
+	c.metrics.tickSeconds.Observe(time.Since(now).Seconds())
+}
+
+func (c *Collector) finish(now time.Time) {
+	for len(c.config.Kills) > 0 {
+		c.ledger.Add(now, <-c.config.Kills)
+	}
+	c.sampleAll(now)
+	c.closeWindow(now)
+	c.ledger.Flush(now, c.recordKill)
+	for _, ctr := range c.containers {
+		c.closeGroup(ctr)
+	}
+}
+
+func (c *Collector) closeWindow(now time.Time) {
+	// Samples that waited for a pod's status can be older than the window.
+	covered := now.Sub(c.windowStart)
+	byPod := map[string]*report.PodUsage{}
+	r := &report.Report{EndUnixMillis: now.UnixMilli()}
+	for _, ctr := range c.containers {
+		if ctr.pod == nil {
+			continue
+		}
+		c.cut(now, ctr)
+		if ctr.unmeasurable(now) {
+			ctr.spans = append(ctr.spans, &report.Usage{Container: ctr.run.Container, Unmeasurable: true})
+		}
+		if len(ctr.spans) == 0 {
+			continue
+		}
+		pod := byPod[string(ctr.pod.UID)]
+		if pod == nil {
+			pod = &report.PodUsage{Pod: ctr.pod.Wire()}
+			byPod[string(ctr.pod.UID)] = pod
+			r.Pods = append(r.Pods, pod)
+		}
+		for _, span := range ctr.spans {
+			covered = max(covered, time.Duration(span.SampledMillis)*time.Millisecond)
+		}
+		pod.Containers, ctr.spans = append(pod.Containers, ctr.spans...), nil
+	}
+	r.StartUnixMillis = r.EndUnixMillis - max(covered.Milliseconds(), 1)
+	// Like names side by side compress better.
+	slices.SortFunc(r.Pods, func(a, b *report.PodUsage) int {
+		return cmp.Or(cmp.Compare(a.Pod.Namespace, b.Pod.Namespace), cmp.Compare(a.Pod.Name, b.Pod.Name))
+	})
+	c.windowStart = now
+	c.config.Outbox.Report(r)
+}
+
+// forget drops the containers of which nothing more can come.
+func (c *Collector) forget(now time.Time) {
+	for id, ctr := range c.containers {
+		if ctr.expired(now) {
+			c.closeGroup(ctr)
+			delete(c.containers, id)
+		}
+	}
+	c.ledger.Forget(now, func(id string) bool { return c.containers[id] != nil })
+}

@@ -1,0 +1,102 @@
+package collect
+
+import (
+	"time"
+
+	"github.com/snug-dev/snug/agent/internal/cgroups"
+	"github.com/snug-dev/snug/agent/internal/pods"
+	"github.com/snug-dev/snug/agent/internal/warning"
+	"github.com/snug-dev/snug/agent/internal/window"
+	"github.com/snug-dev/snug/pkg/report"
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+const (
+	// unnamedFor is how long a cgroup is sampled while no pod's status names it. A pod's sandbox never is named.
+	unnamedFor = report.Startup
+	// lingerFor is how long a container is kept once its pod no longer lists it, for kills that come late.
+	lingerFor = 30 * time.Second
+	// silentFor is how long a running container may show nothing before it is called not measurable.
+	silentFor = 5 * time.Second
+)
+
+// container is one run of a container. Its cgroup and its pod's status may come in either order.
+type container struct {
+	id        string
+	firstSeen time.Time
+	// fresh means that the agent saw the cgroup being made, so that all its counters start from zero.
+	fresh bool
+
+	// From the pod's status. pod is nil until that names the container.
+	pod      *pods.Pod
+	run      pods.Run
+	unlisted time.Time
+
+	// From the cgroup. group is nil while it is not open.
+	place        *cgroups.Place
+	group        *cgroups.Group
+	removed      bool
+	failed       bool
+	last         cgroups.Sample
+	living       livingUsage
+	limit        unit.Bytes
+	kills        int64
+	killsRead    bool
+	nextCounters time.Time
+
+	startup  bool
+	meter    window.Meter
+	spans    []*report.Usage // cut from the meter in this window
+	detector warning.Detector
+}
+
+// livingUsage is the working set to blame a kill on. The last sample will not do: it may be of a
+// container that had already died.
+type livingUsage struct {
+	bytes unit.Bytes
+	at    time.Time
+}
+
+func (p *livingUsage) observe(now time.Time, workingSet unit.Bytes) {
+	const keptFor = 10 * time.Second
+	if workingSet >= p.bytes/10*9 || now.Sub(p.at) > keptFor {
+		*p = livingUsage{workingSet, now}
+	}
+}
+
+// wantsSamples is whether the container may be running.
+func (c *container) wantsSamples() bool {
+	return c.pod == nil || c.run.Running
+}
+
+func (c *container) inStartup(now time.Time) bool {
+	started := c.firstSeen
+	if seconds := c.run.Container.GetStartedUnixSeconds(); seconds > 0 {
+		started = time.Unix(seconds, 0)
+	}
+	return now.Sub(started) < report.Startup
+}
+
+func (c *container) unmeasurable(now time.Time) bool {
+	return c.run.Running && c.unlisted.IsZero() && !c.removed && c.last == cgroups.Sample{} && now.Sub(c.firstSeen) > silentFor
+}
+
+func (c *container) expired(now time.Time) bool {
+	if c.pod == nil {
+		return now.Sub(c.firstSeen) > unnamedFor
+	}
+	// A pod that is deleted by force leaves its containers running for a while.
+	return !c.unlisted.IsZero() && c.group == nil && now.Sub(c.unlisted) > lingerFor
+}
+
+// memoryLimit is what the kernel enforces, or zero.
+func (c *container) memoryLimit() unit.Bytes { return pods.EnforcedLimit(c.run.Container, c.limit) }
+
+func (c *Collector) track(now time.Time, id string) *container {
+	ctr := c.containers[id]
+	if ctr == nil {
+		ctr = &container{id: id, firstSeen: now, startup: true}
+		c.containers[id] = ctr
+	}
+	return ctr
+}

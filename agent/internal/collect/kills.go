@@ -1,0 +1,119 @@
+package collect
+
+import (
+	"cmp"
+	"log/slog"
+	"time"
+
+	"github.com/snug-dev/snug/agent/internal/oom"
+	"github.com/snug-dev/snug/agent/internal/pods"
+	"github.com/snug-dev/snug/pkg/report"
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+const (
+	// maxCatchUp bounds the records that one step of a kill counter gives.
+	maxCatchUp = 32
+	// sandboxProcess holds a pod's namespaces open, in a cgroup that looks like a container's.
+	sandboxProcess = "pause"
+)
+
+// readKills is the main source without eBPF. With it, it finds the kills from before the agent
+// started, and any that did not fit in the ring buffer.
+func (c *Collector) readKills(now time.Time, ctr *container) {
+	if ctr.group == nil {
+		return
+	}
+	kills, err := ctr.group.Kills(&c.buffer)
+	if !c.check(ctr, err) {
+		return
+	}
+	at := now
+	if !ctr.killsRead && !ctr.fresh {
+		// These may be weeks old. Dating them now would revive an expired floor at each agent restart.
+		at = time.Unix(cmp.Or(ctr.run.Container.GetStartedUnixSeconds(), now.Unix()), 0)
+	}
+	for ordinal := max(ctr.kills, kills-maxCatchUp) + 1; ordinal <= kills; ordinal++ {
+		c.sight(now, ctr, report.Source_SOURCE_COUNTER, uint32(ordinal), at)
+	}
+	ctr.kills, ctr.killsRead = kills, true
+}
+
+// sight enters a kill from a source that does not see which limit was hit.
+func (c *Collector) sight(now time.Time, ctr *container, source report.Source, ordinal uint32, at time.Time) {
+	sighting := oom.Sighting{
+		ContainerID: ctr.id,
+		Ordinal:     ordinal,
+		At:          at,
+		Source:      source,
+		Cause:       report.Cause_CAUSE_NODE,
+		Limit:       ctr.memoryLimit(),
+		Usage:       ctr.living.bytes,
+	}
+	hitLimit := sighting.Limit > 0
+	if ctr.place != nil {
+		hitLimit = ctr.place.HitLimit(sighting.Limit)
+	}
+	if hitLimit {
+		sighting.Cause = report.Cause_CAUSE_LIMIT
+	}
+	c.ledger.Add(now, sighting)
+}
+
+// recordKill sends a kill, or returns false if it is not yet known whose it is.
+func (c *Collector) recordKill(s oom.Sighting) bool {
+	now := time.Now()
+	ctr := cmp.Or(c.containers[s.ContainerID], &container{})
+	pod, described := ctr.pod, ctr.run.Container
+	if pod == nil {
+		// The status lags by a second or more, but in a pod of one container there is no doubt.
+		if pod = c.pods[s.PodUID]; pod == nil || pod.Sole == nil || s.Process == sandboxProcess {
+			return false
+		}
+		described = pod.Sole
+	}
+	c.sendKill(now, pod, described, &report.Kill{
+		ContainerId:    s.ContainerID,
+		Ordinal:        s.Ordinal,
+		UnixNanos:      s.At.UnixNano(),
+		Cause:          s.Cause,
+		Source:         s.Source,
+		LimitBytes:     int64(pods.EnforcedLimit(described, s.Limit)),
+		UsageBytes:     int64(s.Usage),
+		GrowingSeconds: uint32(ctr.detector.GrowingFor(s.At).Seconds()),
+		Process:        s.Process,
+	})
+	return true
+}
+
+func (c *Collector) recordEviction(now time.Time, pod *pods.Pod, eviction pods.Eviction) {
+	latest := &container{}
+	for _, ctr := range c.containers {
+		same := ctr.pod != nil && ctr.pod.UID == pod.UID && ctr.run.Container.GetName() == eviction.Container.GetName()
+		if same && ctr.living.bytes > 0 && ctr.firstSeen.After(latest.firstSeen) {
+			latest = ctr
+		}
+	}
+	c.sendKill(now, pod, eviction.Container, &report.Kill{
+		ContainerId:    eviction.ID,
+		Ordinal:        1,
+		UnixNanos:      eviction.At.UnixNano(),
+		Cause:          report.Cause_CAUSE_EVICTION,
+		Source:         report.Source_SOURCE_POD_STATUS,
+		LimitBytes:     eviction.Container.GetMemoryLimitBytes(),
+		UsageBytes:     int64(cmp.Or(eviction.Usage, latest.living.bytes)),
+		GrowingSeconds: uint32(latest.detector.GrowingFor(eviction.At).Seconds()),
+	})
+}
+
+func (c *Collector) sendKill(now time.Time, pod *pods.Pod, container *report.Container, kill *report.Kill) {
+	kill.RequestBytes = container.GetMemoryRequestBytes()
+	news := newUrgent(now, pod, container)
+	news.News = &report.Urgent_Kill{Kill: kill}
+	c.config.Outbox.Urgent(news)
+
+	source, cause := Label(kill.Source), Label(kill.Cause)
+	c.metrics.kills.WithLabelValues(source, cause).Inc()
+	slog.Info("Out of memory", "pod", pod.Namespace+"/"+pod.Name, "container", container.GetName(), "ordinal", kill.Ordinal,
+		"cause", cause, "source", source, "limit", unit.Bytes(kill.LimitBytes), "process", kill.Process)
+}

@@ -1,0 +1,179 @@
+package collect
+
+import (
+	"log/slog"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/snug-dev/snug/agent/internal/cgroups"
+	"github.com/snug-dev/snug/agent/internal/window"
+	"github.com/snug-dev/snug/pkg/report"
+)
+
+func (c *Collector) cgroupsAppeared(now time.Time) {
+	for _, id := range c.config.Tree.Appeared() {
+		ctr := c.track(now, id)
+		if ctr.place == nil {
+			ctr.fresh = true
+		}
+		c.openGroup(now, ctr)
+	}
+}
+
+func (c *Collector) sampleAll(now time.Time) {
+	sampled := 0
+	for _, ctr := range c.containers {
+		if ctr.group == nil {
+			// Under v2, systemd may hand a new cgroup its controllers a moment after making it.
+			c.openGroup(now, ctr)
+		} else if c.sample(now, ctr) {
+			sampled++
+		}
+	}
+	c.metrics.containers.Set(float64(sampled))
+}
+
+// openGroup opens the container's cgroup, if it has one, and takes the baselines.
+func (c *Collector) openGroup(now time.Time, ctr *container) {
+	if ctr.group != nil || !ctr.wantsSamples() {
+		return
+	}
+	place, ok := c.config.Tree.Locate(ctr.id)
+	if !ok {
+		return
+	}
+	first := ctr.place == nil
+	ctr.place = &place
+	group, err := place.Open()
+	if !c.check(ctr, err) {
+		return
+	}
+	ctr.group, ctr.removed = group, false
+	ctr.meter.Restart()
+	if first && ctr.fresh {
+		// The runtime has yet to write the limits, and there is nothing to count.
+		ctr.meter.AddCounters(cgroups.Counters{})
+		ctr.nextCounters = now.Add(window.Interval / 2)
+	} else {
+		c.readCounters(now, ctr)
+	}
+	c.sample(now, ctr)
+}
+
+func (c *Collector) closeGroup(ctr *container) {
+	if ctr.group != nil {
+		ctr.group.Close()
+		ctr.group = nil
+		delete(c.watched, ctr)
+	}
+}
+
+// check reports whether a read worked. A cgroup that is gone is closed; any other fault is logged once.
+func (c *Collector) check(ctr *container, err error) bool {
+	switch {
+	case err == nil:
+		return true
+	case cgroups.IsGone(err):
+		ctr.removed = true
+		c.closeGroup(ctr)
+	default:
+		c.metrics.readErrors.Inc()
+		if !ctr.failed {
+			ctr.failed = true
+			slog.Warn("Cannot read a container's cgroup", "container", ctr.id, "error", err)
+		}
+	}
+	return false
+}
+
+// sample takes the regular sample.
+func (c *Collector) sample(now time.Time, ctr *container) bool {
+	if !c.read(now, ctr) {
+		return false
+	}
+	ctr.meter.Add(now, ctr.last)
+	if ctr.startup && ctr.pod != nil && !ctr.inStartup(now) {
+		c.cut(now, ctr)
+		ctr.startup = false
+	}
+	if !ctr.nextCounters.IsZero() && now.After(ctr.nextCounters) {
+		c.readCounters(now, ctr)
+	}
+	if c.config.Kills == nil {
+		c.readKills(now, ctr)
+	}
+	c.warnIfDue(now, ctr)
+	return true
+}
+
+func (c *Collector) sampleWatched(now time.Time) {
+	for ctr := range c.watched {
+		if !ctr.detector.Watching(now) {
+			delete(c.watched, ctr)
+		} else if c.read(now, ctr) {
+			ctr.meter.AddPeak(ctr.last)
+			c.warnIfDue(now, ctr)
+		}
+	}
+}
+
+func (c *Collector) read(now time.Time, ctr *container) bool {
+	if ctr.group == nil {
+		return false
+	}
+	sample, err := ctr.group.Sample(&c.buffer)
+	if !c.check(ctr, err) {
+		return false
+	}
+	ctr.last = sample
+	ctr.living.observe(now, sample.WorkingSet)
+	ctr.detector.Observe(now, sample.Unreclaimable)
+	return true
+}
+
+// readCounters is costly, so it runs once a window. Counters vanish with their cgroup, so a new
+// container, which may be a short job, is also read each time its age doubles.
+func (c *Collector) readCounters(now time.Time, ctr *container) {
+	ctr.nextCounters = time.Time{}
+	if age := now.Sub(ctr.firstSeen); ctr.fresh && age < c.config.Window {
+		ctr.nextCounters = now.Add(age)
+	}
+	if ctr.group == nil {
+		return
+	}
+	counters, err := ctr.group.Counters(&c.buffer)
+	if !c.check(ctr, err) {
+		return
+	}
+	ctr.limit = counters.MemoryLimit
+	ctr.meter.AddCounters(counters)
+	c.readKills(now, ctr)
+}
+
+// cut ends a span of usage: at the end of a window or of start-up, or before a resize.
+func (c *Collector) cut(now time.Time, ctr *container) {
+	c.readCounters(now, ctr)
+	if usage := ctr.meter.Take(ctr.run.Container, ctr.startup); usage != nil {
+		ctr.spans = append(ctr.spans, usage)
+	}
+}
+
+func (c *Collector) warnIfDue(now time.Time, ctr *container) {
+	used := ctr.last.Unreclaimable
+	if ctr.detector.Due(now, used, ctr.memoryLimit()) && ctr.pod != nil {
+		// The limit may have been raised since it was read.
+		c.readCounters(now, ctr)
+		if limit := ctr.memoryLimit(); ctr.detector.Due(now, used, limit) {
+			enforced := proto.CloneOf(ctr.run.Container)
+			enforced.MemoryLimitBytes = int64(limit)
+			news := newUrgent(now, ctr.pod, enforced)
+			news.News = &report.Urgent_Warning{Warning: ctr.detector.Warn(now, used, limit)}
+			c.config.Outbox.Urgent(news)
+			c.metrics.warnings.Inc()
+		}
+	}
+	if ctr.group != nil && ctr.detector.Watching(now) {
+		c.watched[ctr] = struct{}{}
+	}
+}

@@ -1,0 +1,90 @@
+package collect
+
+import (
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/snug-dev/snug/agent/internal/pods"
+	"github.com/snug-dev/snug/pkg/report"
+)
+
+func (c *Collector) podChanged(now time.Time, change pods.Change) {
+	old, pod := change.Old, change.New
+	if old != nil {
+		c.unlist(now, old, pod)
+	}
+	if pod == nil {
+		return
+	}
+	if old == nil || old.UID != pod.UID {
+		old = &pods.Pod{}
+	}
+	c.pods[pod.CgroupUID] = pod
+
+	// A new container's cgroup is there before its status, and must be seen to be new.
+	c.cgroupsAppeared(now)
+	for _, run := range pod.Runs {
+		c.runChanged(now, pod, run)
+	}
+	if old.Evictions == nil {
+		for _, eviction := range pod.Evictions {
+			c.recordEviction(now, pod, eviction)
+		}
+	}
+	if pod.Resize != old.Resize && pod.Resize.Reason != "" {
+		news := newUrgent(now, pod, nil)
+		news.News = &report.Urgent_ResizePending{ResizePending: &report.ResizePending{Reason: pod.Resize.Reason, Message: pod.Resize.Message}}
+		c.config.Outbox.Urgent(news)
+	}
+}
+
+// unlist marks the runs that a pod no longer names. pod is nil if it was deleted.
+func (c *Collector) unlist(now time.Time, old, pod *pods.Pod) {
+	delete(c.pods, old.CgroupUID)
+	for _, run := range old.Runs {
+		listed := pod != nil && slices.ContainsFunc(pod.Runs, func(r pods.Run) bool { return r.ID == run.ID })
+		if ctr := c.containers[run.ID]; ctr != nil && !listed {
+			ctr.unlisted = now
+		}
+	}
+}
+
+func (c *Collector) runChanged(now time.Time, pod *pods.Pod, run pods.Run) {
+	ctr := c.track(now, run.ID)
+	before, named := ctr.run, ctr.pod != nil
+	if named && !run.Running {
+		// The status shows today's resources, which need not be those that an ended run had.
+		run.Container = before.Container
+	}
+	if named && !proto.Equal(before.Container, run.Container) {
+		c.cut(now, ctr)
+	}
+	ctr.pod, ctr.run, ctr.unlisted = pod, run, time.Time{}
+	if !named && !ctr.fresh {
+		ctr.startup = ctr.inStartup(now)
+	}
+
+	if run.Running {
+		c.openGroup(now, ctr)
+	} else {
+		c.readCounters(now, ctr)
+		c.closeGroup(ctr)
+	}
+	// Only a new start is news, not each container that a new agent finds. Init containers cannot be resized.
+	if run.Running && !before.Running && ctr.inStartup(now) && run.Container.GetRole() != report.Role_ROLE_INIT {
+		news := newUrgent(now, pod, run.Container)
+		news.News = &report.Urgent_Start{Start: &report.Start{}}
+		c.config.Outbox.Urgent(news)
+	}
+	if !run.OOMKilled.IsZero() && before.OOMKilled.IsZero() {
+		c.sight(now, ctr, report.Source_SOURCE_POD_STATUS, 1, run.OOMKilled)
+	}
+}
+
+func newUrgent(now time.Time, pod *pods.Pod, container *report.Container) *report.Urgent {
+	wire := pod.Wire()
+	wire.Uid = string(pod.UID)
+	return &report.Urgent{UnixNanos: now.UnixNano(), Pod: wire, Container: container}
+}

@@ -1,0 +1,205 @@
+package outbox
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net/url"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/snug-dev/snug/pkg/report"
+)
+
+const (
+	// serverName is on the embedded server's certificate, whatever the URL.
+	serverName = "snug-nats"
+	// After an aggregator restarts, every node's handshake and token review wait in one queue.
+	connectTimeout = 30 * time.Second
+	ackTimeout     = 5 * time.Second
+)
+
+// LinkConfig says how to reach NATS.
+type LinkConfig struct {
+	URL string
+	// For an outside NATS.
+	CredsFile, CAFile, CertFile, KeyFile string
+	// For the embedded one. Both are read at each connect, so renewing them needs no restart.
+	TokenFile string
+	FetchCA   func() (*x509.CertPool, error)
+}
+
+// Link is a Publisher on JetStream that reconnects for ever. It dials for itself, because the
+// client's own reconnecting gives up on some server errors, and blocks all callers while it dials.
+type Link struct {
+	urls    string
+	options []nats.Option
+
+	mu       sync.Mutex
+	stream   jetstream.JetStream
+	down     error            // nil while connected
+	failures map[string]error // by subject
+}
+
+// NewLink fails if the configuration is wrong. Run connects.
+func NewLink(node string, config LinkConfig) (*Link, error) {
+	for server := range strings.SplitSeq(strings.Trim(config.URL, ", "), ",") {
+		server = strings.TrimSpace(server)
+		if !strings.Contains(server, "://") {
+			server = "nats://" + server
+		}
+		// The URL may hold a password, so the error does not quote it.
+		if parsed, err := url.Parse(server); err != nil || parsed.Hostname() == "" {
+			return nil, errors.New("the URL is not of the form nats://HOST:PORT")
+		}
+	}
+	options := append(config.credentials(),
+		nats.Name("snug-agent "+node),
+		nats.CustomInboxPrefix(report.InboxPrefix(node)),
+		nats.Timeout(connectTimeout),
+		nats.NoReconnect(),
+		nats.PingInterval(20*time.Second),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { slog.Warn("NATS refused", "error", err) }),
+	)
+	for _, option := range options {
+		if err := option(&nats.Options{}); err != nil {
+			return nil, err
+		}
+	}
+	return &Link{urls: config.URL, options: options, down: errors.New("still connecting"), failures: map[string]error{}}, nil
+}
+
+func (c LinkConfig) credentials() (options []nats.Option) {
+	if c.CredsFile != "" {
+		options = append(options, nats.UserCredentials(c.CredsFile))
+	}
+	if c.CAFile != "" {
+		options = append(options, nats.RootCAs(c.CAFile))
+	}
+	if c.CertFile != "" {
+		options = append(options, nats.ClientCert(c.CertFile, c.KeyFile))
+	}
+	if c.TokenFile != "" {
+		options = append(options, nats.TokenHandler(func() string {
+			token, err := os.ReadFile(c.TokenFile)
+			if err != nil {
+				slog.Warn("Cannot read the NATS token", "error", err)
+			}
+			return strings.TrimSpace(string(token))
+		}))
+	}
+	if c.FetchCA != nil {
+		options = append(options, nats.Secure(&tls.Config{ServerName: serverName, MinVersion: tls.VersionTLS13}),
+			// nats.ClientTLSConfig would fetch at once, and fail for good if the aggregator is yet to start.
+			func(o *nats.Options) error { o.RootCAsCB = c.FetchCA; return nil })
+	}
+	return options
+}
+
+// Run keeps the link up until ctx ends.
+func (l *Link) Run(ctx context.Context) {
+	var logged string
+	for attempts := 0; ; attempts++ {
+		connected, err := l.hold(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		l.set(nil, err)
+		if connected {
+			attempts, logged = 0, ""
+		}
+		// The first cause is logged, and then a changed one now and then: they differ by port.
+		if logged == "" || err.Error() != logged && attempts%8 == 0 {
+			logged = err.Error()
+			slog.Warn("Not connected to NATS; holding messages and retrying", "error", err)
+		}
+		select {
+		case <-time.After(reconnectDelay(attempts)):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// hold connects, and returns why the connection failed or ended.
+func (l *Link) hold(ctx context.Context) (connected bool, err error) {
+	closed := make(chan struct{})
+	onClose := nats.ClosedHandler(func(*nats.Conn) { close(closed) })
+	conn, err := nats.Connect(l.urls, append([]nats.Option{onClose}, l.options...)...)
+	if err != nil {
+		return false, err
+	}
+	defer conn.Close()
+	stream, err := jetstream.New(conn)
+	if err != nil {
+		return false, err
+	}
+	l.set(stream, nil)
+	slog.Info("Connected to NATS", "server", conn.ConnectedUrlRedacted())
+	select {
+	case <-closed:
+	case <-ctx.Done():
+	}
+	return true, cmp.Or(conn.LastError(), nats.ErrConnectionClosed)
+}
+
+// reconnectDelay grows to between 5 and 10 s, and is random so that nodes do not come back together.
+func reconnectDelay(attempts int) time.Duration {
+	half := min(100*time.Millisecond<<min(attempts, 6), 5*time.Second)
+	return half + rand.N(half)
+}
+
+func (l *Link) set(stream jetstream.JetStream, down error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.stream, l.down = stream, down
+}
+
+// Publish returns nil once JetStream has stored the message.
+func (l *Link) Publish(ctx context.Context, message Message) error {
+	l.mu.Lock()
+	stream, down := l.stream, l.down
+	l.mu.Unlock()
+	if down != nil {
+		return down
+	}
+	ctx, cancel := context.WithTimeout(ctx, ackTimeout)
+	defer cancel()
+	_, err := stream.Publish(ctx, message.Subject, message.Data, jetstream.WithMsgID(message.ID), jetstream.WithRetryAttempts(0))
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch failed := l.failures[message.Subject] != nil; {
+	case err != nil && !failed:
+		slog.Warn("Cannot publish; holding messages and retrying", "subject", message.Subject, "error", err)
+	case err == nil && failed:
+		slog.Info("Publishing again", "subject", message.Subject)
+	}
+	l.failures[message.Subject] = err
+	return err
+}
+
+// Ready says why messages cannot be delivered at present.
+func (l *Link) Ready() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.down != nil {
+		return fmt.Errorf("not connected to NATS: %w", l.down)
+	}
+	for subject, err := range l.failures {
+		if err != nil {
+			return fmt.Errorf("cannot publish on %s: %w", subject, err)
+		}
+	}
+	return nil
+}

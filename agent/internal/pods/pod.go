@@ -1,0 +1,163 @@
+// Package pods follows the pods of one node, and keeps of each only what the agent needs.
+package pods
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/snug-dev/snug/pkg/report"
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+// staticPodHash is on a mirror pod. The kubelet names the pod's cgroup by it.
+const staticPodHash = "kubernetes.io/config.hash"
+
+// Pod is a small part of a Kubernetes pod. It is never changed once made.
+type Pod struct {
+	// ObjectMeta has the namespace, name, UID and resource version only.
+	metav1.ObjectMeta
+	Owner *report.Owner
+	// CgroupUID is the UID in the name of the pod's cgroup.
+	CgroupUID string
+	// Runs has each container's present and previous run, as far as the status names them.
+	Runs []Run
+	// Sole is the pod's container, if it has just one.
+	Sole *report.Container
+	// Evictions is set if the kubelet evicted the pod for memory.
+	Evictions []Eviction
+	// Resize is set while the kubelet does not carry out a resize.
+	Resize PendingResize
+}
+
+// Run is one life of a container.
+type Run struct {
+	ID        string
+	Container *report.Container
+	Running   bool
+	// OOMKilled is when the run ended, if the runtime blames the OOM killer.
+	OOMKilled time.Time
+}
+
+// PendingResize is the PodResizePending condition.
+type PendingResize struct {
+	Reason, Message string
+	// Generation tells a second refused resize from the first.
+	Generation int64
+}
+
+// Wire returns the pod as usage reports name it.
+func (p *Pod) Wire() *report.Pod {
+	return &report.Pod{Namespace: p.Namespace, Name: p.Name, Owner: p.Owner}
+}
+
+// Trim keeps what the agent needs of a pod.
+func Trim(full *corev1.Pod) *Pod {
+	pod := &Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: full.Namespace, Name: full.Name, UID: full.UID, ResourceVersion: full.ResourceVersion},
+		CgroupUID:  cmp.Or(full.Annotations[staticPodHash], string(full.UID)),
+	}
+	// A static pod's mirror is owned by its node, which is no workload.
+	if owner := metav1.GetControllerOfNoCopy(full); owner != nil && (owner.APIVersion != "v1" || owner.Kind != "Node") {
+		pod.Owner = &report.Owner{ApiVersion: owner.APIVersion, Kind: owner.Kind, Name: owner.Name}
+	}
+
+	var containers []*report.Container
+	add := func(spec *corev1.Container, role report.Role, statuses []corev1.ContainerStatus) {
+		var status corev1.ContainerStatus
+		if i := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == spec.Name }); i >= 0 {
+			status = statuses[i]
+		}
+		// During a resize the spec is a wish, and the status says what is enforced.
+		resources := cmp.Or(status.Resources, &spec.Resources)
+		describe := func(started metav1.Time) *report.Container { return newContainer(spec.Name, role, started, resources) }
+		containers = append(containers, describe(metav1.Time{}))
+		pod.addRuns(&status, describe)
+	}
+	for i := range full.Spec.InitContainers {
+		spec, role := &full.Spec.InitContainers[i], report.Role_ROLE_INIT
+		if spec.RestartPolicy != nil && *spec.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+			role = report.Role_ROLE_SIDECAR
+		}
+		add(spec, role, full.Status.InitContainerStatuses)
+	}
+	for i := range full.Spec.Containers {
+		add(&full.Spec.Containers[i], report.Role_ROLE_APP, full.Status.ContainerStatuses)
+	}
+
+	if len(containers) == 1 && len(full.Spec.EphemeralContainers) == 0 {
+		pod.Sole = containers[0]
+	}
+	pod.Evictions = evictions(full, containers)
+	if c := condition(full, corev1.PodResizePending); c != nil {
+		pod.Resize = PendingResize{Reason: c.Reason, Message: c.Message, Generation: c.ObservedGeneration}
+	}
+	return pod
+}
+
+func (p *Pod) addRuns(status *corev1.ContainerStatus, describe func(started metav1.Time) *report.Container) {
+	for _, ended := range []*corev1.ContainerStateTerminated{status.LastTerminationState.Terminated, status.State.Terminated} {
+		if ended == nil {
+			continue
+		}
+		id := ended.ContainerID
+		if ended == status.State.Terminated {
+			id = cmp.Or(id, status.ContainerID)
+		}
+		run := Run{ID: bareID(id), Container: describe(ended.StartedAt)}
+		if ended.Reason == "OOMKilled" {
+			run.OOMKilled = ended.FinishedAt.Time
+		}
+		if run.ID != "" {
+			p.Runs = append(p.Runs, run)
+		}
+	}
+	if running := status.State.Running; running != nil && status.ContainerID != "" {
+		p.Runs = append(p.Runs, Run{ID: bareID(status.ContainerID), Container: describe(running.StartedAt), Running: true})
+	}
+}
+
+func newContainer(name string, role report.Role, started metav1.Time, resources *corev1.ResourceRequirements) *report.Container {
+	return &report.Container{
+		Name: name,
+		Role: role,
+		// A container that failed to start has no start time, or the epoch.
+		StartedUnixSeconds:   max(started.Unix(), 0),
+		CpuRequestMillicores: resources.Requests.Cpu().MilliValue(),
+		CpuLimitMillicores:   resources.Limits.Cpu().MilliValue(),
+		MemoryRequestBytes:   resources.Requests.Memory().Value(),
+		MemoryLimitBytes:     resources.Limits.Memory().Value(),
+	}
+}
+
+// EnforcedLimit returns the memory limit that a cgroup showed, or the declared one if they differ
+// only by the kernel's rounding to pages. The cgroup is ahead of the status during a resize.
+func EnforcedLimit(container *report.Container, seen unit.Bytes) unit.Bytes {
+	const largestPage = 64 * unit.Ki
+	declared := unit.Bytes(container.GetMemoryLimitBytes())
+	if seen == 0 || seen <= declared && declared-seen < largestPage {
+		return declared
+	}
+	return seen
+}
+
+func bareID(id string) string {
+	if _, bare, ok := strings.Cut(id, "://"); ok {
+		return bare
+	}
+	return id
+}
+
+// condition returns the pod's condition of a type, if it is true.
+func condition(pod *corev1.Pod, kind corev1.PodConditionType) *corev1.PodCondition {
+	for i, c := range pod.Status.Conditions {
+		if c.Type == kind && c.Status == corev1.ConditionTrue {
+			return &pod.Status.Conditions[i]
+		}
+	}
+	return nil
+}
