@@ -27,6 +27,7 @@ type slot struct {
 	room    *room
 	scored  [2]int64
 	pods    []*mover
+	ports   []hostPort
 	emptied bool
 	stays   cause
 }
@@ -136,10 +137,14 @@ func (m *mover) moveTo(to *slot) {
 	if from := m.at; from != nil {
 		i := slices.Index(from.pods, m)
 		from.pods = slices.Delete(from.pods, i, i+1)
+		for _, port := range m.ports {
+			i := slices.Index(from.ports, port)
+			from.ports = slices.Delete(from.ports, i, i+1)
+		}
 		from.count(m.demand, -1)
 	}
 	if m.at = to; to != nil {
-		to.pods = append(to.pods, m)
+		to.pods, to.ports = append(to.pods, m), append(to.ports, m.ports...)
 		to.count(m.demand, 1)
 	}
 }

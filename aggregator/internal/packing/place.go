@@ -56,10 +56,8 @@ func (q *search) obstacleOn(s *slot) obstacle {
 		}
 	}
 	for i, port := range q.ports {
-		for _, other := range s.pods {
-			if slices.ContainsFunc(other.ports, port.conflicts) {
-				return obstacle{portTaken, i}
-			}
+		if slices.ContainsFunc(s.ports, port.conflicts) {
+			return obstacle{portTaken, i}
 		}
 	}
 	for i := range q.censuses {

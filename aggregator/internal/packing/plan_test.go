@@ -95,11 +95,11 @@ func TestShapeAndWeightsChooseTheDestination(t *testing.T) {
 	)
 	for want, options := range map[string]struct {
 		shape   []string
-		weights map[string]int64
+		weights []string
 	}{
-		"cpu-full": {[]string{"0=0", "100=10"}, map[string]int64{"cpu": 1, "memory": 1}},
-		"gpu-full": {[]string{"0=0", "100=10"}, map[string]int64{"cpu": 1, "nvidia.com/gpu": 5}},
-		"empty":    {[]string{"0=10", "100=0"}, map[string]int64{"cpu": 1}},
+		"cpu-full": {[]string{"0=0", "100=10"}, []string{"cpu=1", "memory=1"}},
+		"gpu-full": {[]string{"0=0", "100=10"}, []string{"cpu=1", "nvidia.com/gpu=5"}},
+		"empty":    {[]string{"0=10", "100=0"}, []string{"cpu=1"}},
 	} {
 		scoring, err := ParseScoring(options.shape, options.weights)
 		require.NoError(t, err)
@@ -108,7 +108,7 @@ func TestShapeAndWeightsChooseTheDestination(t *testing.T) {
 }
 
 func TestScoreIsTheWeightedMeanOfTheShape(t *testing.T) {
-	scoring, err := ParseScoring([]string{"20=0", "60=8", "80=10"}, map[string]int64{"cpu": 3, "memory": 1, "example.com/x": 50})
+	scoring, err := ParseScoring([]string{"20=0", "60=8", "80=10"}, []string{"cpu=3", "memory=1", "example.com/x=50"})
 	require.NoError(t, err)
 	for requests, want := range map[string]int64{
 		"cpu=2,memory=16Gi":                70, // (3×60 + 100) ÷ 4
@@ -123,11 +123,11 @@ func TestScoreIsTheWeightedMeanOfTheShape(t *testing.T) {
 
 func TestScoringOutsideTheSchedulersBoundsIsRefused(t *testing.T) {
 	for _, shape := range [][]string{{}, {"50"}, {"101=1"}, {"0=11"}, {"-1=0"}, {"50=1", "50=2"}} {
-		_, err := ParseScoring(shape, map[string]int64{"cpu": 1})
+		_, err := ParseScoring(shape, []string{"cpu=1"})
 		require.ErrorContains(t, err, "shape", shape)
 	}
-	for name, weight := range map[string]int64{"cpu": 0, "memory": 101, "gpu": 1, "a b/c": 1} {
-		_, err := ParseScoring([]string{"0=0"}, map[string]int64{name: weight})
-		require.ErrorContains(t, err, name)
+	for _, weight := range []string{"cpu", "cpu=0", "cpu=101", "gpu=1", "a b/c=1", "memory=2"} {
+		_, err := ParseScoring(DefaultShape, []string{"memory=1", weight})
+		require.ErrorContains(t, err, weight)
 	}
 }

@@ -24,7 +24,7 @@ var proofs = flag.Int("proofs", 3, "how many random clusters the real scheduler 
 func TestTheRealSchedulerCarriesOutThePlan(t *testing.T) {
 	c := cluster.New(t)
 	require.NoError(t, c.CreateNamespace(t.Context(), "ns"))
-	scoring, err := ParseScoring([]string{"0=0", "100=10"}, map[string]int64{"cpu": 2, "memory": 1, "nvidia.com/gpu": 5})
+	scoring, err := ParseScoring([]string{"0=0", "100=10"}, []string{"cpu=2", "memory=1", "nvidia.com/gpu=5"})
 	require.NoError(t, err)
 	config, err := scoring.SchedulerConfig()
 	require.NoError(t, err)

@@ -3,7 +3,6 @@ package packing
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,17 +20,20 @@ type Scoring struct {
 	weights []schedulerv1.ResourceSpec
 }
 
-// DefaultScoring prefers the fullest node, by CPU and memory alike.
+// The default is to prefer the fullest node, by CPU and memory alike.
+var (
+	DefaultShape   = []string{"0=0", "100=10"}
+	DefaultWeights = []string{"cpu=1", "memory=1"}
+)
+
+// DefaultScoring has the DefaultShape and the DefaultWeights.
 func DefaultScoring() Scoring {
-	return Scoring{
-		shape:   []schedulerv1.UtilizationShapePoint{{Utilization: 0, Score: 0}, {Utilization: 100, Score: 10}},
-		weights: []schedulerv1.ResourceSpec{{Name: "cpu", Weight: 1}, {Name: "memory", Weight: 1}},
-	}
+	s, _ := ParseScoring(DefaultShape, DefaultWeights)
+	return s
 }
 
-// ParseScoring reads a shape of "UTILIZATION=SCORE" points and weights by resource name, within the
-// scheduler's own bounds.
-func ParseScoring(shape []string, weights map[string]int64) (Scoring, error) {
+// ParseScoring reads "UTILIZATION=SCORE" points and "RESOURCE=WEIGHT" pairs, within the scheduler's own bounds.
+func ParseScoring(shape, weights []string) (Scoring, error) {
 	var s Scoring
 	if len(shape) == 0 || len(weights) == 0 {
 		return s, errors.New("scoring needs at least one point of the shape and one weight")
@@ -49,14 +51,18 @@ func ParseScoring(shape []string, weights map[string]int64) (Scoring, error) {
 		}
 		s.shape = append(s.shape, point)
 	}
-	for _, name := range slices.Sorted(maps.Keys(weights)) {
-		if !isScorable(name) {
-			return s, fmt.Errorf("weight of %q: want cpu, memory, ephemeral-storage, hugepages-SIZE or a name such as nvidia.com/gpu", name)
+	for _, text := range weights {
+		name, number, _ := strings.Cut(text, "=")
+		weight, err := strconv.ParseInt(number, 10, 64)
+		switch {
+		case err != nil || weight < 1 || weight > 100:
+			return s, fmt.Errorf("weight %q: want RESOURCE=WEIGHT, from 1 to 100", text)
+		case !isScorable(name):
+			return s, fmt.Errorf("weight %q: want cpu, memory, ephemeral-storage, hugepages-SIZE or a name such as nvidia.com/gpu", text)
+		case slices.ContainsFunc(s.weights, func(w schedulerv1.ResourceSpec) bool { return w.Name == name }):
+			return s, fmt.Errorf("weight %q: %s has a weight already", text, name)
 		}
-		if weights[name] < 1 || weights[name] > 100 {
-			return s, fmt.Errorf("weight of %s is %d: want 1 to 100", name, weights[name])
-		}
-		s.weights = append(s.weights, schedulerv1.ResourceSpec{Name: name, Weight: weights[name]})
+		s.weights = append(s.weights, schedulerv1.ResourceSpec{Name: name, Weight: weight})
 	}
 	return s, nil
 }
