@@ -1,0 +1,49 @@
+// Talks to `snug ui`.
+
+// The token leaves the address at once, so that a copied link gives nothing away.
+const given = new URLSearchParams(location.search).get('token');
+if (given) {
+  localStorage.setItem('token', given);
+  history.replaceState(null, '', location.pathname + location.hash);
+}
+
+export class ApiError extends Error {
+  /** @param {string} state @param {string} message */
+  constructor(state, message) {
+    super(message);
+    this.state = state;
+  }
+}
+
+/**
+ * Posts the body if there is one, and gets otherwise.
+ * @param {string} path @param {object} [body] @returns {Promise<any>}
+ */
+export async function call(path, body) {
+  const response = await fetch(`api/${path}`, {
+    method: body ? 'POST' : 'GET',
+    headers: {Authorization: `Bearer ${localStorage.getItem('token')}`},
+    body: JSON.stringify(body),
+  }).catch((error) => {
+    throw new ApiError('stopped', error.message);
+  });
+  const answer = await response.json();
+  if (!response.ok) throw new ApiError(answer.state, answer.message);
+  return answer;
+}
+
+/** @type {Map<string, Promise<any>>} */
+const remembered = new Map();
+
+/** Like call, but asks only once until forget: a large cluster takes many seconds to read. @param {string} path */
+export function recall(path) {
+  let answer = remembered.get(path);
+  if (!answer) {
+    answer = call(path);
+    answer.catch(() => remembered.delete(path));
+    remembered.set(path, answer);
+  }
+  return answer;
+}
+
+export const forget = () => remembered.clear();

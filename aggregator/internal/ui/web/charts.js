@@ -1,0 +1,128 @@
+// A container's usage over time, and its distribution.
+
+import {fill, h, svg} from './dom.js';
+import {DAY, HOUR, day, killCause, moment, percent} from './format.js';
+
+/** @typedef {import('./format.js').Resource} Resource */
+/** @typedef {{kind: 'request' | 'limit' | 'advice', value: number}} Level */
+/** @typedef {{time: number, value: number, high?: number}} Point */
+
+const [WIDTH, LEFT, RIGHT] = [600, 58, 492];
+const DAYS = 14;
+
+/** The first round step at which about four reach the top. @param {number} top @param {Resource} resource */
+function stepFor(top, {base}) {
+  const power = base ** Math.floor(Math.log(top / 4) / Math.log(base));
+  return ([1, 2, 5, 10].find((times) => times * power >= top / 4) ?? 10) * power;
+}
+
+/** A far limit is left off the scale, since it would flatten everything else. @param {number[]} values @param {Level[]} levels */
+function topOf(values, levels) {
+  const top = Math.max(1, ...values, ...levels.filter((level) => level.kind !== 'limit').map((level) => level.value));
+  return 1.08 * Math.max(top, ...levels.map((level) => level.value).filter((value) => value <= 1.6 * top));
+}
+
+/**
+ * @param {Point[]} points  hourly, oldest first
+ * @param {Level[]} levels @param {any[]} kills @param {Resource} resource
+ */
+export function timeline(points, levels, kills, resource) {
+  const [TOP, BOTTOM] = [18, 196];
+  const {format} = resource;
+  const end = Math.max(Date.now(), ...points.map((point) => point.time + HOUR));
+  const start = end - DAYS * DAY;
+  points = points.filter((point) => point.time >= start);
+  const top = topOf(points.map((point) => point.high ?? point.value), levels);
+  const x = (/** @type {number} */ time) => LEFT + ((RIGHT - LEFT) * (time - start)) / (end - start);
+  const y = (/** @type {number} */ value) => BOTTOM - ((BOTTOM - TOP) * Math.min(value, top)) / top;
+
+  const axes = [];
+  for (let value = 0, step = stepFor(top, resource); value < top; value += step) {
+    axes.push(svg('line.rule', {x1: LEFT, x2: RIGHT, y1: y(value), y2: y(value)}), svg('text.end', {x: LEFT - 6, y: y(value) + 4}, format(value)));
+  }
+  for (let time = new Date(end).setHours(0, 0, 0, 0); time > start; time -= 2 * DAY) {
+    axes.push(svg('line.rule', {x1: x(time), x2: x(time), y1: BOTTOM, y2: BOTTOM + 4}), svg('text.middle', {x: x(time), y: BOTTOM + 17}, day(time + HOUR)));
+  }
+
+  // Hours without samples are gaps.
+  /** @type {Point[][]} */
+  const runs = [];
+  points.forEach((point, i) => (i && point.time - points[i - 1].time <= HOUR ? runs.at(-1)?.push(point) : runs.push([point])));
+  const area = (/** @type {'value' | 'high'} */ field) => runs.map((run) => {
+    const last = run[run.length - 1];
+    const edge = run.map((point) => `L${x(point.time).toFixed(1)},${y(point[field] ?? 0).toFixed(1)}`).join('');
+    return `M${x(run[0].time)},${BOTTOM}${edge}H${x(last.time + HOUR)}V${BOTTOM}Z`;
+  }).join('');
+
+  let above = -Infinity;
+  const lines = levels.toSorted((a, b) => b.value - a.value).map(({kind, value}) => {
+    above = Math.max(y(value) + 4, above + 13); // Labels never overlap.
+    return svg(`g.level.${kind}`, {}, value <= top && svg('line', {x1: LEFT, x2: RIGHT, y1: y(value), y2: y(value)}),
+      svg('text', {x: RIGHT + 6, y: above}, `${kind} ${format(value)}${value > top ? ' ↑' : ''}`));
+  });
+  const marks = kills.filter((kill) => Date.parse(kill.time) >= start).map((kill) => {
+    const at = x(Date.parse(kill.time));
+    return svg('g.kill', {}, svg('title', {}, `${moment(kill.time)}: ${killCause(kill)}`),
+      svg('line', {x1: at, x2: at, y1: TOP - 4, y2: BOTTOM}), svg('path', {d: `M${at - 4},3l8,8m0,-8l-8,8`}));
+  });
+
+  const hasHigh = resource.key === 'cpu';
+  const key = () => [h('span', {}, h('i.swatch.usage'), hasHigh ? 'Hourly mean' : 'Hourly peak'),
+    hasHigh && h('span', {}, h('i.swatch.high'), 'Bursts'), marks.length > 0 && h('span', {}, h('b.more', {}, '×'), 'OOM kill')];
+  const readout = h('figcaption.legend', {'aria-live': 'polite'}, key());
+  const cursor = svg('line.cursor', {y1: TOP, y2: BOTTOM, visibility: 'hidden'});
+  let chosen = points.length;
+  /** @param {number} index */
+  function read(index) {
+    const point = points[chosen = Math.min(Math.max(index, 0), points.length - 1)];
+    if (!point) return;
+    for (const [name, value] of Object.entries({x1: x(point.time), x2: x(point.time), visibility: 'visible'})) cursor.setAttribute(name, value);
+    fill(readout, `${moment(point.time)}: ${hasHigh ? `mean ${format(point.value)}, bursts to ${format(point.high ?? 0)}` : `peak ${format(point.value)}`}`);
+  }
+  function stopReading() {
+    cursor.setAttribute('visibility', 'hidden');
+    fill(readout, key());
+  }
+
+  return h('figure', {}, svg('svg.chart.timeline', {
+    viewBox: `0 0 ${WIDTH} 218`, role: 'img', tabindex: 0,
+    'aria-label': `${resource.label} over ${DAYS} days. ${levels.map((l) => `${l.kind} ${format(l.value)}`).join(', ')}. The arrow keys read each hour.`,
+    onpointermove: (/** @type {any} */ {clientX, currentTarget}) => {
+      const box = currentTarget.getBoundingClientRect();
+      read(points.findLastIndex((point) => x(point.time) <= ((clientX - box.x) * WIDTH) / box.width));
+    },
+    onkeydown: (/** @type {KeyboardEvent} */ event) => {
+      const step = {ArrowLeft: -1, ArrowRight: 1}[event.key];
+      if (step) read(chosen + step * (event.shiftKey ? 24 : 1));
+    },
+    onpointerleave: stopReading, onblur: stopReading,
+  }, axes, hasHigh && svg('path.high', {d: area('high')}), svg('path.usage', {d: area('value')}), lines, marks, cursor), readout);
+}
+
+/** @param {{value: number, share: number}[]} bins @param {Level[]} levels @param {Resource} resource @param {string} what */
+export function distribution(bins, levels, resource, what) {
+  const [TOP, BOTTOM, COLUMNS] = [28, 86, 72];
+  const {format} = resource;
+  const top = topOf(bins.map((bin) => bin.value), levels);
+  const x = (/** @type {number} */ value) => LEFT + ((RIGHT - LEFT) * value) / top;
+
+  // A bin is about 4% wide, so it is shared among the columns that it covers.
+  const columns = new Array(COLUMNS).fill(0);
+  for (const {value, share} of bins) {
+    for (let i = 0; i < 8; i++) columns[Math.min(Math.floor((value * (0.98 + i * 0.0057) * COLUMNS) / top), COLUMNS - 1)] += share / 8;
+  }
+  const [tallest, width] = [Math.max(...columns), (RIGHT - LEFT) / COLUMNS];
+  const bars = columns.map((share, i) => {
+    const height = Math.max(((BOTTOM - TOP) * share) / tallest, 1.5);
+    return share > 0 && svg('rect.usage', {x: LEFT + i * width, y: BOTTOM - height, width: width - 1, height});
+  });
+  const axis = [svg('line.rule', {x1: LEFT, x2: RIGHT, y1: BOTTOM, y2: BOTTOM})];
+  for (let value = 0, step = stepFor(top, resource); value < top; value += step) axis.push(svg('text.middle', {x: x(value), y: BOTTOM + 15}, format(value)));
+  const lines = levels.filter(({kind}) => kind !== 'limit').map(({kind, value}, i) => svg(`g.level.${kind}`, {},
+    svg('line', {x1: x(value), x2: x(value), y1: 2 + 12 * i, y2: BOTTOM}), svg('text', {x: x(value) + 4, y: 10 + 12 * i}, kind)));
+
+  const quantile = (/** @type {number} */ q) => (bins.find((bin) => (q -= bin.share) <= 0) ?? bins[bins.length - 1]).value;
+  const summary = `${what}: half are under ${format(quantile(0.5))}, and ${percent(0.99)} under ${format(quantile(0.99))}`;
+  return h('figure', {}, svg('svg.chart.distribution', {viewBox: `0 0 ${WIDTH} 106`, role: 'img', 'aria-label': summary}, axis, bars, lines),
+    h('figcaption.legend', {}, summary));
+}

@@ -1,0 +1,96 @@
+// Pieces that several pages use.
+
+import {h} from './dom.js';
+import {number} from './format.js';
+
+/** @typedef {import('./dom.js').Child} Child */
+
+/** Text in which `this` is a command. Only for the dashboard's own words. @param {string} text */
+export const prose = (text) => text.split('`').map((part, i) => (i % 2 ? h('code', {}, part) : part));
+
+/** @param {'info' | 'warning' | 'error' | 'done'} kind @param {string} title @param {...Child} body */
+export function notice(kind, title, ...body) {
+  const sign = {info: 'i', warning: '!', error: '×', done: '✓'}[kind];
+  return h(`div.notice.${kind}`, {role: kind === 'error' ? 'alert' : 'status'},
+    h('span.sign', {'aria-hidden': 'true'}, sign), h('div', {}, h('strong', {}, title), ' ', body));
+}
+
+/** What the cluster or a program said. @param {string} message */
+export const quote = (message) => h('div.quote', {}, message);
+
+/** @type {Record<string, [string, string]>} */
+const FAILURES = {
+  token: ['This page needs its token.', 'Open the address that `snug ui` printed, then follow your link again. Each run has a new token.'],
+  stopped: ['snug ui does not answer.', 'Start `snug ui` again, and open the address that it prints.'],
+  forbidden: ['You may not read this.', 'Ask an administrator for the right named below, or run `snug ui -n NAMESPACE` for a namespace that you may read.'],
+  login: ['The cluster does not accept your login.', 'Log in again until `kubectl get pods` works, then restart `snug ui`.'],
+  unreachable: ['The cluster cannot be reached.', 'Check your network or VPN until `kubectl get pods` works, then choose Refresh.'],
+  missing: ['There is no such workload.', 'It may have been deleted, or the link may be for another cluster. Look for it in the Workload Map.'],
+  stale: ['Nothing was changed.', 'Close this and review the change again.'],
+  failed: ['That did not work.', 'Mend the cause below, and try again.'],
+};
+
+/** @param {Error & {state?: string}} error */
+export function failure(error) {
+  const [title, remedy] = FAILURES[error.state ?? ''] ?? FAILURES.failed;
+  return notice('error', title, prose(remedy), quote(error.message));
+}
+
+/** @param {string | undefined} cause */
+export const noAggregator = (cause) => cause && notice('warning', 'The aggregator cannot be reached,',
+  prose('so usage and history are missing. The advice still holds. `snug status` says more; you need the right to port-forward to its pod.'), quote(cause));
+
+/** @param {string[] | undefined} messages */
+export const warnings = (messages) => (messages ?? []).slice(0, 5).map((message) => notice('warning', 'Note:', message));
+
+/** @param {string} what */
+export const loading = (what) => h('p.loading', {role: 'status'}, what);
+
+/** @param {string} title @param {Child} aside @param {...Child} body */
+export const card = (title, aside, ...body) =>
+  h('section.card', {}, h('div.card-head', {}, h('h2', {}, title), aside && h('span.aside', {}, aside)), body);
+
+/** @param {string} label @param {Child} value @param {Child} [detail] */
+export const tile = (label, value, detail) =>
+  h('div.card.tile', {}, h('span.label', {}, label), h('span.value', {}, value), h('span.detail', {}, detail));
+
+/** @param {string} kind @param {string} text */
+export const badge = (kind, text) => h(`span.badge.${kind}`, {}, text);
+
+/** @param {string} kind @param {number} share */
+export const bar = (kind, share) =>
+  h('span.track', {'aria-hidden': 'true'}, h(`span.bar.${kind}`, {style: {width: `${Math.min(share || 0, 1) * 100}%`}}));
+
+/**
+ * A row of radio buttons.
+ * @param {string} label @param {Record<string, string>} options @param {string} chosen @param {(value: string) => void} choose
+ */
+export const choice = (label, options, chosen, choose) =>
+  h('div.choice', {role: 'radiogroup', 'aria-label': label}, h('span.label', {'aria-hidden': 'true'}, label),
+    h('span.options', {}, Object.entries(options).map(([value, text]) => h('label', {},
+      h('input', {type: 'radio', name: label, value, checked: value === chosen, onchange: () => choose(value)}), text))));
+
+/**
+ * Previous and Next. It is made once and updated, so that its buttons keep the focus.
+ * @param {number} size @param {(page: number) => void} turn
+ */
+export function pager(size, turn) {
+  let [page, last] = [1, 1];
+  const status = h('span', {role: 'status'});
+  const previous = h('button', {onclick: () => page > 1 && turn(page - 1)}, 'Previous');
+  const next = h('button', {onclick: () => page < last && turn(page + 1)}, 'Next');
+  return {
+    element: h('div.pager', {}, status, previous, next),
+    /** Returns the items of a page. @template T @param {T[]} items @param {string | null} wanted @returns {T[]} */
+    show(items, wanted) {
+      last = Math.max(1, Math.ceil(items.length / size));
+      page = Math.min(Math.max(Math.floor(Number(wanted)) || 1, 1), last);
+      const [from, to] = [(page - 1) * size, Math.min(page * size, items.length)];
+      status.textContent = items.length ? `${number(from + 1)}–${number(to)} of ${number(items.length)}` : 'Nothing matches. Try a shorter search.';
+      previous.setAttribute('aria-disabled', page === 1);
+      next.setAttribute('aria-disabled', page === last);
+      previous.hidden = next.hidden = last === 1;
+      return items.slice(from, to);
+    },
+  };
+}

@@ -1,0 +1,89 @@
+//go:build e2e
+
+package browser
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/pkg/unit"
+	"github.com/snug-dev/snug/test/cluster"
+)
+
+func TestEachStateSaysWhatToDo(t *testing.T) {
+	p := newBrowser(t)
+	c, ctx := cluster.New(t), t.Context()
+	address, ui := serve(t, c.Kubeconfig)
+	origin, _, _ := strings.Cut(address, "?")
+	const workload = "#/workload?namespace=default&name=web&kind=Deployment&group=apps"
+	deploy := func(annotations string) {
+		require.NoError(t, c.Apply(ctx, `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, annotations: {`+annotations+`}},
+  spec: {selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}},
+    spec: {containers: [{name: app, image: app, resources: {requests: {cpu: 1}}}]}}}}`))
+	}
+
+	p.open(origin)
+	p.shows("main", "needs its token", "Open the address that snug ui printed")
+
+	p.open(address)
+	p.shows("main", "There are no workloads here", "The aggregator cannot be reached", "snug status")
+	p.look("empty")
+	p.open(origin + "#/nodes")
+	p.shows("main", "The cluster has no nodes")
+	p.open(origin + workload)
+	p.shows("main", "There is no such workload")
+
+	deploy("")
+	p.open(origin)
+	p.shows("main", "There is no advice yet", "5 minutes")
+	p.look("no-advice")
+
+	const markup = `<img src=x><b id=bold>text</b>`
+	advice, err := annotation.Recommendation{Provisional: true, Containers: []annotation.Container{{
+		Name: "app", Role: annotation.App, Provisional: true, Requests: unit.Resources{CPU: 200}, Reason: annotation.Reason{CPU: markup},
+	}}}.Encode()
+	require.NoError(t, err)
+	deploy(fmt.Sprintf("%s: %q", annotation.Key, advice))
+	p.click("#refresh")
+	p.shows("main", "snug is warming up")
+	p.open(origin + workload)
+	p.shows("main", "This advice is provisional", markup)
+	require.Zero(t, p.count("main img, #bold"), "words from the cluster stay text")
+	p.click("#apply")
+	p.shows("dialog", "This change is refused", "provisional")
+	p.look("refused")
+	p.click("#force")
+	p.click("#confirm:enabled")
+	p.shows("main", "The advice is applied")
+
+	kubeconfig, err := c.KubeconfigFor(ctx, "default", "viewer")
+	require.NoError(t, err)
+	viewer, _ := serve(t, kubeconfig)
+	p.open(viewer)
+	p.shows("main", "You may not read this", "snug ui -n NAMESPACE", "cannot list resource")
+	p.look("forbidden")
+
+	// With the right to read one namespace, the user sees it, and learns before any yes that they may not change it.
+	require.NoError(t, c.Apply(ctx, `---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: viewer}, rules: [{apiGroups: [apps], resources: [deployments], verbs: [get, list]}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: viewer},
+  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: viewer}, subjects: [{kind: ServiceAccount, name: viewer, namespace: default}]}`))
+	viewer, _ = serve(t, kubeconfig, "-n", "default")
+	p.open(viewer)
+	p.shows("main", "1 workload in 1 namespace", "Not known")
+	p.open(viewer + workload)
+	p.click("#undo")
+	p.shows("dialog", "This change is refused", "cannot patch")
+
+	c.StopAPIServer()
+	p.open(origin)
+	p.shows("main", "The cluster cannot be reached", "kubectl get pods")
+	require.NoError(t, ui.Stop())
+	p.click("#refresh")
+	p.shows("main", "snug ui does not answer")
+}
