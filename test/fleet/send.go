@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -17,11 +18,7 @@ import (
 // a time. The step is a minute, or up to an hour for merged reports, which
 // make long histories quickly; it must divide an hour.
 func (f *Fleet) Feed(ctx context.Context, js jetstream.Publisher, from, to time.Time, step time.Duration) error {
-	for start := from.Truncate(time.Second); to.Sub(start) >= time.Second; {
-		end := start.Truncate(step).Add(step)
-		if end.After(to) {
-			end = to.Truncate(time.Second)
-		}
+	for start, end := range Spans(from, to, step) {
 		group, ctx := errgroup.WithContext(ctx)
 		group.SetLimit(16)
 		for _, node := range f.Nodes {
@@ -30,9 +27,24 @@ func (f *Fleet) Feed(ctx context.Context, js jetstream.Publisher, from, to time.
 		if err := group.Wait(); err != nil {
 			return err
 		}
-		start = end
 	}
 	return nil
+}
+
+// Spans cuts the whole seconds between from and to at each multiple of step.
+func Spans(from, to time.Time, step time.Duration) iter.Seq2[time.Time, time.Time] {
+	return func(yield func(start, end time.Time) bool) {
+		for start, last := from.Truncate(time.Second), to.Truncate(time.Second); start.Before(last); {
+			end := start.Truncate(step).Add(step)
+			if end.After(last) {
+				end = last
+			}
+			if !yield(start, end) {
+				return
+			}
+			start = end
+		}
+	}
 }
 
 // Send publishes a Report or an Urgent until it is acknowledged or ctx ends.

@@ -19,7 +19,9 @@ import (
 const (
 	bytesPerSecond = 64 << 10
 	burstBytes     = 8 << 20
-	leastCost      = 2 << 10 // of one message, which makes 32 a second the most
+	// The least that a message costs. It keeps a node below the rate at which
+	// ingest would set aside messages that are already acknowledged.
+	leastCost = 5 << 10
 
 	maxMessageID = 256
 	lanePending  = 32 << 20
