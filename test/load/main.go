@@ -6,6 +6,7 @@
 //	spike=700Mi,3s       take this much more memory for 3 s
 //	grow=2Mi,400Mi       take 2Mi a second until 400Mi is held in all
 //	cache=300Mi,DIR      fill the page cache, through a file in DIR (not a tmpfs)
+//	write=32Mi,DIR       write a file in DIR, and keep it open
 //	child=512Mi          run a child that takes this much, until it ends or is killed
 //	bystander=20Mi       start an idle child that holds this much and is the OOM killer's first choice
 //	wait=5s              pause
@@ -57,6 +58,8 @@ func run(name string, a *arguments, goOn <-chan os.Signal) error {
 		return grow(a.bytes(), a.bytes())
 	case "cache":
 		return fillCache(a.bytes(), a.text())
+	case "write":
+		return writeFile(a.bytes(), a.text())
 	case "child":
 		return runChild(a.text())
 	case "bystander":

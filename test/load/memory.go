@@ -59,12 +59,11 @@ func grow(perSecond, total int) error {
 // fillCache reads a sparse file, which needs no disk and leaves no dirty pages. Reading it twice
 // makes the pages active, and so part of the working set.
 func fillCache(size int, dir string) error {
-	file, err := os.CreateTemp(dir, "load-")
+	file, err := namelessFile(dir)
 	if err != nil {
 		return err
 	}
-	kept = append(kept, file)
-	if err := errors.Join(os.Remove(file.Name()), file.Truncate(int64(size))); err != nil {
+	if err := file.Truncate(int64(size)); err != nil {
 		return err
 	}
 	const stretch = 4 << 20
@@ -76,6 +75,25 @@ func fillCache(size int, dir string) error {
 		}
 	}
 	return nil
+}
+
+func writeFile(size int, dir string) error {
+	file, err := namelessFile(dir)
+	block := make([]byte, 64<<10)
+	for written := 0; written < size && err == nil; written += len(block) {
+		_, err = file.Write(block)
+	}
+	return err
+}
+
+// namelessFile goes when the process does, however that ends.
+func namelessFile(dir string) (*os.File, error) {
+	file, err := os.CreateTemp(dir, "load-")
+	if err != nil {
+		return nil, err
+	}
+	kept = append(kept, file)
+	return file, os.Remove(file.Name())
 }
 
 func child(steps ...string) *exec.Cmd {
