@@ -1,0 +1,135 @@
+package ledger
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/snug-dev/snug/aggregator/internal/history"
+	"github.com/snug-dev/snug/aggregator/internal/store"
+	"github.com/snug-dev/snug/aggregator/internal/workload"
+)
+
+// writers hides the round trip to a NATS cluster.
+const writers = 4
+
+// Restore takes back an Account that Save stored.
+func (l *Ledger) Restore(ref workload.Ref, value store.Value) error {
+	account, err := decode(value.Data)
+	if err != nil {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if earlier := l.entries[ref]; earlier != nil {
+		l.series -= len(earlier.Series)
+	}
+	l.entries[ref] = &entry{Account: account, position: value.Position}
+	l.series += len(account.Series)
+	return nil
+}
+
+// SaveAll stores every Account that has changed. When it succeeds, all that was counted before the call is stored.
+func (l *Ledger) SaveAll(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(writers)
+	for _, ref := range l.Workloads() {
+		group.Go(func() error { return l.Save(ctx, ref) })
+	}
+	return group.Wait()
+}
+
+// Save stores one Account if it has changed, or deletes it if no series is left.
+func (l *Ledger) Save(ctx context.Context, ref workload.Ref) error {
+	l.mu.Lock()
+	e := l.entries[ref]
+	l.mu.Unlock()
+	if e == nil {
+		return nil
+	}
+	e.saving.Lock()
+	defer e.saving.Unlock()
+
+	value, version, err := l.snapshot(e)
+	if err != nil {
+		return fmt.Errorf("encode %s: %w", ref, err)
+	}
+	key := store.Key{Shelf: store.History, Ref: ref}
+	switch {
+	case version == e.savedVersion:
+		return nil
+	case value.Data == nil:
+		err = l.store.Delete(ctx, key)
+	default:
+		err = l.store.Put(ctx, key, value)
+	}
+	if err != nil {
+		return err
+	}
+	e.savedVersion = version
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if value.Data == nil && e.version == version {
+		delete(l.entries, ref)
+	}
+	return nil
+}
+
+func (l *Ledger) snapshot(e *entry) (value store.Value, version uint64, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if e.version != e.savedVersion && len(e.Series) > 0 {
+		value.Position = e.position
+		value.Data, err = encode(e.Account)
+	}
+	return value, e.version, err
+}
+
+// encode writes pieces that each start with their length: the published advice as JSON, then each container's name
+// and series.
+func encode(account Account) ([]byte, error) {
+	published, err := json.Marshal(account.Published)
+	if err != nil {
+		return nil, err
+	}
+	data := protowire.AppendBytes(nil, published)
+	for _, name := range slices.Sorted(maps.Keys(account.Series)) {
+		series, err := account.Series[name].MarshalBinary()
+		if err != nil {
+			return nil, err
+		}
+		data = protowire.AppendBytes(protowire.AppendString(data, name), series)
+	}
+	return data, nil
+}
+
+func decode(data []byte) (Account, error) {
+	var pieces [][]byte
+	for len(data) > 0 {
+		piece, n := protowire.ConsumeBytes(data)
+		if n < 0 {
+			return Account{}, fmt.Errorf("split history: %w", protowire.ParseError(n))
+		}
+		pieces, data = append(pieces, piece), data[n:]
+	}
+	if len(pieces)%2 == 0 {
+		return Account{}, fmt.Errorf("history has %d pieces", len(pieces))
+	}
+	account := Account{Series: map[string]*history.Series{}}
+	if err := json.Unmarshal(pieces[0], &account.Published); err != nil {
+		return Account{}, fmt.Errorf("decode published advice: %w", err)
+	}
+	for pair := range slices.Chunk(pieces[1:], 2) {
+		series := &history.Series{}
+		if err := series.UnmarshalBinary(pair[1]); err != nil {
+			return Account{}, fmt.Errorf("decode container %s: %w", pair[0], err)
+		}
+		account.Series[string(pair[0])] = series
+	}
+	return account, nil
+}
