@@ -1,0 +1,171 @@
+package catalog
+
+import (
+	"maps"
+	"reflect"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/snug-dev/snug/aggregator/internal/mirror"
+	"github.com/snug-dev/snug/aggregator/internal/policy"
+	"github.com/snug-dev/snug/aggregator/internal/workload"
+)
+
+const (
+	// maxKinds bounds the watches that pods' owner references can start.
+	maxKinds = 64
+	// A kind that discovery did not know is looked for again after this long.
+	rediscoverAfter = time.Minute
+)
+
+// kind is one kind of workload. Its objects are nil until discovery has found it.
+type kind struct {
+	resource schema.GroupVersionResource
+	objects  *mirror.Mirror[object]
+	sought   time.Time
+}
+
+type object struct {
+	workload *workload.Workload
+	settings *settings
+}
+
+func (c *Catalog) followWorkloads() {
+	apps, batch := c.clients.Typed.AppsV1(), c.clients.Typed.BatchV1()
+	// The typed clients speak protobuf, which decodes many times faster than JSON.
+	sources := map[string]mirror.Source{
+		"Deployment": mirror.From(apps.Deployments("")), "StatefulSet": mirror.From(apps.StatefulSets("")),
+		"DaemonSet": mirror.From(apps.DaemonSets("")), "CronJob": mirror.From(batch.CronJobs("")),
+	}
+	for groupKind, resource := range workload.BuiltIn {
+		c.kinds[groupKind] = c.newKind(groupKind, resource, sources[groupKind.Kind])
+		c.sources = append(c.sources, c.kinds[groupKind].objects)
+	}
+}
+
+func (c *Catalog) newKind(groupKind schema.GroupKind, resource schema.GroupVersionResource, source mirror.Source) *kind {
+	k := &kind{resource: resource}
+	k.objects = mirror.New(resource.Resource, source, func(o runtime.Object) *object {
+		w, err := reduce(o, groupKind.WithVersion(resource.Version))
+		if err != nil {
+			c.log.Warn("a workload cannot be read, and gets no advice", "error", err)
+			return nil
+		}
+		var before *settings
+		if earlier := k.objects.Get(w.Namespace, w.Name); earlier != nil {
+			before = earlier.settings
+		}
+		return &object{workload: w, settings: c.read(Reference(w), policyAnnotations(w.Annotations), policy.ParseAnnotations, before)}
+	}, func(name mirror.Name, before, after *object) {
+		// Most changes are to a status, of which nothing is kept.
+		if before == nil || after == nil || !reflect.DeepEqual(before.workload, after.workload) {
+			c.changed(refOf(groupKind, name))
+		}
+	})
+	return k
+}
+
+func reduce(o runtime.Object, kind schema.GroupVersionKind) (*workload.Workload, error) {
+	o.(metav1.Object).SetManagedFields(nil) // the larger half of most objects
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(o)
+	if err != nil {
+		return nil, err
+	}
+	plain := &unstructured.Unstructured{Object: fields}
+	plain.SetGroupVersionKind(kind)
+	return workload.FromObject(plain)
+}
+
+func refOf(kind schema.GroupKind, name mirror.Name) workload.Ref {
+	return workload.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: name.Namespace, Name: name.Name}
+}
+
+// Reference names a workload in an Event.
+func Reference(w *workload.Workload) *corev1.ObjectReference {
+	return &corev1.ObjectReference{APIVersion: w.APIVersion, Kind: w.Kind, Namespace: w.Namespace, Name: w.Name, UID: w.UID}
+}
+
+func (c *Catalog) find(ref workload.Ref) (found object, exists bool) {
+	k := c.kindOf(ref.GroupKind())
+	stub := object{workload: &workload.Workload{Ref: ref, APIVersion: k.resource.GroupVersion().String(), Replicas: 1}}
+	if k.objects == nil {
+		return stub, false
+	}
+	if o := k.objects.Get(ref.Namespace, ref.Name); o != nil {
+		return *o, true
+	}
+	// Without the right to read a custom kind, its history is all that shows a workload to exist.
+	return stub, apierrors.IsForbidden(k.objects.Err())
+}
+
+// Resource returns where a workload's kind is served.
+func (c *Catalog) Resource(ref workload.Ref) schema.GroupVersionResource {
+	return c.kindOf(ref.GroupKind()).resource
+}
+
+// Knows says whether Lookup can tell yet if a workload of this kind exists.
+func (c *Catalog) Knows(ref workload.Ref) bool {
+	k := c.kindOf(ref.GroupKind())
+	if k.objects == nil {
+		return false
+	}
+	select {
+	case <-k.objects.Synced():
+		return true
+	default:
+		return apierrors.IsForbidden(k.objects.Err())
+	}
+}
+
+// kindOf starts to follow a custom kind when it is first asked for.
+func (c *Catalog) kindOf(groupKind schema.GroupKind) *kind {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	k := c.kinds[groupKind]
+	if k == nil && len(c.kinds) >= maxKinds {
+		return &kind{}
+	}
+	if k == nil || k.objects == nil && time.Since(k.sought) > rediscoverAfter {
+		k = &kind{sought: time.Now()}
+		c.kinds[groupKind] = k
+		go c.discover(groupKind)
+	}
+	return k
+}
+
+func (c *Catalog) discover(groupKind schema.GroupKind) {
+	mapping, err := workload.Mapping(c.clients.Mapper, groupKind)
+	if err != nil {
+		c.log.Debug("a custom controller's kind is not served", "error", err)
+		return
+	}
+	k := c.newKind(groupKind, mapping.Resource, mirror.From(c.clients.Dynamic.Resource(mapping.Resource)))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.kinds[groupKind].objects == nil {
+		c.kinds[groupKind] = k
+		c.newKinds <- k.objects
+	}
+}
+
+// Workloads returns all that are known to exist.
+func (c *Catalog) Workloads() []workload.Ref {
+	c.mu.RLock()
+	kinds := maps.Clone(c.kinds)
+	c.mu.RUnlock()
+	var refs []workload.Ref
+	for groupKind, k := range kinds {
+		if k.objects != nil {
+			for name := range k.objects.All() {
+				refs = append(refs, refOf(groupKind, name))
+			}
+		}
+	}
+	return refs
+}

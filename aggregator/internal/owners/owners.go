@@ -1,0 +1,208 @@
+// Package owners finds the workload that a pod belongs to, by following controller references.
+package owners
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/metadata"
+
+	"github.com/snug-dev/snug/aggregator/internal/mirror"
+	"github.com/snug-dev/snug/aggregator/internal/store"
+	"github.com/snug-dev/snug/aggregator/internal/workload"
+	"github.com/snug-dev/snug/pkg/report"
+)
+
+const (
+	// maxDepth ends a cycle of owners.
+	maxDepth = 8
+	// recheckAfter is how long an answer that no watch keeps fresh is trusted.
+	recheckAfter = 10 * time.Minute
+	getTimeout   = 10 * time.Second
+)
+
+// Outcomes of Resolve that asking again will not change.
+var (
+	// ErrNoWorkload is for bare and static pods, and those of one-off Jobs.
+	ErrNoWorkload = errors.New("pod has no workload")
+	// ErrUnknown is for a pod whose ReplicaSet or Job was gone before it was seen.
+	ErrUnknown = errors.New("owner is unknown")
+)
+
+var (
+	replicaSet = schema.GroupKind{Group: appsv1.GroupName, Kind: "ReplicaSet"}
+	job        = schema.GroupKind{Group: batchv1.GroupName, Kind: "Job"}
+	// Relays stand between a pod and its workload, and are never one themselves.
+	relays = map[schema.GroupKind]schema.GroupVersionResource{
+		replicaSet:                      appsv1.SchemeGroupVersion.WithResource("replicasets"),
+		job:                             batchv1.SchemeGroupVersion.WithResource("jobs"),
+		{Kind: "ReplicationController"}: {Version: "v1", Resource: "replicationcontrollers"},
+	}
+)
+
+// Resolver follows owners.
+type Resolver struct {
+	client metadata.Interface
+	mapper meta.ResettableRESTMapper
+	// watched has each object's controller, or the zero Ref. A Job may be deleted before its only report arrives,
+	// so asking when the report comes would be too late.
+	watched map[schema.GroupKind]*mirror.Mirror[workload.Ref]
+	links   *links
+}
+
+// New returns a Resolver that keeps its links in st.
+func New(client metadata.Interface, mapper meta.ResettableRESTMapper, st *store.Store) *Resolver {
+	r := &Resolver{client: client, mapper: mapper, links: newLinks(st), watched: map[schema.GroupKind]*mirror.Mirror[workload.Ref]{}}
+	for _, kind := range []schema.GroupKind{replicaSet, job} {
+		r.watched[kind] = mirror.New(relays[kind].Resource, mirror.From(client.Resource(relays[kind])),
+			func(object *metav1.PartialObjectMetadata) *workload.Ref { return new(controllerOf(object)) },
+			func(name mirror.Name, before, after *workload.Ref) {
+				if after == nil {
+					r.links.set(workload.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: name.Namespace, Name: name.Name}, *before, time.Now())
+				}
+			})
+	}
+	return r
+}
+
+// Run watches ReplicaSets and Jobs until ctx ends.
+func (r *Resolver) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	for _, m := range r.watched {
+		running.Go(func() { m.Run(ctx) })
+	}
+	running.Wait()
+}
+
+// AwaitSync returns when the first lists are in.
+func (r *Resolver) AwaitSync(ctx context.Context) error {
+	for _, m := range r.watched {
+		select {
+		case <-m.Synced():
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// Err says why the API server cannot be watched, if it cannot.
+func (r *Resolver) Err() error { return errors.Join(r.watched[replicaSet].Err(), r.watched[job].Err()) }
+
+// Restore takes back a link that Save stored.
+func (r *Resolver) Restore(child workload.Ref, data []byte) error { return r.links.restore(child, data) }
+
+// Save stores the links learnt since the last call, and forgets old ones.
+func (r *Resolver) Save(ctx context.Context) error { return r.links.save(ctx, time.Now()) }
+
+// Resolve returns a pod's workload: the first Deployment, StatefulSet, DaemonSet or CronJob above it, or else the top
+// custom controller. An error other than ErrNoWorkload and ErrUnknown is the API server's, and worth a retry.
+func (r *Resolver) Resolve(ctx context.Context, pod *report.Pod) (workload.Ref, error) {
+	owner := pod.GetOwner()
+	ref, top := refTo(owner.GetApiVersion(), owner.GetKind(), pod.GetNamespace(), owner.GetName()), workload.Ref{}
+	for range maxDepth {
+		if _, builtIn := workload.BuiltIn[ref.GroupKind()]; builtIn {
+			return ref, nil
+		}
+		_, relay := relays[ref.GroupKind()]
+		if !relay && ref.Group == "" { // nothing, a Node or a Pod
+			break
+		}
+		parent, err := r.parentOf(ctx, ref, relay)
+		if errors.Is(err, errClusterScoped) {
+			break
+		}
+		if err != nil {
+			return workload.Ref{}, err
+		}
+		if !relay {
+			top = ref
+		}
+		ref = parent
+	}
+	if top == (workload.Ref{}) {
+		return top, ErrNoWorkload
+	}
+	return top, nil
+}
+
+func (r *Resolver) parentOf(ctx context.Context, ref workload.Ref, relay bool) (workload.Ref, error) {
+	now := time.Now()
+	if m := r.watched[ref.GroupKind()]; m != nil {
+		if parent := m.Get(ref.Namespace, ref.Name); parent != nil {
+			r.links.set(ref, *parent, now)
+			return *parent, nil
+		}
+	}
+	known := r.links.get(ref)
+	if now.Sub(known.checked) < recheckAfter {
+		return known.Parent, known.err
+	}
+	parent, err := r.ask(ctx, ref)
+	switch {
+	case err == nil:
+	case !known.Seen.IsZero():
+		parent = known.Parent
+	case errors.Is(err, errClusterScoped):
+		return parent, r.links.fail(ref, err, now)
+	case !relay:
+		// A custom controller that cannot be read is the top, as far as can be told. Waiting for it would let
+		// one broken webhook stop all ingest.
+		return parent, r.links.fail(ref, nil, now)
+	case apierrors.IsNotFound(err) || apierrors.IsForbidden(err):
+		return parent, r.links.fail(ref, fmt.Errorf("%w: %w", ErrUnknown, err), now)
+	default:
+		return parent, err
+	}
+	r.links.set(ref, parent, now)
+	return parent, nil
+}
+
+var errClusterScoped = errors.New("owner is not namespaced")
+
+func (r *Resolver) ask(ctx context.Context, ref workload.Ref) (workload.Ref, error) {
+	resource, relay := relays[ref.GroupKind()]
+	if !relay {
+		mapping, err := workload.Mapping(r.mapper, ref.GroupKind())
+		if err != nil {
+			return workload.Ref{}, err
+		}
+		if mapping.Scope.Name() != meta.RESTScopeNameNamespace {
+			return workload.Ref{}, errClusterScoped
+		}
+		resource = mapping.Resource
+	}
+	ctx, cancel := context.WithTimeout(ctx, getTimeout)
+	defer cancel()
+	object, err := r.client.Resource(resource).Namespace(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+	if err != nil {
+		return workload.Ref{}, fmt.Errorf("get %s: %w", ref, err)
+	}
+	return controllerOf(object), nil
+}
+
+func controllerOf(object *metav1.PartialObjectMetadata) workload.Ref {
+	owner := metav1.GetControllerOfNoCopy(object)
+	if owner == nil {
+		return workload.Ref{}
+	}
+	return refTo(owner.APIVersion, owner.Kind, object.Namespace, owner.Name)
+}
+
+// refTo returns the zero Ref for a reference that can name no object: the API server checks none of it.
+func refTo(apiVersion, kind, namespace, name string) workload.Ref {
+	group := schema.FromAPIVersionAndKind(apiVersion, kind).Group
+	if !workload.IsName(kind) || !workload.IsName(name) || group != "" && !workload.IsName(group) {
+		return workload.Ref{}
+	}
+	return workload.Ref{Group: group, Kind: kind, Namespace: namespace, Name: name}
+}

@@ -1,0 +1,32 @@
+package workload
+
+import (
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// IsName says whether text could name a group, kind, namespace, workload, pod or container, and so is safe in a key
+// or a URL. It runs for every container of every report, which the API machinery's regular expressions are too slow for.
+func IsName(text string) bool {
+	return text != "" && text[0] != '.' && len(text) <= validation.DNS1123SubdomainMaxLength &&
+		!strings.ContainsFunc(text, func(r rune) bool {
+			return (r < 'a' || r > 'z') && (r < '0' || r > '9') && (r < 'A' || r > 'Z') && r != '-' && r != '.'
+		})
+}
+
+// Mapping finds where a custom kind is served, even if its CRD is newer than what the mapper has cached.
+func Mapping(mapper meta.ResettableRESTMapper, kind schema.GroupKind) (*meta.RESTMapping, error) {
+	mapping, err := mapper.RESTMapping(kind)
+	if meta.IsNoMatchError(err) {
+		mapper.Reset()
+		mapping, err = mapper.RESTMapping(kind)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("find %s: %w", kind, err)
+	}
+	return mapping, nil
+}
