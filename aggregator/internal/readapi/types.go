@@ -57,6 +57,8 @@ type Node struct {
 	Unmeasurable   int       `json:"unmeasurable"`
 	Backlog        int       `json:"backlog"`
 	DroppedWindows uint64    `json:"droppedWindows"`
+	// Refused counts the messages that were turned away before the log, because the node sent too many.
+	Refused uint64 `json:"refused,omitempty"`
 	// Used is the containers' mean CPU and the sum of their working sets, in the last window.
 	Used unit.Resources `json:"used"`
 }
@@ -100,7 +102,9 @@ type Kill struct {
 type History struct {
 	workload.Ref
 	// Advice is as last published.
-	Advice     annotation.Recommendation `json:"advice"`
+	Advice annotation.Recommendation `json:"advice"`
+	// Computed is the advice as of now, before the rules that hold back small and frequent changes.
+	Computed   annotation.Recommendation `json:"computed"`
 	Containers []ContainerHistory        `json:"containers"`
 }
 

@@ -1,0 +1,106 @@
+package ingest
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/snug-dev/snug/aggregator/internal/readapi"
+	"github.com/snug-dev/snug/pkg/report"
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+const (
+	// What one node may send to each log. The burst is for an agent that catches up after an outage.
+	messagesPerSecond = 20
+	messageBurst      = 2000
+	forgetNodeAfter   = 24 * time.Hour
+)
+
+// nodes is what is known of each agent. None of it is stored: every agent reports again within a window.
+type nodes struct {
+	mu    sync.Mutex
+	known map[string]*node
+}
+
+type node struct {
+	heard         time.Time
+	usage, urgent *rate.Limiter
+	status        readapi.Node
+}
+
+// hear returns the node that sent a message.
+func (n *nodes) hear(name string, at time.Time) *node {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	known := n.known[name]
+	if known == nil {
+		known = &node{usage: rate.NewLimiter(messagesPerSecond, messageBurst), urgent: rate.NewLimiter(messagesPerSecond, messageBurst)}
+		n.known[name] = known
+	}
+	known.heard = at
+	return known
+}
+
+func (n *nodes) reported(name string, at time.Time, r *report.Report) {
+	agent := r.GetNode()
+	status := readapi.Node{
+		Name: name, LastReport: at, WindowSeconds: windowOf(r).Seconds(),
+		AgentVersion: agent.GetAgentVersion(), CgroupVersion: agent.GetCgroupVersion(),
+		OOMSource: strings.ReplaceAll(strings.ToLower(strings.TrimPrefix(agent.GetOomSource().String(), "SOURCE_")), "_", "-"),
+		Backlog:   int(agent.GetBacklog()), DroppedWindows: agent.GetDroppedWindows(),
+	}
+	var cpuMicros uint64
+	for _, pod := range r.GetPods() {
+		for i, u := range pod.GetContainers() {
+			cpuMicros += u.GetCpuMicros()
+			if slices.ContainsFunc(pod.GetContainers()[i+1:], func(later *report.Usage) bool {
+				return later.GetContainer().GetName() == u.GetContainer().GetName()
+			}) {
+				continue
+			}
+			status.Containers++
+			status.Used.Memory += unit.Bytes(u.GetWorkingSetPeakBytes())
+			if u.GetUnmeasurable() {
+				status.Unmeasurable++
+			}
+		}
+	}
+	status.Used.CPU = unit.Millicores(cpuMicros / uint64(max(r.GetEndUnixMillis()-r.GetStartUnixMillis(), 1)))
+	sender := n.hear(name, at)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	sender.status = status
+}
+
+// windowOf is how often the report's agent sends one.
+func windowOf(r *report.Report) time.Duration {
+	if millis := r.GetNode().GetWindowMillis(); millis > 0 {
+		return time.Duration(millis) * time.Millisecond
+	}
+	return time.Minute
+}
+
+func (n *nodes) expire(now time.Time) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	maps.DeleteFunc(n.known, func(_ string, known *node) bool { return now.Sub(known.heard) > forgetNodeAfter })
+}
+
+// Nodes returns what each agent last reported, by name.
+func (in *Ingest) Nodes() []readapi.Node {
+	in.nodes.mu.Lock()
+	defer in.nodes.mu.Unlock()
+	all := make([]readapi.Node, 0, len(in.nodes.known))
+	for _, known := range in.nodes.known {
+		if known.status.Name != "" {
+			all = append(all, known.status)
+		}
+	}
+	slices.SortFunc(all, func(a, b readapi.Node) int { return strings.Compare(a.Name, b.Name) })
+	return all
+}

@@ -1,0 +1,49 @@
+package ingest
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/snug-dev/snug/aggregator/internal/problem"
+	"github.com/snug-dev/snug/aggregator/internal/store"
+	"github.com/snug-dev/snug/aggregator/internal/workload"
+	"github.com/snug-dev/snug/pkg/report"
+)
+
+// urgent counts a kill, and passes on other news. It returns an error only if the same message should be tried again.
+func (in *Ingest) urgent(ctx context.Context, m store.Message, next Listener) error {
+	node, stored := report.NodeOf(m.Subject), time.Unix(0, m.Position.UnixNanos)
+	setAside := func(kind problem.Kind, err error) {
+		in.problems.Note(kindOf(err, kind), fmt.Errorf("urgent message from node %s: %w", node, err))
+	}
+	if !in.nodes.hear(node, stored).urgent.AllowN(stored, 1) {
+		setAside(problem.RateLimit, errTooMany)
+		return nil
+	}
+	u := &report.Urgent{}
+	if err := report.Decode(m.Data, u); err != nil {
+		setAside(problem.Malformed, err)
+		return nil
+	}
+	if err := checkUrgent(u, stored); err != nil {
+		setAside(problem.Impossible, err)
+		return nil
+	}
+	ref, err := in.workloadOf(ctx, u.GetPod())
+	if err != nil {
+		return err
+	}
+	if kill := u.GetKill(); kill != nil && ref != (workload.Ref{}) {
+		isNew, err := in.ledger.CountKill(ref, u.GetContainer(), kill)
+		if err != nil {
+			setAside(problem.SeriesLimit, err)
+		}
+		if !isNew {
+			return nil
+		}
+		in.kills.Inc()
+	}
+	next.Heard(News{Urgent: u, Node: node, Workload: ref, Fresh: isFresh(stored, time.Unix(0, u.GetUnixNanos()))})
+	return nil
+}
