@@ -34,7 +34,7 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   {{- if .Values.crane.objects }}
   - {apiGroups: [analysis.crane.io], resources: [analytics], verbs: [list, watch, update]}
-  - {apiGroups: [analysis.crane.io], resources: [recommendations], verbs: [get, list, watch, create, update, delete]}
+  - {apiGroups: [analysis.crane.io], resources: [recommendations], verbs: [get, list, watch, create, update, patch, delete]}
   {{- end }}
   {{- if $embedded }}
   # Agents' logins.

@@ -1,0 +1,170 @@
+// Package publish keeps advice up to date and writes it to the API server: annotations, Recommendations and Events.
+//
+// Work is level-triggered. A queue holds only a workload's name, and a worker compares what should be there with what is.
+package publish
+
+import (
+	"context"
+	"hash/maphash"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/time/rate"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/lru"
+
+	"github.com/snug-dev/snug/aggregator/internal/catalog"
+	"github.com/snug-dev/snug/aggregator/internal/ingest"
+	"github.com/snug-dev/snug/aggregator/internal/kube"
+	"github.com/snug-dev/snug/aggregator/internal/ledger"
+	"github.com/snug-dev/snug/aggregator/internal/mirror"
+	"github.com/snug-dev/snug/aggregator/internal/problem"
+	"github.com/snug-dev/snug/aggregator/internal/workload"
+)
+
+const (
+	// workloadsPerSecond paces routine writes. Kills are not paced.
+	workloadsPerSecond = 50
+	routineWorkers     = 4
+	urgentWorkers      = 4
+	// sweepInterval bounds how late advice follows the clock alone, as when a floor expires and no pod runs.
+	sweepInterval = 5 * time.Minute
+)
+
+// Config says what is written, so that snug can run beside a real Crane.
+type Config struct {
+	CraneAnnotation bool
+	CraneObjects    bool
+}
+
+type queue = workqueue.TypedRateLimitingInterface[workload.Ref]
+
+// Publisher is the last stage.
+type Publisher struct {
+	config   Config
+	clients  *kube.Clients
+	catalog  *catalog.Catalog
+	ledger   *ledger.Ledger
+	problems *problem.Tally
+
+	// stale workloads need their advice worked out again; routine and urgent ones may need a write too.
+	stale           workqueue.TypedDelayingInterface[workload.Ref]
+	routine, urgent queue
+	pace            *rate.Limiter
+	// turns keep the two write queues off one workload at a time.
+	turns [1024]sync.Mutex
+	seed  maphash.Seed
+
+	objects       *mirror.Mirror[object] // nil without CraneObjects
+	rewrites      rewrites
+	refusedKinds  sync.Map // the time at which each custom kind was last found closed to patches
+	strayKills    *lru.Cache
+	failureEvents *rate.Limiter
+
+	writes           *prometheus.CounterVec
+	recomputeSeconds prometheus.Gauge
+}
+
+// New returns a Publisher, which queues work at once and starts on it in Run.
+func New(config Config, clients *kube.Clients, c *catalog.Catalog, l *ledger.Ledger, problems *problem.Tally, metrics prometheus.Registerer) *Publisher {
+	newQueue := func(longest time.Duration) queue {
+		return workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[workload.Ref](200*time.Millisecond, longest))
+	}
+	auto := promauto.With(metrics)
+	p := &Publisher{
+		config: config, clients: clients, catalog: c, ledger: l, problems: problems,
+		stale: workqueue.NewTypedDelayingQueue[workload.Ref](), routine: newQueue(time.Minute), urgent: newQueue(10 * time.Second),
+		pace: rate.NewLimiter(workloadsPerSecond, workloadsPerSecond), seed: maphash.MakeSeed(),
+		rewrites:   rewrites{last: map[target]written{}},
+		strayKills: lru.New(4096), failureEvents: rate.NewLimiter(rate.Every(10*time.Second), 20),
+		writes: auto.NewCounterVec(prometheus.CounterOpts{
+			Name: "snug_api_writes_total", Help: "Writes to the API server, Events aside.",
+		}, []string{"object"}),
+		recomputeSeconds: auto.NewGauge(prometheus.GaugeOpts{
+			Name: "snug_recompute_all_seconds", Help: "How long it last took to work out every workload's advice.",
+		}),
+	}
+	auto.NewGaugeFunc(prometheus.GaugeOpts{Name: "snug_unpublished_workloads", Help: "Workloads that wait to be written."},
+		func() float64 { return float64(p.Waiting()) })
+	if config.CraneObjects {
+		p.followObjects()
+	}
+	return p
+}
+
+// Changed says that a workload, or something that bears on it, has changed in the API server.
+func (p *Publisher) Changed(ref workload.Ref) { p.routine.Add(ref) }
+
+// Sampled waits for most of a window, so that a workload with many pods is worked out about once in each.
+func (p *Publisher) Sampled(s ingest.Sampled) {
+	p.stale.AddAfter(s.Workload, min(s.Window, time.Minute)*5/6)
+}
+
+// Heard puts a kill or a warning ahead of all other work.
+func (p *Publisher) Heard(news ingest.News) {
+	if news.GetKill() == nil && news.GetWarning() == nil {
+		return
+	}
+	if news.Workload != (workload.Ref{}) {
+		p.urgent.Add(news.Workload)
+	}
+	p.announce(news)
+}
+
+// Waiting is the number of workloads that wait to be written.
+func (p *Publisher) Waiting() int { return p.routine.Len() + p.urgent.Len() }
+
+// Run publishes until ctx ends. Routine work waits for caughtUp, so that no advice rests on half a log.
+func (p *Publisher) Run(ctx context.Context, caughtUp <-chan struct{}) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer p.stale.ShutDown()
+	defer p.routine.ShutDown()
+	defer p.urgent.ShutDown()
+	reached := func(event <-chan struct{}) bool {
+		select {
+		case <-event:
+			return true
+		case <-ctx.Done():
+			return false
+		}
+	}
+	if p.objects != nil {
+		running.Go(func() { p.objects.Run(ctx) })
+		if !reached(p.objects.Synced()) {
+			return
+		}
+	}
+	for range urgentWorkers {
+		running.Go(func() { p.work(ctx, p.urgent) })
+	}
+	if !reached(caughtUp) {
+		return
+	}
+	p.sweep(ctx)
+	for range routineWorkers {
+		running.Go(func() { p.work(ctx, p.routine) })
+	}
+	running.Go(p.refreshStale)
+	if p.objects != nil {
+		running.Go(func() { p.keepAnalytics(ctx) })
+	}
+	for tick := time.NewTicker(sweepInterval); ; {
+		select {
+		case <-tick.C:
+			p.sweep(ctx)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Err says why Recommendations cannot be watched, if they cannot.
+func (p *Publisher) Err() error {
+	if p.objects == nil {
+		return nil
+	}
+	return p.objects.Err()
+}

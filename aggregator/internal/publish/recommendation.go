@@ -1,0 +1,119 @@
+package publish
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"hash/maphash"
+	"maps"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/snug-dev/snug/aggregator/internal/kube"
+	"github.com/snug-dev/snug/aggregator/internal/mirror"
+	"github.com/snug-dev/snug/aggregator/internal/workload"
+	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
+)
+
+// object is what is kept of a Recommendation in the API server.
+type object struct {
+	uid       types.UID
+	target    v1alpha1.ObjectRef
+	analytics types.UID
+	adoption  v1alpha1.AdoptionType
+	digest    uint64
+	ready     []metav1.Condition
+}
+
+func (o *object) workload() workload.Ref {
+	group := schema.FromAPIVersionAndKind(o.target.APIVersion, o.target.Kind).Group
+	return workload.Ref{Group: group, Kind: o.target.Kind, Namespace: o.target.Namespace, Name: o.target.Name}
+}
+
+func (p *Publisher) followObjects() {
+	source := mirror.Selected(p.clients.Recommendations(""), managedByLabel+"="+kube.FieldManager, "")
+	p.objects = mirror.New("recommendations", source, func(r *v1alpha1.Recommendation) *object {
+		if r.Spec.Type != v1alpha1.TypeResource {
+			return nil
+		}
+		return &object{
+			uid: r.UID, target: r.Spec.TargetRef, analytics: types.UID(r.Labels[v1alpha1.LabelAnalyticsUID]),
+			adoption: r.Spec.AdoptionType, digest: p.digest(r), ready: r.Status.Conditions,
+		}
+	}, func(name mirror.Name, before, after *object) {
+		for _, o := range []*object{before, after} {
+			// Anyone may make a Recommendation, but only snug's own name for a workload counts.
+			if o != nil && o.target.Namespace == name.Namespace && nameOf(o.workload()) == name.Name {
+				p.routine.Add(o.workload())
+			}
+		}
+	})
+}
+
+func (p *Publisher) objectOf(ref workload.Ref) *object {
+	if p.objects == nil {
+		return nil
+	}
+	return p.objects.Get(ref.Namespace, nameOf(ref))
+}
+
+// digest covers what snug writes, times aside, and nothing that a user may add or set.
+func (p *Publisher) digest(r *v1alpha1.Recommendation) uint64 {
+	labels := maps.Clone(r.Labels)
+	maps.DeleteFunc(labels, func(key, _ string) bool { return !strings.HasPrefix(key, v1alpha1.GroupVersion.Group+"/") })
+	spec, status := r.Spec, r.Status
+	spec.AdoptionType, status.LastUpdateTime, status.Conditions = "", nil, nil
+	content, _ := json.Marshal([]any{labels, r.Annotations[annotation.Key], r.OwnerReferences, spec, status}) // plain data
+	return maphash.Bytes(p.seed, content)
+}
+
+// recommendation returns the write that a workload's Recommendation needs, or nil.
+func (p *Publisher) recommendation(a Advised) (*write, error) {
+	if p.objects == nil {
+		return nil, nil
+	}
+	const what = "Recommendation"
+	ref := a.Workload.Ref
+	api, current := p.clients.Recommendations(ref.Namespace), p.objectOf(ref)
+	// An object of a custom kind is a workload only once it has had pods.
+	if _, builtIn := workload.BuiltIn[ref.GroupKind()]; !a.Selected || a.Policy("").Ignore || !builtIn && !a.hasHistory {
+		if current == nil {
+			return nil, nil
+		}
+		return &write{what: what, digest: maphash.Comparable(p.seed, current.uid), send: func(ctx context.Context) error {
+			if err := api.Delete(ctx, nameOf(ref), metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+				return err
+			}
+			return nil
+		}}, nil
+	}
+
+	wanted, err := describe(a)
+	if err != nil {
+		return nil, err
+	}
+	digest := p.digest(wanted)
+	if current != nil && current.digest == digest {
+		return nil, nil
+	}
+	ready := &wanted.Status.Conditions[0]
+	wanted.Status.LastUpdateTime, ready.LastTransitionTime = new(metav1.Now()), metav1.Now()
+	if current != nil && meta.IsStatusConditionPresentAndEqual(current.ready, ready.Type, ready.Status) {
+		ready.LastTransitionTime = meta.FindStatusCondition(current.ready, ready.Type).LastTransitionTime
+	}
+	body, err := json.Marshal(wanted)
+	if err != nil {
+		return nil, fmt.Errorf("encode the Recommendation of %s: %w", ref, err)
+	}
+	return &write{what: what, digest: digest, send: func(ctx context.Context) error {
+		// Server-side apply creates or updates in one request, and leaves adoptionType to the user.
+		_, err := api.Patch(ctx, wanted.Name, types.ApplyPatchType, body, metav1.PatchOptions{FieldManager: kube.FieldManager, Force: new(true)})
+		return err
+	}}, nil
+}
