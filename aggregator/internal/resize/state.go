@@ -1,0 +1,73 @@
+package resize
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+const (
+	// A pod that cannot be resized rests twice as long each time. A kill or a warning does not wait for that.
+	firstRest, longestRest = time.Minute, time.Hour
+	// A warning is acted on only while it is news.
+	warningLifetime = time.Minute
+)
+
+// podState is what is remembered of a pod that is not at its target.
+type podState struct {
+	touched  time.Time
+	warnings map[string]warned // by container
+	// throttled and window are from its latest report.
+	throttled float64
+	window    time.Duration
+
+	rest      time.Duration
+	restUntil time.Time
+	// told has the reasons of the Events that stand for it.
+	told map[string]bool
+}
+
+type warned struct {
+	at time.Time
+	warning
+}
+
+func (r *Resizer) edit(key podKey, change func(*podState)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	state := r.pods[key]
+	if state == nil {
+		state = &podState{warnings: map[string]warned{}, told: map[string]bool{}, window: time.Minute}
+		r.pods[key] = state
+	}
+	state.touched = time.Now()
+	change(state)
+}
+
+func (r *Resizer) warningFor(key podKey, container string) (found *warning) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if state := r.pods[key]; state != nil && time.Since(state.warnings[container].at) < warningLifetime {
+		return new(state.warnings[container].warning)
+	}
+	return nil
+}
+
+// backOff leaves a pod's reports unanswered for a while.
+func (r *Resizer) backOff(key podKey) {
+	r.edit(key, func(state *podState) {
+		state.rest = min(max(2*state.rest, firstRest), longestRest)
+		state.restUntil = time.Now().Add(state.rest)
+	})
+}
+
+// obstacle backs off, and says why in an Event, once for each pod and reason.
+func (r *Resizer) obstacle(key podKey, holder *corev1.ObjectReference, reason, message string) {
+	r.backOff(key)
+	r.edit(key, func(state *podState) {
+		if !state.told[reason] {
+			state.told[reason] = true
+			r.clients.Events.Event(holder, corev1.EventTypeWarning, reason, message)
+		}
+	})
+}
