@@ -1,0 +1,91 @@
+package app
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+// phase is what the aggregator is doing, as its HTTP servers tell it.
+type phase struct {
+	// ready says what it waits for, if anything.
+	ready func() error
+	// alive fails if work has stopped for a reason that only a restart mends. It may be nil.
+	alive func() error
+	// api is nil until the aggregator is active.
+	api http.Handler
+}
+
+// doors are the two HTTP servers. They answer from the first moment, whatever else cannot be reached.
+type doors struct {
+	phase   atomic.Pointer[phase]
+	servers []*http.Server
+}
+
+func openDoors(o *Options, metrics *prometheus.Registry) (*doors, error) {
+	d := &doors{}
+	d.wait(errors.New("starting"))
+
+	public := http.NewServeMux()
+	public.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
+	public.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) { answer(w, d.phase.Load().ready) })
+	public.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { answer(w, d.phase.Load().alive) })
+
+	private := http.NewServeMux()
+	private.HandleFunc("/debug/pprof/", pprof.Index)
+	private.HandleFunc("/debug/pprof/profile", pprof.Profile)
+	private.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		now := d.phase.Load()
+		if now.api == nil {
+			http.Error(w, cmp.Or(now.ready(), errStandby).Error(), http.StatusServiceUnavailable)
+			return
+		}
+		now.api.ServeHTTP(w, r)
+	})
+
+	if err := errors.Join(d.serve("--listen", o.listen, public), d.serve("--api-listen", o.apiListen, private)); err != nil {
+		d.close()
+		return nil, err
+	}
+	return d, nil
+}
+
+var errStandby = errors.New("this aggregator is a standby")
+
+func answer(w http.ResponseWriter, check func() error) {
+	if check != nil {
+		if err := check(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+	}
+	fmt.Fprintln(w, "ok")
+}
+
+func (d *doors) serve(flag, address string, handler http.Handler) error {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return fmt.Errorf("%s: %w", flag, err)
+	}
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
+	d.servers = append(d.servers, server)
+	go func() { _ = server.Serve(listener) }() // it ends only by close
+	return nil
+}
+
+// wait says why the aggregator is not ready.
+func (d *doors) wait(reason error) { d.phase.Store(&phase{ready: func() error { return reason }}) }
+
+func (d *doors) close() {
+	for _, server := range d.servers {
+		_ = server.Close() // the process is about to end
+	}
+}

@@ -1,0 +1,173 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/snug-dev/snug/aggregator/internal/catalog"
+	"github.com/snug-dev/snug/aggregator/internal/idle"
+	"github.com/snug-dev/snug/aggregator/internal/ingest"
+	"github.com/snug-dev/snug/aggregator/internal/inspect"
+	"github.com/snug-dev/snug/aggregator/internal/ledger"
+	"github.com/snug-dev/snug/aggregator/internal/owners"
+	"github.com/snug-dev/snug/aggregator/internal/problem"
+	"github.com/snug-dev/snug/aggregator/internal/publish"
+	"github.com/snug-dev/snug/aggregator/internal/readapi"
+	"github.com/snug-dev/snug/aggregator/internal/resize"
+	"github.com/snug-dev/snug/aggregator/internal/store"
+)
+
+// lastCheckpointTimeout fits in a pod's default grace period. Whatever is not stored by then is still in the log.
+const lastCheckpointTimeout = 20 * time.Second
+
+// pipeline is the active aggregator's stages, in the order of the data.
+type pipeline struct {
+	*process
+	problems  *problem.Tally
+	ingest    *ingest.Ingest
+	owners    *owners.Resolver
+	ledger    *ledger.Ledger
+	catalog   *catalog.Catalog
+	publisher *publish.Publisher
+}
+
+// lead is the work of the active aggregator.
+func (p *process) lead(ctx context.Context) error {
+	pl := &pipeline{process: p, problems: problem.NewTally(p.log, p.metrics)}
+	st := store.New(p.broker.JetStream(), p.Options.broker.Replicas, p.Options.broker.MaxDisk, pl.problems)
+	pl.owners = owners.New(p.clients.Metadata, p.clients.Mapper, st)
+	pl.ledger = ledger.New(st, p.maxSeries)
+	pl.ingest = ingest.New(st, pl.owners, pl.ledger, pl.problems, p.log, p.metrics)
+	// The logs come first, so that agents can deliver while the API server is away.
+	if err := p.retry(ctx, "loading the state from NATS", pl.ingest.Restore); err != nil {
+		return err
+	}
+	objects := p.craneObjects
+	if err := p.retry(ctx, "waiting for the API server", func(ctx context.Context) error {
+		served, err := p.clients.ServesAnalysis(ctx)
+		objects = p.craneObjects && served
+		return err
+	}); err != nil {
+		return err
+	}
+	if objects != p.craneObjects {
+		p.log.Info("the CRDs of analysis.crane.io are not installed, so every workload is selected and no Recommendation is written")
+	}
+	pl.catalog = catalog.New(catalog.Config{Namespace: p.namespace, ConfigMap: p.configMap, Flags: p.flags, Analytics: objects}, p.clients, pl.problems, p.log)
+	pl.publisher = publish.New(publish.Config{CraneAnnotation: p.craneAnnotation, CraneObjects: objects}, p.clients, pl.catalog, pl.ledger, pl.problems, p.metrics)
+
+	if err := pl.run(ctx, objects); err != nil {
+		return err
+	}
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastCheckpointTimeout)
+	defer cancel()
+	if err := pl.ingest.Checkpoint(last); err != nil {
+		p.log.Warn("the last checkpoint failed; the next start reads the log instead", "error", err)
+	}
+	return nil
+}
+
+func (pl *pipeline) run(ctx context.Context, objects bool) error {
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+
+	pl.doors.phase.Store(&phase{ready: func() error { return cmp.Or(pl.reachable(), errors.New("listing the cluster's objects")) }})
+	running.Go(func() { pl.owners.Run(ctx) })
+	running.Go(func() { pl.catalog.Run(ctx, pl.publisher.Changed) })
+	if err := errors.Join(pl.owners.AwaitSync(ctx), pl.catalog.AwaitSync(ctx)); err != nil {
+		return err
+	}
+
+	next := listeners{pl.publisher}
+	running.Go(func() { pl.publisher.Run(ctx, pl.ingest.CaughtUp()) })
+	if pl.resize {
+		resizer := resize.New(pl.clients, pl.catalog, pl.owners, pl.publisher, pl.problems, pl.metrics)
+		next = append(next, resizer)
+		running.Go(func() { resizer.Run(ctx) })
+	}
+	if objects {
+		running.Go(func() { pl.publishIdleNodes(ctx) })
+	}
+	pl.doors.phase.Store(&phase{ready: pl.ready, alive: pl.alive, api: inspect.Handler(pl.ledger, pl.catalog, pl.status)})
+	workloads, series, _ := pl.ledger.Size()
+	pl.log.Info("active", "workloads", workloads, "series", series)
+	return pl.ingest.Run(ctx, pl.checkpointInterval, next)
+}
+
+type listeners []ingest.Listener
+
+func (all listeners) Sampled(s ingest.Sampled) {
+	for _, l := range all {
+		l.Sampled(s)
+	}
+}
+
+func (all listeners) Heard(news ingest.News) {
+	for _, l := range all {
+		l.Heard(news)
+	}
+}
+
+func (pl *pipeline) publishIdleNodes(ctx context.Context) {
+	// Listing every pod is the heaviest thing that the aggregator does, so it keeps clear of the start.
+	for wait := min(pl.catalog.ClusterPolicy().Period, 10*time.Minute); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(max(wait, time.Second)):
+		}
+		wait = pl.catalog.ClusterPolicy().Period
+		if err := idle.Publish(ctx, pl.clients.Config, pl.namespace, wait); err != nil && ctx.Err() == nil {
+			pl.problems.Note(problem.Write, fmt.Errorf("publish idle nodes: %w", err))
+			wait = min(wait, 10*time.Minute)
+		}
+	}
+}
+
+func (pl *pipeline) reachable() error {
+	if err := pl.broker.Ready(); err != nil {
+		return err
+	}
+	if err := cmp.Or(pl.catalog.Err(), pl.owners.Err(), pl.publisher.Err()); err != nil {
+		return fmt.Errorf("the API server cannot be watched: %w", err)
+	}
+	return nil
+}
+
+func (pl *pipeline) ready() error {
+	select {
+	case <-pl.ingest.CaughtUp():
+		return pl.reachable()
+	default:
+		return cmp.Or(pl.reachable(), errors.New("reading the log since the last checkpoint"))
+	}
+}
+
+// alive takes the lock that every stage needs, so the probe times out if one of them is stuck with it.
+func (pl *pipeline) alive() error {
+	pl.ledger.Size()
+	return nil
+}
+
+func (pl *pipeline) status() readapi.Status {
+	s := readapi.Status{
+		Version: pl.version, Now: time.Now(), Started: pl.started,
+		Unpublished: pl.publisher.Waiting(), Nodes: pl.ingest.Nodes(), Problems: pl.problems.All(),
+	}
+	s.Workloads, s.Series, s.MaxSeries = pl.ledger.Size()
+	s.Backlog, s.LastCheckpoint = pl.ingest.Progress()
+	if err := pl.ready(); err != nil {
+		s.NotReady = err.Error()
+	}
+	refused := pl.broker.Refused()
+	for i := range s.Nodes {
+		s.Nodes[i].Refused = refused[s.Nodes[i].Name]
+	}
+	return s
+}
