@@ -53,6 +53,9 @@ func (t *Tally) Throttled() float64 {
 	return float64(t.ThrottledPeriods) / float64(max(t.Periods, t.ThrottledPeriods, 1))
 }
 
+// empty reports whether d lacks what every report adds, and what readers therefore count on.
+func (d *Day) empty() bool { return d.Hours == [24]Hour{} || d.CPUMinutes.Total() == 0 }
+
 // reset empties d and keeps its memory.
 func (d *Day) reset(number int64) {
 	*d = Day{

@@ -64,7 +64,9 @@ func (s *Series) AddKill(k *report.Kill) (isNew bool) {
 // Kills returns the kills, oldest first. The slice is the series' own: read it before the series next changes.
 func (s *Series) Kills() []Kill { return s.kills }
 
-func (k Kill) same(other Kill) bool { return k.container == other.container && k.ordinal == other.ordinal }
+func (k Kill) same(other Kill) bool {
+	return k.container == other.container && k.ordinal == other.ordinal
+}
 
 // betterThan prefers the better source, then the earlier account, which is nearer the event.
 func (k Kill) betterThan(other Kill) bool {

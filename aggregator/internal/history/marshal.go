@@ -92,7 +92,7 @@ func checkRecords(packed []byte) error {
 	for r := range records(packed) {
 		work.day.unpack(r)
 		work.record = work.day.pack(work.record[:0], keyOf(work.day.Number, r.startup()))
-		if r.key < nextKey || !bytes.Equal(work.record, packed[r.start:r.end]) {
+		if r.key < nextKey || work.day.empty() || !bytes.Equal(work.record, packed[r.start:r.end]) {
 			return fmt.Errorf("the record at byte %d is malformed", r.start)
 		}
 		end, nextKey = r.end, r.key+1

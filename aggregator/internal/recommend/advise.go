@@ -44,9 +44,11 @@ type subject struct {
 	policy   policy.Policy
 	series   *history.Series
 	// current is what the container's pods get today, and written what the template says.
-	current   workload.Defaults
-	written   workload.Requirements
-	fixedHeap string
+	current workload.Defaults
+	written workload.Requirements
+	// fixedHeap and heapFromRequest are as in workload.Container.
+	fixedHeap       string
+	heapFromRequest bool
 	// runs is the time that a CronJob takes for the runs that it must remember.
 	runs time.Duration
 	oom  oomFloor
@@ -99,10 +101,10 @@ func (in *Input) subjects() []subject {
 	runs, guaranteed, rescuing := in.runsSpan(), in.guaranteed(annotation.Recommendation{}), false
 	subjects := make([]subject, 0, len(in.Series))
 	for _, name := range slices.Sorted(maps.Keys(in.Series)) {
-		s := subject{Input: in, name: name, series: in.Series[name], policy: in.Policy(name), runs: runs, guaranteed: guaranteed}
+		s := subject{Input: in, name: name, series: in.Series[name], policy: in.Policy(name), runs: runs}
 		if c := in.Workload.Container(name); c != nil {
-			s.role, s.written, s.fixedHeap = c.Role, c.Requirements, c.FixedHeap
-			s.current = in.Constraints.Admitted(c.Requirements)
+			s.role, s.written, s.fixedHeap, s.heapFromRequest = c.Role, c.Requirements, c.FixedHeap, c.HeapFromRequest
+			s.current = in.Constraints.AdmittedContainer(c)
 		} else {
 			s.describeFromPods()
 			// Init containers run once a pod, so their silence says nothing.
@@ -113,6 +115,7 @@ func (in *Input) subjects() []subject {
 		if s.policy.Ignore {
 			continue
 		}
+		s.guaranteed = guaranteed && fixed(s.current.Requests, s.current.Limits)
 		s.oom = s.findFloor()
 		rescuing = rescuing || s.oom.floor > 0
 		subjects = append(subjects, s)
@@ -155,7 +158,8 @@ func (s *subject) settlesAt() time.Time {
 func (s *subject) advise(work *scratch) (c annotation.Container, ok bool) {
 	job := s.Workload.Schedule != "" || s.role == annotation.Init
 	s.series.Read(&work.usage, s.since(max(s.policy.CPU.History, s.policy.Memory.History)), job)
-	age := s.Now.Sub(s.series.First())
+	// A node's clock may be ahead of ours.
+	age := max(s.Now.Sub(s.series.First()), s.series.Last().Sub(s.series.First()))
 	seen := !s.series.First().IsZero() && age >= min(firstAdvice, s.policy.WarmUp)
 	measured := seen && len(work.usage.Days) > 0
 	c = annotation.Container{

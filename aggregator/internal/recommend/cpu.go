@@ -23,7 +23,7 @@ const (
 
 func (s *subject) sizeCPU(work *scratch, provisional bool) sizing[unit.Millicores] {
 	z := sizing[unit.Millicores]{
-		grain: 1, guaranteed: s.guaranteed && s.current.Requests.CPU == s.current.Limits.CPU, rule: s.policy.Limits,
+		grain: 1, guaranteed: s.guaranteed, rule: s.policy.Limits,
 		oldRequest: s.current.Requests.CPU, oldLimit: s.current.Limits.CPU,
 	}
 	since := s.since(s.policy.CPU.History)

@@ -1,8 +1,6 @@
 package recommend
 
 import (
-	"strings"
-
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/snug-dev/snug/aggregator/internal/history"
@@ -26,7 +24,7 @@ func needed(workingSet, unreclaimable unit.Bytes) unit.Bytes {
 
 func (s *subject) sizeMemory(work *scratch, provisional bool) sizing[unit.Bytes] {
 	z := sizing[unit.Bytes]{
-		grain: unit.Mi, guaranteed: s.guaranteed && s.current.Requests.Memory == s.current.Limits.Memory, rule: s.policy.Limits,
+		grain: unit.Mi, guaranteed: s.guaranteed, rule: s.policy.Limits,
 		oldRequest: s.current.Requests.Memory, oldLimit: s.current.Limits.Memory, floor: s.oom.floor,
 	}
 	days := history.Since(work.usage.Days, s.since(s.policy.Memory.History))
@@ -63,7 +61,7 @@ func (s *subject) sizeMemory(work *scratch, provisional bool) sizing[unit.Bytes]
 		z.safe, basis = z.oldLimit, "the limit today"
 		z.reason.add("The limit is never lowered, because %s sizes the heap, and a heap that runs out is no kernel kill.", s.fixedHeap)
 	}
-	if strings.HasSuffix(s.fixedHeap, "requests.memory") {
+	if s.heapFromRequest {
 		z.notLowered("Not lowered, because %s sizes the heap.", s.fixedHeap)
 	}
 	z.coverSafeLimit(basis)

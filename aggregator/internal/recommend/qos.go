@@ -6,6 +6,11 @@ import (
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
+// fixed reports whether a container is as a Guaranteed pod needs all of its containers to be.
+func fixed(requests, limits unit.Resources) bool {
+	return requests == limits && limits.CPU > 0 && limits.Memory > 0
+}
+
 // guaranteed reports whether the containers make the pod Guaranteed, with advice applied where there is any.
 func (in *Input) guaranteed(advice annotation.Recommendation) bool {
 	w := in.Workload
@@ -16,10 +21,10 @@ func (in *Input) guaranteed(advice annotation.Recommendation) bool {
 		if c := advice.Container(name); c != nil && c.Requests != (unit.Resources{}) {
 			requests, limits = c.Requests, c.Limits
 		}
-		return requests == limits && limits.CPU > 0 && limits.Memory > 0
+		return fixed(requests, limits)
 	}
 	for _, c := range w.Containers {
-		if d := in.Constraints.Admitted(c.Requirements); !equal(c.Name, d.Requests, d.Limits) {
+		if d := in.Constraints.AdmittedContainer(&c); !equal(c.Name, d.Requests, d.Limits) {
 			return false
 		}
 	}

@@ -14,8 +14,8 @@ import (
 
 const (
 	// A change is a trifle unless it passes one of these shares, and the resource's least step too.
-	leastRise = 0.05
-	leastFall = 0.10
+	leastRise = 0.04
+	leastFall = 0.05
 
 	leastCPUStep    unit.Millicores = 2
 	leastMemoryStep                 = 2 * unit.Mi
@@ -165,7 +165,9 @@ func (d digest) numbers(values ...float64) digest {
 	return d
 }
 
-func (d digest) resources(r unit.Resources) digest { return d.numbers(float64(r.CPU), float64(r.Memory)) }
+func (d digest) resources(r unit.Resources) digest {
+	return d.numbers(float64(r.CPU), float64(r.Memory))
+}
 
 func (d digest) model(m policy.Model) digest {
 	return d.numbers(float64(m.History), m.Risk, m.Percentile, m.Margin, m.TargetUtilization)
@@ -201,7 +203,7 @@ func (in *Input) rulesDigest(advice annotation.Recommendation) uint64 {
 func (in *Input) templateDigest() uint64 {
 	d := make(digest, 0, 256).resources(in.Workload.Pod.Requests).resources(in.Workload.Pod.Limits)
 	for _, c := range in.Workload.Containers {
-		admitted := in.Constraints.Admitted(c.Requirements)
+		admitted := in.Constraints.AdmittedContainer(&c)
 		d = d.text(c.Name).resources(admitted.Requests).resources(admitted.Limits)
 	}
 	return d.sum()

@@ -46,6 +46,11 @@ func ceil[T amount](value float64) T { return T(min(math.Ceil(value*(1-1e-12)), 
 
 func (z *sizing[T]) round(value T) T { return (value + z.grain - 1) / z.grain * z.grain }
 
+// keepsRatio reports whether the limit follows the request. A request written as 0 has no ratio to keep.
+func (z *sizing[T]) keepsRatio() bool {
+	return z.rule == policy.KeepRatio && z.oldLimit > 0 && z.oldRequest > 0
+}
+
 func (z *sizing[T]) ratio() float64 { return float64(z.oldLimit) / float64(z.oldRequest) }
 
 // atLeast applies the policy's minimum, which never raises a request that is enough.
@@ -72,7 +77,7 @@ func (z *sizing[T]) notLowered(format string, args ...any) {
 // coverSafeLimit raises the request until the limit that follows from it is safe. Tools that read Crane's
 // annotation work the limit out from the request, so a safe limit cannot be had in any other way.
 func (z *sizing[T]) coverSafeLimit(basis string) {
-	if z.oldLimit == 0 || z.rule == policy.Keep && !z.guaranteed {
+	if !z.keepsRatio() && !z.guaranteed {
 		return
 	}
 	if z.rule == policy.Keep {
@@ -129,7 +134,7 @@ func (z *sizing[T]) finish(most bound[T]) {
 		return
 	}
 	z.limit = z.oldLimit
-	if z.rule == policy.KeepRatio && z.request != z.oldRequest {
+	if z.keepsRatio() && z.request != z.oldRequest {
 		z.limit = z.round(scale(z.request, z.ratio()))
 		if z.floor > 0 {
 			// The floor comes from the old limit, so the whole ratio on top of it would count the ratio twice.
