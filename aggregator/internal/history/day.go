@@ -46,7 +46,7 @@ type Hour struct {
 func (h *Hour) CPUMean() float64 { return float64(h.CPUMillis) / float64(max(h.Seconds, 1)) }
 
 // Start is the day's midnight.
-func (d *Day) Start() time.Time { return time.Unix(d.Number*24*3600, 0).UTC() }
+func (d *Day) Start() time.Time { return time.Unix(d.Number*daySeconds, 0).UTC() }
 
 // Throttled is the share of CFS periods in which the container was throttled.
 func (t *Tally) Throttled() float64 {

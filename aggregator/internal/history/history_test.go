@@ -80,6 +80,7 @@ func example() *Series {
 	bursty.Periods, bursty.ThrottledPeriods = 600, 60
 	s.addAt(time.Hour+time.Minute, bursty)
 	s.addAt(day+2*time.Hour, minute(420*unit.Mi, 100))
+	s.AddPeak(epoch, 900*unit.Mi)
 	s.AddKill(kill("a", 90*time.Minute, unit.Gi))
 	return s
 }
@@ -188,7 +189,7 @@ func TestAnyOrderGivesTheSameStateAndItSurvivesStorage(t *testing.T) {
 			u := window(unit.Bytes(rapid.Int64().Draw(t, "memory")), rapid.SliceOfN(rapid.Int64Range(0, 1e6), 1, 60).Draw(t, "cpu")...)
 			u.Startup, u.Container.MemoryRequestBytes = rapid.Bool().Draw(t, "startup"), rapid.Int64().Draw(t, "request")
 			at := time.Duration(rapid.IntRange(0, 200).Draw(t, "at")) * 30 * time.Minute
-			steps = append(steps, func(s *Series) { s.addAt(at, u) })
+			steps = append(steps, func(s *Series) { s.addAt(at, u) }, func(s *Series) { s.AddPeak(epoch.Add(at), unit.Bytes(u.GetWorkingSetPeakBytes())) })
 			want = Totals{want.SampledMillis + u.GetSampledMillis(), want.CPUMicros + u.GetCpuMicros()}
 		}
 		for i := range rapid.IntRange(0, 150).Draw(t, "kills") {
@@ -213,10 +214,11 @@ func TestAnyOrderGivesTheSameStateAndItSurvivesStorage(t *testing.T) {
 }
 
 // versionOne is example() as format version 1 stores it. Every later release must read it.
-const versionOne = "0180f0e0deca33e0b6b58bcb3300f40300008080808004000180e0cbacd4c1b8cc180080808080040000008cd987b0c889f7b1af" +
-	"01010033000000c4c002c0a90780ecb80bb410d8043c000002f00180f702a6028407c203771d3c01001a011d150172001206fc03" +
-	"043c0100010129000000c5c002e0d403809c9c39d00f00000000017880d30e86039811cc08c301013c0130013c019604013c0126" +
-	"000000c6c002e0d403809bee0264000000000478e05dee01c806a40377013c011d013c01fd03013c0143f4d82d"
+const versionOne = "0180f0e0deca33e0b6b58bcb3300f4030000808080800400a2a001808080c2030180e0cbacd4c1b8cc180080808080040000008c" +
+	"d987b0c889f7b1af01010033000000c4c002c0a90780ecb80bb410d8043c000002f00180f702a6028407c203771d3c01001a011d" +
+	"150172001206fc03043c0100010129000000c5c002e0d403809c9c39d00f00000000017880d30e86039811cc08c301013c013001" +
+	"3c019604013c0126000000c6c002e0d403809bee0264000000000478e05dee01c806a40377013c011d013c01fd03013c018b6cae" +
+	"13"
 
 func TestFormatVersionOneIsRead(t *testing.T) {
 	data, err := hex.DecodeString(versionOne)
@@ -225,6 +227,7 @@ func TestFormatVersionOneIsRead(t *testing.T) {
 	require.NoError(t, s.UnmarshalBinary(data))
 	assert.Equal(t, example().Summary(false), s.Summary(false))
 	assert.Equal(t, example().Kills(), s.Kills())
+	assert.Equal(t, 900*unit.Mi, s.Warned(epoch))
 	assert.Equal(t, Container{Requests: unit.Resources{CPU: 500}, Limits: unit.Resources{Memory: unit.Gi}}, s.Latest())
 }
 

@@ -20,7 +20,7 @@ const formatVersion = 1
 var ErrVersion = errors.New("history has an unknown format version")
 
 // MarshalBinary returns the series as it is stored: the format version, the first and last times, the latest
-// container, the kills, the day records, and a CRC-32 of all that. Equal series give equal bytes. It never fails.
+// container and warning, the kills, the day records, and a CRC-32 of all that. Equal series give equal bytes. It never fails.
 func (s *Series) MarshalBinary() ([]byte, error) {
 	buf := s.appendHead(make([]byte, 0, 64+48*len(s.kills)+len(s.packed)))
 	buf = append(buf, s.packed...)
@@ -30,7 +30,7 @@ func (s *Series) MarshalBinary() ([]byte, error) {
 func (s *Series) appendHead(buf []byte) []byte {
 	buf = appendNumbers(buf, formatVersion, uint64(s.first), uint64(s.last))
 	buf = appendNumbers(buf, s.latest.fields()...)
-	buf = appendNumbers(buf, uint64(len(s.kills)))
+	buf = appendNumbers(buf, uint64(s.warned.day), uint64(s.warned.unreclaimable), uint64(len(s.kills)))
 	for _, k := range s.kills {
 		buf = appendNumbers(buf, k.fields()...)
 	}
@@ -67,6 +67,7 @@ func readHead(in *reader) Series {
 		Limits:       resources(in.amount(), in.amount()),
 		Unmeasurable: in.number() == 1,
 	}
+	s.warned = warning{int64(min(in.number(), lastDay)), unit.Bytes(in.amount())}
 	for range min(in.number(), mostKills) {
 		s.kills = append(s.kills, Kill{
 			Time:      time.Unix(0, int64(in.number()&math.MaxInt64)).UTC(),

@@ -25,6 +25,7 @@ type record struct {
 
 const (
 	lengthSize = 4
+	daySeconds = 24 * 3600
 	lastDay    = 1 << 21 // in the eighth millennium
 )
 
@@ -33,7 +34,9 @@ func keyOf(day int64, startup bool) uint64 { return uint64(day)<<1 | bit(startup
 func (r record) day() int64    { return int64(r.key >> 1) }
 func (r record) startup() bool { return r.key&1 == 1 }
 
-func (r record) endsAfter(t time.Time) bool { return (r.day()+1)*24*3600 > t.Unix() }
+func (r record) endsAfter(t time.Time) bool { return endsAfter(r.day(), t) }
+
+func endsAfter(day int64, t time.Time) bool { return (day+1)*daySeconds > t.Unix() }
 
 // records yields each record in packed, and stops at one that is cut short.
 func records(packed []byte) iter.Seq[record] {

@@ -24,6 +24,13 @@ type Series struct {
 	// too: that is a fifth of their size, and nothing for the garbage collector to follow.
 	packed []byte
 	kills  []Kill // oldest first
+	warned warning
+}
+
+// A warning is the highest early warning of the last day that had any.
+type warning struct {
+	day           int64
+	unreclaimable unit.Bytes
 }
 
 // Container is a container as it last ran.
@@ -108,6 +115,22 @@ func (c Container) fields() []uint64 {
 	}
 }
 
+// AddPeak records memory that an early warning saw, ahead of the report that will carry it. It adds to no total.
+func (s *Series) AddPeak(t time.Time, unreclaimable unit.Bytes) {
+	w := warning{min(max(t.Unix(), 0)/daySeconds, lastDay), unit.Bytes(amount(int64(unreclaimable)))}
+	if w.unreclaimable > 0 && cmp.Or(cmp.Compare(w.day, s.warned.day), cmp.Compare(w.unreclaimable, s.warned.unreclaimable)) > 0 {
+		s.warned = w
+	}
+}
+
+// Warned is the peak that AddPeak last recorded, if its day ends after since, and else zero.
+func (s *Series) Warned(since time.Time) unit.Bytes {
+	if !endsAfter(s.warned.day, since) {
+		return 0
+	}
+	return s.warned.unreclaimable
+}
+
 // Expire drops the days and kills that are older than keep allows, and reports whether nothing is left.
 func (s *Series) Expire(now time.Time, keep Retention) (empty bool) {
 	since := now.Add(-keep.Usage)
@@ -120,10 +143,13 @@ func (s *Series) Expire(now time.Time, keep Retention) (empty bool) {
 	}
 	s.packed = slices.Delete(s.packed, 0, cut)
 	if len(s.packed) == 0 && s.last <= since.UnixMilli() {
-		*s = Series{kills: s.kills}
+		*s = Series{kills: s.kills, warned: s.warned}
+	}
+	if s.Warned(since) == 0 {
+		s.warned = warning{}
 	}
 	s.kills = slices.DeleteFunc(s.kills, func(k Kill) bool { return now.Sub(k.Time) >= keep.Kills })
-	return s.last == 0 && len(s.kills) == 0
+	return s.last == 0 && len(s.kills) == 0 && s.warned == warning{}
 }
 
 // First is the start of the first report, even if its day has expired. It is zero before any report.

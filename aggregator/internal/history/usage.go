@@ -53,7 +53,7 @@ func extend(days *[]Day) *Day {
 
 // Since returns the days that end after t.
 func Since(days []Day, t time.Time) []Day {
-	for len(days) > 0 && (days[0].Number+1)*24*3600 <= t.Unix() {
+	for len(days) > 0 && !endsAfter(days[0].Number, t) {
 		days = days[1:]
 	}
 	return days

@@ -9,6 +9,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/store"
 	"github.com/snug-dev/snug/aggregator/internal/workload"
 	"github.com/snug-dev/snug/pkg/report"
+	"github.com/snug-dev/snug/pkg/unit"
 )
 
 // urgent counts a kill, and passes on other news. It returns an error only if the same message should be tried again.
@@ -43,6 +44,12 @@ func (in *Ingest) urgent(ctx context.Context, m store.Message, next Listener) er
 			return nil
 		}
 		in.kills.Inc()
+	}
+	if warning := u.GetWarning(); warning != nil && ref != (workload.Ref{}) {
+		err := in.ledger.CountPeak(ref, u.GetContainer(), time.Unix(0, u.GetUnixNanos()), unit.Bytes(warning.GetUnreclaimableBytes()))
+		if err != nil {
+			setAside(problem.SeriesLimit, err)
+		}
 	}
 	next.Heard(News{Urgent: u, Node: node, Workload: ref, Fresh: isFresh(stored, time.Unix(0, u.GetUnixNanos()))})
 	return nil

@@ -13,6 +13,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/store"
 	"github.com/snug-dev/snug/aggregator/internal/workload"
 	"github.com/snug-dev/snug/pkg/report"
+	"github.com/snug-dev/snug/pkg/unit"
 )
 
 // maxContainers keeps one workload's checkpoint well under NATS's 1 MiB.
@@ -94,6 +95,19 @@ func (l *Ledger) CountKill(ref workload.Ref, container *report.Container, kill *
 	}
 	e.version++
 	return series.AddKill(kill), nil
+}
+
+// CountPeak adds the memory that an early warning saw.
+func (l *Ledger) CountPeak(ref workload.Ref, container *report.Container, at time.Time, unreclaimable unit.Bytes) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	e, series, err := l.open(ref, container.GetName())
+	if err != nil {
+		return err
+	}
+	e.version++
+	series.AddPeak(at, unreclaimable)
+	return nil
 }
 
 func (l *Ledger) open(ref workload.Ref, container string) (*entry, *history.Series, error) {

@@ -96,5 +96,5 @@ func (s *subject) fromMemoryUsage(z *sizing[unit.Bytes], work *scratch, days []h
 	if starting > max(z.request, z.floor, unreclaimable) {
 		z.reason.add("Start-up is counted apart, and reaches %v.", starting)
 	}
-	z.safe = scale(max(unreclaimable, starting), safeMargin).CeilMi()
+	z.safe = scale(max(unreclaimable, starting, s.series.Warned(since)), safeMargin).CeilMi()
 }

@@ -95,6 +95,13 @@ func TestAKillWithoutABumpIsPublishedAndMovesNoNumber(t *testing.T) {
 	assert.Equal(t, annotation.NodeFull, w.standing().LastOOM.Cause)
 }
 
+func TestAnEarlyWarningRaisesTheLimitBeforeItsReportArrives(t *testing.T) {
+	w := settled(t)
+	w.series("app").AddPeak(w.Now, 2000*mi)
+	require.True(t, w.publish())
+	assert.Equal(t, 2300*mi, w.standing().Limits.Memory)
+}
+
 func TestAnExpiredFloorIsWithdrawn(t *testing.T) {
 	w := settled(t)
 	require.True(t, w.killAt(2*unit.Gi).publish())
