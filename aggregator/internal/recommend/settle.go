@@ -79,12 +79,12 @@ func memoryOf(c *annotation.Container) numbers[unit.Bytes] {
 
 // settle takes back from c whatever is not worth publishing over old, and reports whether a number fell.
 func settle(old, c *annotation.Container, mayFall, mayTellKill bool) (fell bool) {
-	// A floor that comes or goes is never a trifle, and nor is a leak.
-	floorRose := floorIn(c) > floorIn(old) || c.SuspectedLeak != old.SuspectedLeak
-	floorFell := floorIn(c) < floorIn(old) && mayFall
+	// A floor that comes or goes is never a trifle, and nor is a leak. But a kill is no occasion for a decrease.
+	floorRose, floorFell := floorIn(c) > floorIn(old), floorIn(c) < floorIn(old)
+	force := floorRose && c.Requests.Memory >= old.Requests.Memory || floorFell && mayFall || c.SuspectedLeak != old.SuspectedLeak
 
 	cpu, newCPU := step(cpuOf(old), cpuOf(c), leastCPUStep, mayFall, floorRose && c.Provisional)
-	memory, newMemory := step(memoryOf(old), memoryOf(c), leastMemoryStep, mayFall, floorRose || floorFell)
+	memory, newMemory := step(memoryOf(old), memoryOf(c), leastMemoryStep, mayFall && !floorRose, force)
 	c.Requests = unit.Resources{CPU: cpu.request, Memory: memory.request}
 	c.Limits = unit.Resources{CPU: cpu.limit, Memory: memory.limit}
 	c.SafeLimits = unit.Resources{CPU: cpu.safe, Memory: memory.safe}
@@ -93,7 +93,7 @@ func settle(old, c *annotation.Container, mayFall, mayTellKill bool) (fell bool)
 	}
 	if !newMemory {
 		c.Reason.Memory = old.Reason.Memory
-		if !mayTellKill || floorIn(c) != floorIn(old) {
+		if !floorRose && (floorFell || !mayTellKill) {
 			c.LastOOM = old.LastOOM
 		}
 	}

@@ -70,6 +70,17 @@ func TestABumpSmallerThanATrifleIsPublished(t *testing.T) {
 	between(t, standing+mi, scale(standing, 1.02), w.standing().Requests.Memory)
 }
 
+func TestAKillLowersNoStandingAdvice(t *testing.T) {
+	w := newWorld(t, none, none).run(day, load{cpu: 100, memory: unit.Gi})
+	w.set("mem-risk=0.001").publish()
+	standing := w.standing().Requests.Memory
+	require.Greater(t, standing, 1400*mi)
+
+	require.True(t, w.killAt(unit.Gi).publish())
+	assert.Equal(t, standing, w.standing().Requests.Memory)
+	assert.Equal(t, 1229*mi, w.standing().LastOOM.Floor)
+}
+
 func TestRepeatKillsAreWrittenHourlyAndTheLastIsNotLost(t *testing.T) {
 	w := small(t).set("warm-up=48h").killAt(256 * mi)
 	require.True(t, w.publish())
