@@ -53,24 +53,24 @@ func Run(trace Trace, p policy.Policy, every time.Duration) Replay {
 	r := newReplayer(p)
 	replay := Replay{Name: trace.Name}
 	var cpu, memory score
-	first, nextDay, nextStep := trace.Samples[0].Time, time.Duration(1), time.Duration(1)
+	first := trace.Samples[0].Time
+	var scored, settled time.Duration // since first
+	settle := func(at time.Duration) {
+		if settled = at; r.publish(first.Add(at)) && len(replay.Advice) > 0 {
+			replay.Writes++
+		}
+	}
 	for _, sample := range trace.Samples {
 		elapsed := sample.Time.Sub(first)
-		if elapsed/Day >= nextDay {
-			start := first.Add(elapsed / Day * Day)
-			nextDay, nextStep = elapsed/Day+1, elapsed/Day*Day/every+1
-			if r.publish(start) && len(replay.Advice) > 0 {
-				replay.Writes++
-			}
-			replay.Advice = append(replay.Advice, Advice{start, r.requests})
+		if day := elapsed.Truncate(Day); day > scored {
+			scored = day
+			settle(day)
+			replay.Advice = append(replay.Advice, Advice{first.Add(day), r.requests})
 			cpu.startDay(float64(r.requests.CPU) / 1000)
 			memory.startDay(float64(r.requests.Memory))
 		}
-		if elapsed/every >= nextStep {
-			nextStep = elapsed/every + 1
-			if r.publish(first.Add(elapsed/every*every)) && len(replay.Advice) > 0 {
-				replay.Writes++
-			}
+		if step := elapsed.Truncate(every); step > settled {
+			settle(step)
 		}
 		cpu.add(sample.Cores)
 		memory.add(sample.Bytes)

@@ -51,8 +51,8 @@ func TestOnlyDaysWithSamplesAreScoredAndAdviceOutlastsAGap(t *testing.T) {
 func TestFiguresFollowTheirDefinitions(t *testing.T) {
 	p := policy.Default()
 	p.CPUMin, p.CPUMax, p.MemMin, p.MemMax = 2000, 2000, 4*unit.Gi, 4*unit.Gi
-	at := func(hours time.Duration, cores, gi float64) Sample {
-		return Sample{epoch.Add(hours * time.Hour), cores, gi * (1 << 30)}
+	at := func(hours int, cores, gi float64) Sample {
+		return Sample{epoch.Add(time.Duration(hours) * time.Hour), cores, gi * (1 << 30)}
 	}
 	replay := Run(Trace{Samples: []Sample{at(0, 9, 9), at(24, 1, 1), at(25, 3, 5), at(48, 1, 1), at(49, 2, 4)}}, p, Day)
 	assert.Equal(t, Figures{Reserved: 1, Risk: 0.25}, replay.CPU)

@@ -38,14 +38,14 @@ func (s *Series) AddKill(k *report.Kill) (isNew bool) {
 	_, _ = id.Write([]byte(k.GetContainerId())) // a hash cannot fail
 	kill := Kill{
 		Time:      time.Unix(0, max(k.GetUnixNanos(), 0)).UTC(),
-		Cause:     report.Cause(min(max(k.GetCause(), 0), math.MaxInt8)),
+		Cause:     min(max(k.GetCause(), 0), math.MaxInt8),
 		Limit:     unit.Bytes(amount(k.GetLimitBytes())),
 		Request:   unit.Bytes(amount(k.GetRequestBytes())),
 		Usage:     unit.Bytes(amount(k.GetUsageBytes())),
 		Growing:   time.Duration(k.GetGrowingSeconds()) * time.Second,
 		container: id.Sum64(),
 		ordinal:   k.GetOrdinal(),
-		source:    report.Source(min(max(k.GetSource(), 0), math.MaxInt8)),
+		source:    min(max(k.GetSource(), 0), math.MaxInt8),
 	}
 	known := slices.IndexFunc(s.kills, kill.same)
 	switch {

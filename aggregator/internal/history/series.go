@@ -97,7 +97,7 @@ func (s *Series) Add(start, end time.Time, u *report.Usage) {
 func (s *Series) observe(start, end int64, u *report.Usage) {
 	c := u.GetContainer()
 	seen := Container{
-		Role:         report.Role(min(max(c.GetRole(), 0), math.MaxInt8)),
+		Role:         min(max(c.GetRole(), 0), math.MaxInt8),
 		Requests:     resources(c.GetCpuRequestMillicores(), c.GetMemoryRequestBytes()),
 		Limits:       resources(c.GetCpuLimitMillicores(), c.GetMemoryLimitBytes()),
 		Unmeasurable: u.GetUnmeasurable(),
