@@ -64,7 +64,9 @@ func (p Pod) Usage(i int, start, end time.Time) *report.Usage {
 	random := rand.New(rand.NewPCG(p.seed+uint64(i), uint64(start.Unix())))
 	noise := func(sigma float64) float64 { return math.Exp(sigma*random.NormFloat64() - sigma*sigma/2) }
 	swing := c.Daily * math.Cos(2*math.Pi*(float64(start.Unix()%86400)/3600-c.PeakHour)/24)
-	workingSet := float64(c.Usage.Memory) * (1 + swing/5) * noise(c.Noise/20)
+	// Memory drifts by the hour, in all replicas alike.
+	drift := rand.New(rand.NewPCG(uint64(c.Usage.Memory), uint64(start.Unix()/3600))).NormFloat64()
+	workingSet := float64(c.Usage.Memory) * (1 + swing/5) * (1 + drift*c.Noise/20)
 
 	seconds := max(1, int(end.Sub(start)/time.Second))
 	windows := min((seconds+59)/60, draws/4)
