@@ -86,7 +86,8 @@ func newSite(ctx context.Context, c *cluster.Cluster, l layout) (s *site, err er
 	if err := s.addAggregators(l.aggregators, append(natsFlags, l.flags...)); err != nil {
 		return s, err
 	}
-	conn, err := nats.Connect(s.url, nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.ReconnectWait(50*time.Millisecond))
+	conn, err := nats.Connect(s.url, nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.ReconnectWait(50*time.Millisecond),
+		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
 	if err != nil {
 		return s, err
 	}

@@ -50,7 +50,7 @@ func measure(b *testing.B, nodes int) figures {
 	require.NoError(b, r.connectAgents(b.Context()))
 	for _, phase := range []func(figures){r.backlog, r.steadyState, r.restart} {
 		phase(f)
-		r.say("%.5g", map[string]float64(f))
+		r.say("%v", f)
 	}
 	return f
 }
