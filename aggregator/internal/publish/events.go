@@ -2,6 +2,7 @@ package publish
 
 import (
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -14,9 +15,15 @@ import (
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
+const staleKill = 24 * time.Hour
+
 // announce tells of a kill or a warning: on the workload, or on the pod if it has none.
 func (p *Publisher) announce(news ingest.News) {
 	pod, kill := news.GetPod(), news.GetKill()
+	// A new agent tells again of kills that may be days old.
+	if kill != nil && time.Since(time.Unix(0, kill.GetUnixNanos())) > staleKill {
+		return
+	}
 	subject := fmt.Sprintf("Container %s of pod %s", news.GetContainer().GetName(), pod.GetName())
 	if news.Workload == (workload.Ref{}) {
 		if kill != nil && p.isNewStray(kill) {
