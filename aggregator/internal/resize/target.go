@@ -63,15 +63,19 @@ func targetOf(s situation) target {
 		t.why = "after an OOM kill"
 		follow(&t.Requests.Memory, &t.Limits.Memory, s.advice.Requests.Memory, s.advice.Limits.Memory, false)
 	}
+	rescued := false
 	if w := s.warning; w != nil && t.Limits.Memory > 0 {
 		needed := w.held + w.growthPerSecond*unit.Bytes(rescueHorizon.Seconds())
 		if limit := min(max(needed, scale(w.limit, leastRescue)), scale(w.limit, utmostRescue)).CeilMi(); limit > t.Limits.Memory {
 			t.why = fmt.Sprintf("because it holds %s of %s", w.held.CeilMi(), w.limit)
 			t.Limits.Memory = limit
-			t.Requests.Memory = max(t.Requests.Memory, s.requestFor(limit))
+			rescued = true
 		}
 	}
 	s.bound(&t)
+	if rescued && t.Limits.Memory > s.now.Limits.Memory {
+		t.Requests.Memory = max(t.Requests.Memory, s.requestFor(t.Limits.Memory))
+	}
 	return t
 }
 
