@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/url"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -58,11 +57,9 @@ func prepareSite(t *testing.T, c *cluster.Cluster, chartValues []string, flags .
 	t.Helper()
 	s := &site{Cluster: c, t: t, home: c.Namespace(t), ns: c.Namespace(t), nats: cluster.FreeAddress(), health: cluster.FreeAddress(), read: cluster.FreeAddress()}
 	s.sequence = &atomic.Uint64{}
-	helm, err := tools.Path(t.Context(), "helm")
-	require.NoError(t, err)
-	rbac, err := exec.CommandContext(t.Context(), helm, "template", "snug", filepath.Join("..", "..", "deploy", "helm", "snug"),
+	rbac, err := exec.CommandContext(t.Context(), tools.Need(t, "helm"), "template", "snug", tools.Repo("deploy", "helm", "snug"),
 		"--namespace", s.home, "--show-only", "templates/aggregator-rbac.yaml", "--kube-version", "1.34.0",
-		"--set", strings.Join(append(chartValues, "image.repository=snug", "resize.enabled=true"), ",")).Output()
+		"--set", strings.Join(append(chartValues, "resize.enabled=true"), ",")).Output()
 	require.NoError(t, err)
 	require.NoError(t, c.Apply(t.Context(), string(rbac)))
 	kubeconfig, err := c.KubeconfigFor(t.Context(), s.home, "snug-aggregator")
