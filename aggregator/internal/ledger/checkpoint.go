@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -126,7 +127,11 @@ func decode(data []byte) (Account, error) {
 	}
 	for pair := range slices.Chunk(pieces[1:], 2) {
 		series := &history.Series{}
-		if err := series.UnmarshalBinary(pair[1]); err != nil {
+		err := series.UnmarshalBinary(pair[1])
+		if errors.Is(err, history.ErrVersion) {
+			err = fmt.Errorf("%w: %w", store.ErrNewer, err)
+		}
+		if err != nil {
 			return Account{}, fmt.Errorf("decode container %s: %w", pair[0], err)
 		}
 		account.Series[string(pair[0])] = series

@@ -8,8 +8,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/snug-dev/snug/aggregator/internal/problem"
@@ -21,6 +23,11 @@ const (
 	UsageStream  = "SNUG_USAGE"
 	UrgentStream = "SNUG_URGENT"
 	Bucket       = "snug"
+
+	// A bucket is a stream of this shape.
+	bucketStream    = "KV_" + Bucket
+	subjectPrefix   = "$KV." + Bucket + "."
+	operationHeader = "KV-Operation"
 )
 
 // ErrDeposed means that another aggregator has taken over the state.
@@ -38,65 +45,21 @@ type Store struct {
 
 	mu        sync.Mutex
 	revisions map[Key]uint64
+	litter    map[string]uint64 // revisions that hold no value, by subject
 }
 
 // New shares maxBytes among the logs and the bucket, and keeps some back for NATS's own use.
 func New(js jetstream.JetStream, replicas int, maxBytes int64, problems *problem.Tally) *Store {
 	percent := maxBytes / 100
 	return &Store{
-		Usage:    newLog(js, UsageStream, report.UsagePrefix, replicas, 60*percent),
+		Usage:    newLog(js, UsageStream, report.UsagePrefix, replicas, 50*percent),
 		Urgent:   newLog(js, UrgentStream, report.UrgentPrefix, replicas, 5*percent),
 		js:       js,
-		config:   jetstream.KeyValueConfig{Bucket: Bucket, Storage: jetstream.FileStorage, Replicas: replicas, MaxBytes: 25 * percent},
 		problems: problems,
+		// NATS deletes an overwritten value at once, and syncs its successor only seconds later. Keeping two means
+		// that a power cut in between costs one interval, not all of a workload's history.
+		config: jetstream.KeyValueConfig{Bucket: Bucket, History: 2, Storage: jetstream.FileStorage, Replicas: replicas, MaxBytes: 40 * percent},
 	}
-}
-
-// Load hands every stored value to restore, and changes nothing that is stored. A value that is damaged, or that
-// restore cannot read, is reported and passed over. It returns the furthest position that any value holds.
-func (s *Store) Load(ctx context.Context, restore func(Key, Value) error) (furthest Position, err error) {
-	s.revisions = map[Key]uint64{}
-	s.bucket, err = s.js.KeyValue(ctx, Bucket)
-	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		return Position{}, nil
-	}
-	if err != nil {
-		return Position{}, fmt.Errorf("open bucket %s: %w", Bucket, err)
-	}
-	watcher, err := s.bucket.WatchAll(ctx, jetstream.IgnoreDeletes())
-	if err != nil {
-		return Position{}, fmt.Errorf("read bucket %s: %w", Bucket, err)
-	}
-	defer func() { _ = watcher.Stop() }() // the server forgets an idle watcher anyway
-	for entry := range watcher.Updates() {
-		if entry == nil {
-			return furthest, nil
-		}
-		position, err := s.load(entry, restore)
-		if errors.Is(err, ErrNewer) {
-			return Position{}, fmt.Errorf("key %s: %w", entry.Key(), err)
-		}
-		if err != nil {
-			s.problems.Note(problem.Damaged, fmt.Errorf("key %s: %w", entry.Key(), err))
-		}
-		if !furthest.Covers(position) {
-			furthest = position
-		}
-	}
-	return Position{}, fmt.Errorf("read bucket %s: the connection ended", Bucket)
-}
-
-func (s *Store) load(entry jetstream.KeyValueEntry, restore func(Key, Value) error) (Position, error) {
-	term, value, err := unseal(entry.Value())
-	key, keyErr := parseKey(entry.Key())
-	if keyErr == nil {
-		s.revisions[key] = entry.Revision()
-	}
-	if err := errors.Join(err, keyErr); err != nil {
-		return Position{}, err
-	}
-	s.term = max(s.term, term)
-	return value.Position, restore(key, value)
 }
 
 // Claim starts a new term by writing progress again. It fails if another aggregator finished a checkpoint since Load,
@@ -121,20 +84,44 @@ func (s *Store) Delete(ctx context.Context, key Key) error {
 		if revision == 0 {
 			return nil
 		}
-		if err := s.bucket.Delete(ctx, key.String(), jetstream.LastRevision(revision)); err != nil {
+		// The bucket's own Delete would not tell the marker's revision.
+		marker := &nats.Msg{Subject: subjectPrefix + key.String(), Header: nats.Header{operationHeader: {"DEL"}}}
+		ack, err := s.js.PublishMsg(ctx, marker, jetstream.WithExpectLastSequencePerSubject(revision))
+		if err != nil {
 			return fmt.Errorf("delete %s: %w", key, err)
 		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.revisions, key)
+		s.litter[marker.Subject] = ack.Sequence
 		return nil
 	})
 }
 
-// Compact drops the markers that Delete leaves, once they are old.
+// Compact drops what Delete left and what Load found damaged. The bucket's own way to do so reads every value.
 func (s *Store) Compact(ctx context.Context) error {
-	if err := s.bucket.PurgeDeletes(ctx); err != nil {
+	s.mu.Lock()
+	litter, finished := maps.Clone(s.litter), s.revisions[ProgressKey]
+	s.mu.Unlock()
+	if len(litter) == 0 {
+		return nil
+	}
+	stream, err := s.js.Stream(ctx, bucketStream)
+	if err != nil {
 		return fmt.Errorf("compact bucket %s: %w", Bucket, err)
+	}
+	for subject, revision := range litter {
+		if revision > finished { // the bucket's last message tells Load when it is done
+			continue
+		}
+		if err := stream.Purge(ctx, jetstream.WithPurgeSubject(subject), jetstream.WithPurgeSequence(revision+1)); err != nil {
+			return fmt.Errorf("compact bucket %s: %w", Bucket, err)
+		}
+		s.mu.Lock()
+		if s.litter[subject] == revision {
+			delete(s.litter, subject)
+		}
+		s.mu.Unlock()
 	}
 	return nil
 }
@@ -143,7 +130,7 @@ func (s *Store) Compact(ctx context.Context) error {
 // word, which may be overwritten, or else a successor's, which may not.
 func (s *Store) fenced(ctx context.Context, key Key, write func(revision uint64) error) error {
 	err := write(s.revision(key))
-	if !errors.Is(err, jetstream.ErrKeyRevisionMismatch) && !errors.Is(err, jetstream.ErrKeyExists) {
+	if !isConflict(err) {
 		return err
 	}
 	entry, err := s.bucket.Get(ctx, key.String())
@@ -157,6 +144,12 @@ func (s *Store) fenced(ctx context.Context, key Key, write func(revision uint64)
 		return fmt.Errorf("write %s: %w", key, ErrDeposed)
 	}
 	return write(entry.Revision())
+}
+
+func isConflict(err error) bool {
+	refusal, refused := errors.AsType[*jetstream.APIError](err)
+	return errors.Is(err, jetstream.ErrKeyRevisionMismatch) || errors.Is(err, jetstream.ErrKeyExists) ||
+		refused && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequenceConstant
 }
 
 func (s *Store) swap(ctx context.Context, key Key, sealed []byte, revision uint64) (err error) {
