@@ -99,7 +99,9 @@ func (r *Resolver) AwaitSync(ctx context.Context) error {
 func (r *Resolver) Err() error { return errors.Join(r.watched[replicaSet].Err(), r.watched[job].Err()) }
 
 // Restore takes back a link that Save stored.
-func (r *Resolver) Restore(child workload.Ref, data []byte) error { return r.links.restore(child, data) }
+func (r *Resolver) Restore(child workload.Ref, data []byte) error {
+	return r.links.restore(child, data)
+}
 
 // Save stores the links learnt since the last call, and forgets old ones.
 func (r *Resolver) Save(ctx context.Context) error { return r.links.save(ctx, time.Now()) }
