@@ -89,23 +89,23 @@ func TestOutputIsTheSameEachTimeAndInBothHelms(t *testing.T) {
 
 func TestBadValuesAreRefusedByName(t *testing.T) {
 	for set, want := range map[string]string{
-		"persistance.enabled=false":                                           "persistance",
-		"agent.epbf=false":                                                    "epbf",
-		"agent.resources.limit.memory=1Gi":                                    "limit",
-		"agent.resources.limits.memroy=1Gi":                                   "memroy",
-		"config.warmup=1h":                                                    "warmup",
-		"resize.enabled=yes":                                                  "enabled",
-		"image.pullPolicy=Sometimes":                                          "pullPolicy",
+		"persistance.enabled=false":         "persistance",
+		"agent.epbf=false":                  "epbf",
+		"agent.resources.limit.memory=1Gi":  "limit",
+		"agent.resources.limits.memroy=1Gi": "memroy",
+		"config.warmup=1h":                  "warmup",
+		"resize.enabled=yes":                "enabled",
+		"image.pullPolicy=Sometimes":        "pullPolicy",
 		"customControllers[0].apiGroup=a.io,customControllers[0].resource=*":  "resource",
 		"customControllers[0].apiGroup=apps,customControllers[0].resource=ab": "apiGroup",
-		"aggregator.replicas=2":                                               "needs an outside NATS",
-		"nats.replicas=3":                                                     "are for an outside NATS",
-		"nats.url=nats://n,nats.secret.caKey=ca":                              "need nats.secret.name",
-		"nats.url=nats://n,nats.secret.name=s":                                "needs at least one of",
-		"nats.url=nats://n,nats.secret.name=s,nats.secret.certKey=c":          "go together",
-		"nats.url=nats://user:password@n":                                     "put the URL in a Secret",
-		"persistence.size=4096Mi":                                             "must be more than aggregator.maxDisk",
-		"config.mode=auto":                                                    "needs resize.enabled=true",
+		"aggregator.replicas=2":                                      "needs an outside NATS",
+		"nats.replicas=3":                                            "are for an outside NATS",
+		"nats.url=nats://n,nats.secret.caKey=ca":                     "need nats.secret.name",
+		"nats.url=nats://n,nats.secret.name=s":                       "needs at least one of",
+		"nats.url=nats://n,nats.secret.name=s,nats.secret.certKey=c": "go together",
+		"nats.url=nats://user:password@n":                            "put the URL in a Secret",
+		"persistence.size=4096Mi":                                    "must be more than aggregator.maxDisk",
+		"config.mode=auto":                                           "needs resize.enabled=true",
 	} {
 		for _, version := range helms {
 			// Only Helm's own words count, since the error also quotes the command.

@@ -30,7 +30,7 @@ import (
 
 var (
 	accelerator = flag.String("accel", "tcg,thread=multi", "QEMU's accelerator: kvm is much faster where it works")
-	cores       = flag.Int("cores", 2, "cores of each node")
+	cores       = flag.Int("cores", 1, "cores of each node; emulating a second costs more than it gives on a small machine")
 )
 
 // insideEnv marks the copy of this program that runs in the new network namespace.
