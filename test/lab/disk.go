@@ -51,9 +51,11 @@ const guestPackages = "systemd-sysv,dbus,udev,kmod,iproute2,iptables,conntrack,p
 // The root disk knows no cluster, so it is built once. At boot a node unpacks its settings from a second disk.
 const joinUnit = `[Unit]
 Before=containerd.service
+Requires=dev-vda.device
+After=dev-vda.device
 [Service]
 Type=oneshot
-ExecStart=/bin/tar -xf /dev/nvme0n2 -C /
+ExecStart=/bin/tar -xf /dev/vda -C /
 ExecStart=/bin/sh -e /etc/lab/join.sh
 StandardOutput=journal+console
 [Install]

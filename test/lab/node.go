@@ -48,7 +48,7 @@ func (n node) boot(c *cluster.Cluster, disk string, index int) (*cluster.Process
 		return nil, fmt.Errorf("%s has %d kernels of version %s, not one", disk, len(kernels), n.kernel)
 	}
 	commandLine := []string{
-		"root=/dev/nvme0n1 rw rootwait console=ttyS0 quiet net.ifnames=0",
+		"root=/dev/nvme0n1 rw rootwait panic=-1 console=ttyS0 quiet net.ifnames=0",
 		"mitigations=off init_on_alloc=0 audit=0 apparmor=0 nowatchdog no_timer_check", // each is dear, or a false alarm, under emulation
 		"systemd.mask=serial-getty@ttyS0.service systemd.mask=getty.target systemd.default_timeout_start_sec=600",
 		fmt.Sprintf("systemd.unified_cgroup_hierarchy=%t", n.cgroupV2),
@@ -57,11 +57,9 @@ func (n node) boot(c *cluster.Cluster, disk string, index int) (*cluster.Process
 		"-accel", *accelerator, "-cpu", "Nehalem", "-smp", fmt.Sprint(*cores), "-m", "4G",
 		"-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
 		"-kernel", kernels[0], "-append", strings.Join(commandLine, " "),
-		"-device", "nvme,serial=lab",
 		"-drive", "id=root,if=none,format=raw,snapshot=on,cache=unsafe,file="+filepath.Join(disk, "root.img"),
-		"-device", "nvme-ns,drive=root,nsid=1",
-		"-drive", "id=settings,if=none,format=raw,file="+settings,
-		"-device", "nvme-ns,drive=settings,nsid=2",
+		"-device", "nvme,drive=root,serial=root",
+		"-drive", "if=virtio,format=raw,file="+settings, // not NVMe, whose disks are named in no fixed order
 		"-netdev", "tap,id=net,script=no,downscript=no,ifname="+tap,
 		"-device", fmt.Sprintf("virtio-net-pci,netdev=net,romfile=,mac=52:54:00:00:01:%02x", index),
 	), filepath.Join(c.Dir, n.Name+".log"))

@@ -5,7 +5,6 @@ ip address add {{.Address}}/24 dev eth0
 ip link set eth0 up
 ip route add default via {{.Host}}
 
-ln -sf nvme0n1 /dev/root # the kubelet looks for the device that /proc/mounts names
 echo 'nameserver {{.Host}}' >/etc/resolv.conf
 install -D /etc/lab/containerd.toml /etc/containerd/config.toml
 install -D /etc/lab/pods.conf /etc/cni/net.d/pods.conf
