@@ -26,7 +26,7 @@ import (
 type Client struct {
 	kube    kubernetes.Interface
 	dynamic dynamic.Interface
-	mapper  meta.RESTMapper
+	mapper  meta.ResettableRESTMapper
 }
 
 // New returns a client that acts as the config's user.
@@ -47,7 +47,7 @@ func (c *Client) resource(kind schema.GroupKind, namespace string) (dynamic.Reso
 	if resource, found := workload.BuiltIn[kind]; found {
 		return c.dynamic.Resource(resource).Namespace(namespace), nil
 	}
-	mapping, err := c.mapper.RESTMapping(kind)
+	mapping, err := workload.Mapping(c.mapper, kind)
 	if err != nil {
 		return nil, err
 	}

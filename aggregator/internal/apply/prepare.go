@@ -186,6 +186,9 @@ func (b *Batch) readNodes(ctx context.Context) error {
 	}
 	var nodes []corev1.Node
 	err := each(ctx, b.client.kube.CoreV1().Nodes().List, "", func(node *corev1.Node) error {
+		if len(node.Status.Allocatable) == 0 {
+			return nil // its kubelet has not said yet what it holds
+		}
 		nodes = append(nodes, corev1.Node{
 			ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: node.Labels},
 			Spec:       node.Spec,

@@ -13,8 +13,8 @@ import (
 const (
 	chartWidth  = 72
 	chartHeight = 4
-	// binSpread is how far a bin reaches to each side of its value.
-	binSpread = 1.025
+	// A bin is taken to be between these factors wide.
+	narrowestBin, widestBin = 1.04, 1.25
 )
 
 var eighths = []rune(" ▁▂▃▄▅▆▇█")
@@ -39,21 +39,33 @@ func newLogAxis(bins []readapi.Bin, marks []mark, least float64) logAxis {
 	return logAxis{low / pad, high * pad}
 }
 
-func (a logAxis) column(value float64) int {
-	share := math.Log(max(value, a.low)/a.low) / math.Log(a.high/a.low)
-	return min(int(share*chartWidth), chartWidth-1)
+// position is in columns from the left edge.
+func (a logAxis) position(value float64) float64 {
+	return chartWidth * math.Log(max(value, a.low)/a.low) / math.Log(a.high/a.low)
 }
+
+func (a logAxis) column(value float64) int { return min(int(a.position(value)), chartWidth-1) }
 
 // bars draws a distribution. Any share above zero shows, since the rare peaks are the point.
 func (a logAxis) bars(bins []readapi.Bin, height int) []string {
 	columns := make([]float64, chartWidth)
-	for _, bin := range bins {
-		first, last := a.column(bin.Value/binSpread), a.column(bin.Value*binSpread)
-		for i := first; i <= last; i++ {
-			columns[i] += bin.Share / float64(last-first+1)
+	for i, bin := range bins {
+		// Each bin reaches halfway to its neighbours, and gives each column the part that lies over it.
+		left := a.position(bin.Value / math.Sqrt(gapAfter(bins, i-1)))
+		right := max(a.position(bin.Value*math.Sqrt(gapAfter(bins, i))), left+0.01)
+		for column := int(left); float64(column) < right && column < chartWidth; column++ {
+			columns[column] += bin.Share * (min(right, float64(column+1)) - max(left, float64(column))) / (right - left)
 		}
 	}
 	return drawBars(columns, height)
+}
+
+// gapAfter is the factor from bin i to the next, unless empty bins lie between them.
+func gapAfter(bins []readapi.Bin, i int) float64 {
+	if i < 0 || i+1 == len(bins) || bins[i+1].Value > bins[i].Value*widestBin {
+		return narrowestBin
+	}
+	return bins[i+1].Value / bins[i].Value
 }
 
 func drawBars(columns []float64, height int) []string {

@@ -136,10 +136,10 @@ func (e *env) printCPU(c containerSummary, h readapi.ContainerHistory) {
 	axis := newLogAxis(all, marks, 1)
 
 	fmt.Fprintln(e.Out)
-	facts := "Minutes: p99 " + text(quantileOf(h.CPUMinutes, 0.99)) + ", highest " + text(quantileOf(h.CPUMinutes, 1)) + "."
+	facts := "Minutes: p99 " + text(quantileOf(h.CPUMinutes, 0.99)) + ", highest about " + text(quantileOf(h.CPUMinutes, 1)) + "."
 	if len(h.CPUSeconds) > 0 {
 		e.printChart("seconds", axis.bars(h.CPUSeconds, chartHeight/2))
-		facts += " Seconds: p99 " + text(quantileOf(h.CPUSeconds, 0.99)) + ", highest " + text(quantileOf(h.CPUSeconds, 1)) + "."
+		facts += " Seconds: p99 " + text(quantileOf(h.CPUSeconds, 0.99)) + ", highest about " + text(quantileOf(h.CPUSeconds, 1)) + "."
 	}
 	e.printChart("minutes", axis.bars(h.CPUMinutes, chartHeight))
 	e.printRuler(axis.ruler(marks))
@@ -167,7 +167,7 @@ func (e *env) printMemory(c containerSummary, h readapi.ContainerHistory) {
 	e.printChart("in use", axis.bars(h.Memory, chartHeight))
 	e.printRuler(axis.ruler(marks))
 	e.printTimeline(h.Hours, func(hour readapi.Hour) int64 { return hour.MemoryPeakBytes }, h.Kills)
-	facts := "Working set: p99 " + text(quantileOf(h.Memory, 0.99)) + ", highest " + text(quantileOf(h.Memory, 1)) + "."
+	facts := "Working set: p99 " + text(quantileOf(h.Memory, 0.99)) + ", highest about " + text(quantileOf(h.Memory, 1)) + "."
 	if h.Unreclaimable > 0 {
 		facts += " Without page cache: " + memoryText(h.Unreclaimable) + "."
 	}
