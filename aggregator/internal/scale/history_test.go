@@ -16,9 +16,25 @@ import (
 	"github.com/snug-dev/snug/test/fleet"
 )
 
+// habits is how many workloads differ in their usage. The others repeat them,
+// which the aggregator cannot profit from, and which makes seeding quick.
+const habits = 600
+
+func newFleet(nodes int) *fleet.Fleet {
+	f := fleet.Generate(1, fleet.Size{Nodes: nodes, Workloads: 6 * nodes, Pods: 30 * nodes})
+	for i := range f.Workloads {
+		f.Workloads[i].Containers = f.Workloads[i%habits].Containers
+	}
+	return f
+}
+
+func refOf(w *fleet.Workload) workload.Ref {
+	return workload.Ref{Group: "apps", Kind: w.Kind, Namespace: w.Namespace, Name: w.Name}
+}
+
 // seedHistory stores 14 days for every series, through the aggregator's own
-// ledger. Each hour comes from one replica in turn: over the wire, from all
-// of them, the largest cluster's would take hours.
+// ledger: over the wire, the largest cluster's would take hours. It stores them
+// twice, since the bucket keeps two checkpoints.
 func seedHistory(ctx context.Context, dir string, f *fleet.Fleet, until time.Time) error {
 	quiet := slog.New(slog.DiscardHandler)
 	config := broker.Config{DataDir: dir, Listen: "127.0.0.1:0", Replicas: 1, MaxDisk: maxDisk}
@@ -39,21 +55,45 @@ func seedHistory(ctx context.Context, dir string, f *fleet.Fleet, until time.Tim
 			replicas[pod.Workload] = append(replicas[pod.Workload], pod)
 		}
 	}
-	for w, pods := range replicas {
-		l, ref := ledger.New(st, len(w.Containers)), workload.Ref{Group: "apps", Kind: w.Kind, Namespace: w.Namespace, Name: w.Name}
-		turn := 0
-		for start, end := range fleet.Spans(until.Add(-14*24*time.Hour), until, time.Hour) {
-			turn++
-			var samples []ledger.Sample
-			for i := range w.Containers {
-				samples = append(samples, ledger.Sample{Workload: ref, Usage: pods[turn%len(pods)].Usage(i, start, end)})
-			}
-			// A position in no log, and earlier than any.
-			if err := l.Count(store.Position{Log: uint64(turn), UnixNanos: int64(turn)}, start, end, samples); err != nil {
+	l := ledger.New(st, 2*habits)
+	for i := range min(habits, len(f.Workloads)) {
+		if err := live(l, replicas[&f.Workloads[i]], until); err != nil {
+			return err
+		}
+	}
+	if err := l.SaveAll(ctx); err != nil {
+		return err
+	}
+	values := map[workload.Ref]store.Value{}
+	if _, err := st.Load(ctx, func(key store.Key, value store.Value) error {
+		values[key.Ref] = value
+		return nil
+	}); err != nil {
+		return err
+	}
+	for range 2 {
+		for i := range f.Workloads {
+			key := store.Key{Shelf: store.History, Ref: refOf(&f.Workloads[i])}
+			if err := st.Put(ctx, key, values[refOf(&f.Workloads[i%habits])]); err != nil {
 				return err
 			}
 		}
-		if err := l.Save(ctx, ref); err != nil {
+	}
+	return nil
+}
+
+// live counts one workload's 14 days, each hour from another of its pods.
+func live(l *ledger.Ledger, pods []fleet.Pod, until time.Time) error {
+	turn := 0
+	for start, end := range fleet.Spans(until.Add(-14*24*time.Hour), until, time.Hour) {
+		turn++
+		pod := pods[turn%len(pods)]
+		var samples []ledger.Sample
+		for i := range pod.Workload.Containers {
+			samples = append(samples, ledger.Sample{Workload: refOf(pod.Workload), Usage: pod.Usage(i, start, end)})
+		}
+		// A position in no log, and earlier than any.
+		if err := l.Count(store.Position{Log: uint64(turn), UnixNanos: int64(turn)}, start, end, samples); err != nil {
 			return err
 		}
 	}

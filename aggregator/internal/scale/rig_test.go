@@ -57,7 +57,7 @@ type rig struct {
 func newRig(b *testing.B, nodes int) *rig {
 	r := &rig{
 		b: b, began: time.Now(), cluster: cluster.New(b), dir: b.TempDir(),
-		fleet:       fleet.Generate(1, fleet.Size{Nodes: nodes, Workloads: 6 * nodes, Pods: 30 * nodes}),
+		fleet:       newFleet(nodes),
 		natsAddress: cluster.FreeAddress(), listen: cluster.FreeAddress(), apiListen: cluster.FreeAddress(),
 	}
 	require.NoError(b, r.cluster.InstallCRDs(b.Context()))
