@@ -79,12 +79,12 @@ func memoryOf(c *annotation.Container) numbers[unit.Bytes] {
 
 // settle takes back from c whatever is not worth publishing over old, and reports whether a number fell.
 func settle(old, c *annotation.Container, mayFall, mayTellKill bool) (fell bool) {
-	// A floor that comes or goes is never a trifle, and nor is a leak. But a kill is no occasion for a decrease.
+	// A floor that comes or goes is never a trifle, and nor is a leak. But a kill brings no decrease forward.
 	floorRose, floorFell := floorIn(c) > floorIn(old), floorIn(c) < floorIn(old)
 	force := floorRose && c.Requests.Memory >= old.Requests.Memory || floorFell && mayFall || c.SuspectedLeak != old.SuspectedLeak
 
 	cpu, newCPU := step(cpuOf(old), cpuOf(c), leastCPUStep, mayFall, floorRose && c.Provisional)
-	memory, newMemory := step(memoryOf(old), memoryOf(c), leastMemoryStep, mayFall && !floorRose, force)
+	memory, newMemory := step(memoryOf(old), memoryOf(c), leastMemoryStep, mayFall, force)
 	c.Requests = unit.Resources{CPU: cpu.request, Memory: memory.request}
 	c.Limits = unit.Resources{CPU: cpu.limit, Memory: memory.limit}
 	c.SafeLimits = unit.Resources{CPU: cpu.safe, Memory: memory.safe}

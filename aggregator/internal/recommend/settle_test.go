@@ -70,7 +70,7 @@ func TestABumpSmallerThanATrifleIsPublished(t *testing.T) {
 	between(t, standing+mi, scale(standing, 1.02), w.standing().Requests.Memory)
 }
 
-func TestAKillLowersNoStandingAdvice(t *testing.T) {
+func TestAKillBringsNoDecreaseForward(t *testing.T) {
 	w := newWorld(t, none, none).run(day, load{cpu: 100, memory: unit.Gi})
 	w.set("mem-risk=0.001").publish()
 	standing := w.standing().Requests.Memory
@@ -79,6 +79,9 @@ func TestAKillLowersNoStandingAdvice(t *testing.T) {
 	require.True(t, w.killAt(unit.Gi).publish())
 	assert.Equal(t, standing, w.standing().Requests.Memory)
 	assert.Equal(t, 1229*mi, w.standing().LastOOM.Floor)
+
+	require.True(t, w.wait(12*time.Hour).killAt(1100*mi).publish())
+	assert.False(t, w.publish(), "a decrease that is due goes in the same write")
 }
 
 func TestRepeatKillsAreWrittenHourlyAndTheLastIsNotLost(t *testing.T) {
