@@ -21,7 +21,9 @@ import (
 
 func TestTheCommandsShowAndApplyWhatARealAggregatorAdvises(t *testing.T) {
 	s, ctx := newSite(t), t.Context()
-	size := func(cpu unit.Millicores, mi unit.Bytes) unit.Resources { return unit.Resources{CPU: cpu, Memory: mi * unit.Mi} }
+	size := func(cpu unit.Millicores, mi unit.Bytes) unit.Resources {
+		return unit.Resources{CPU: cpu, Memory: mi * unit.Mi}
+	}
 	f := fleet.New(1, []string{"host", "node-b"}, []fleet.Workload{
 		{Kind: "Deployment", Namespace: s.namespace, Name: "web", Replicas: 4, Containers: []fleet.Container{
 			{Name: "app", Requests: size(2000, 2048), Limits: size(8000, 4096), Usage: size(200, 400), Daily: 0.5, Noise: 0.3},

@@ -11,7 +11,6 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/apply"
 	"github.com/snug-dev/snug/aggregator/internal/plan"
-	"github.com/snug-dev/snug/aggregator/internal/workload"
 )
 
 type applyCommand struct {
@@ -113,7 +112,7 @@ func (a *applyCommand) prepare(ctx context.Context) ([]*apply.Change, error) {
 			return nil, ctx.Err()
 		}
 		if err != nil {
-			a.report(item.Ref, err)
+			a.report(item, err)
 			continue
 		}
 		changes = append(changes, change)
@@ -126,15 +125,20 @@ func (a *applyCommand) prepare(ctx context.Context) ([]*apply.Change, error) {
 	return changes, nil
 }
 
-func (a *applyCommand) report(ref workload.Ref, err error) {
+func (a *applyCommand) report(item apply.Item, err error) {
 	a.failed = errReported
-	if refusal, refused := errors.AsType[*plan.Refusal](err); !refused {
-		a.printError(fmt.Errorf("%s: %w", a.selected.name(ref), err))
-	} else if refusal.Forceable {
-		a.printError(fmt.Errorf("%s refused: %w (--force overrides this)", a.selected.name(ref), err))
-	} else {
-		a.printError(fmt.Errorf("%s refused: %w", a.selected.name(ref), err))
+	name := a.selected.name(item.Ref)
+	switch refusal, refused := errors.AsType[*plan.Refusal](err); {
+	case !refused:
+		err = fmt.Errorf("%s: %w", name, err)
+	case !refusal.Forceable:
+		err = fmt.Errorf("%s refused: %w", name, err)
+	case item.Advice.Provisional && !a.options.RaiseOnly && !a.options.Undo:
+		err = fmt.Errorf("%s refused: %w (--force overrides this; --raise-only leaves out the decreases)", name, err)
+	default:
+		err = fmt.Errorf("%s refused: %w (--force overrides this)", name, err)
 	}
+	a.printError(err)
 }
 
 // printPatches keeps all else off the standard output, so that it can be saved or piped.
@@ -193,7 +197,7 @@ func (a *applyCommand) commit(ctx context.Context, changes []*apply.Change) erro
 			err = a.client.Commit(ctx, change)
 		}
 		if err != nil {
-			a.report(change.Item.Ref, err)
+			a.report(change.Item, err)
 		} else {
 			fmt.Fprintf(a.Out, "%s %s%s\n", a.selected.name(change.Item.Ref), done, suffix)
 		}

@@ -169,6 +169,16 @@ func TestAPodStandsForItsOwnerWhichOthersMayBeEditing(t *testing.T) {
 	assert.Equal(t, image, s.podSpec(db).Containers[0].Image)
 }
 
+func TestOwnersAreFollowedToTheFirstBuiltInWorkloadOrElseTheTop(t *testing.T) {
+	s := newSite(t)
+	top := s.workload(fixture{kind: "Rollout"})
+	for kind, want := range map[string]string{"ReplicaSet": "rollout/web ", "StatefulSet": "statefulset/web "} {
+		between, pod := s.workload(fixture{kind: kind, metadata: ownedBy(top)}), strings.ToLower(kind)
+		s.create("{apiVersion: v1, kind: Pod, metadata: {" + ownedBy(between) + " name: " + pod + "}, spec: {containers: [{name: app, image: app}]}}")
+		assert.Contains(t, s.ok("get", "pod/"+pod), want)
+	}
+}
+
 // hesitation is a user who does something else before answering yes.
 type hesitation func()
 

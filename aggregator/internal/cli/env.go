@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	"github.com/snug-dev/snug/aggregator/internal/apply"
@@ -40,14 +39,6 @@ func (e *env) addFlags(flags *pflag.FlagSet) {
 
 func (e *env) config() (*rest.Config, error) {
 	return e.flags.ToRESTConfig()
-}
-
-func (e *env) clientset() (kubernetes.Interface, error) {
-	config, err := e.config()
-	if err != nil {
-		return nil, err
-	}
-	return kubernetes.NewForConfig(config)
 }
 
 func (e *env) workloads() (*apply.Client, error) {
