@@ -51,7 +51,7 @@ func (r *rig) connectAgents(ctx context.Context) error {
 			}
 			r.b.Cleanup(conn.Close)
 			r.agents.all[i] = &agent{Node: node}
-			r.agents.all[i].js, err = jetstream.New(conn)
+			r.agents.all[i].js, err = jetstream.New(conn, jetstream.WithDefaultTimeout(30*time.Second))
 			return err
 		})
 	}
@@ -105,8 +105,10 @@ func (a *agents) send(ctx context.Context, from *agent, r *report.Report) error 
 	if err != nil {
 		return err
 	}
-	if err := fleet.Publish(ctx, from.js, report.UsageSubject(from.Name), data); err != nil {
-		return err
+	if _, err := from.js.Publish(ctx, report.UsageSubject(from.Name), data); err != nil {
+		if err := fleet.Publish(ctx, from.js, report.UsageSubject(from.Name), data); err != nil {
+			return err
+		}
 	}
 	a.reports.Add(1)
 	a.wireBytes.Add(int64(len(data)))
