@@ -12,13 +12,16 @@
 //	wait=5s              pause
 //	await                pause until SIGUSR1
 //	join=DIR             move into a cgroup
+//	once=DIR             make DIR; if it was there, skip the remaining steps
 //	exit                 end with status 0
 //
 // It prints each step when it is done. After the last it stays until SIGTERM.
 package main
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -72,6 +75,12 @@ func run(name string, a *arguments, goOn <-chan os.Signal) error {
 		<-goOn
 	case "join":
 		return os.WriteFile(filepath.Join(strings.Join(a.values, ","), "cgroup.procs"), []byte(strconv.Itoa(os.Getpid())), 0)
+	case "once":
+		err := os.Mkdir(a.text(), 0o755)
+		if errors.Is(err, fs.ErrExist) {
+			select {}
+		}
+		return err
 	case "exit":
 		os.Exit(0)
 	default:

@@ -28,9 +28,9 @@ type bench struct {
 	podUID string
 }
 
-// eachHook runs a test with every hook that this kernel accepts. Kernels differ in that, so one
-// that is refused is only logged, unless SNUG_TEST_HOOKS names it.
-func eachHook(t *testing.T, test func(*bench)) {
+// Kernels differ in the hooks that they accept, so one that is refused is only logged, unless
+// SNUG_TEST_HOOKS names it.
+func TestEveryHookOnRealKills(t *testing.T) {
 	cluster.NeedRoot(t, "eBPF")
 	attached := 0
 	for name, h := range map[string]hook{"fentry": fentryHook, "kprobe": kprobeHook, "tracepoint": tracepointHook, "signal": signalHook} {
@@ -44,10 +44,17 @@ func eachHook(t *testing.T, test func(*bench)) {
 		t.Run(name, func(t *testing.T) {
 			done := make(chan error)
 			go func() { done <- probe.Run(t.Context()) }()
-			t.Cleanup(func() { assert.NoError(t, <-done) })
-			test(&bench{t, sandbox.New(t), probe, randomHex(16)})
+			t.Cleanup(func() { assert.NoError(t, <-done); probe.Close() })
+			for name, test := range map[string]func(*bench){
+				"every layout":                         killsInEveryLayout,
+				"another victim at the pod's limit":    func(b *bench) { victimDidNotAsk(b, report.Cause_CAUSE_LIMIT) },
+				"another victim on a full node":        func(b *bench) { victimDidNotAsk(b, report.Cause_CAUSE_NODE) },
+				"workers are numbered, a group is one": workersAndGroups,
+				"an inner limit gives no record":       innerLimit,
+			} {
+				t.Run(name, func(t *testing.T) { test(&bench{t, sandbox.New(t), probe, randomHex(16)}) })
+			}
 		})
-		probe.Close()
 	}
 	if attached == 0 {
 		cluster.Unavailable(t, "this kernel accepts no eBPF hook")
@@ -112,69 +119,58 @@ func line(id string, ordinal uint32, cause report.Cause, limit unit.Bytes) strin
 	return fmt.Sprintf("%s #%d %s %s", id, ordinal, cause, limit)
 }
 
-func TestKillsAreSeenInEveryLayout(t *testing.T) {
-	eachHook(t, func(b *bench) {
-		var want []string
-		start := time.Now()
-		for _, layout := range node.Layouts {
-			id, cgroup := b.container(layout, 16*unit.Mi)
-			b.run(cgroup, "hold=32Mi")
-			want = append(want, line(id, 1, report.Cause_CAUSE_LIMIT, 16*unit.Mi))
-		}
-		kills := b.kills()
-		require.Equal(b, want, summary(kills))
-		assert.Equal(b, "load", kills[0].Process)
-		assert.InEpsilon(b, int64(16*unit.Mi), int64(kills[0].Usage), 0.1)
-		assert.WithinRange(b, kills[0].At, start, time.Now())
-	})
-}
-
-func TestVictimIsNotTheProcessThatHitTheShortage(t *testing.T) {
-	for cause, levelsUp := range map[report.Cause]int{report.Cause_CAUSE_LIMIT: 1, report.Cause_CAUSE_NODE: 2} {
-		t.Run(cause.String(), func(t *testing.T) {
-			eachHook(t, func(b *bench) {
-				victim, victims := b.container(node.Systemd, 0)
-				_, askers := b.container(node.Systemd, 0)
-				tight, limit := victims.Parent(), 64*unit.Mi
-				if levelsUp == 2 {
-					tight, limit = tight.Parent(), 0
-				}
-				b.limit(tight, 64*unit.Mi)
-				b.run(victims, "volunteer", "hold=30Mi")
-				b.run(askers, "hold=40Mi")
-				assert.Equal(b, []string{line(victim, 1, cause, limit)}, summary(b.kills()))
-			})
-		})
+func killsInEveryLayout(b *bench) {
+	var want []string
+	start := time.Now()
+	for _, layout := range node.Layouts {
+		id, cgroup := b.container(layout, 16*unit.Mi)
+		b.run(cgroup, "hold=32Mi")
+		want = append(want, line(id, 1, report.Cause_CAUSE_LIMIT, 16*unit.Mi))
 	}
+	kills := b.kills()
+	require.Equal(b, want, summary(kills))
+	assert.Equal(b, "load", kills[0].Process)
+	assert.InEpsilon(b, int64(16*unit.Mi), int64(kills[0].Usage), 0.1)
+	assert.WithinRange(b, kills[0].At, start, time.Now())
 }
 
-func TestWorkersAreNumberedAndAGroupDiesOnce(t *testing.T) {
-	eachHook(t, func(b *bench) {
-		workers, cgroup := b.container(node.Systemd, 24*unit.Mi)
-		b.run(cgroup, "child=48Mi", "child=64Mi")
-		want := []string{line(workers, 1, report.Cause_CAUSE_LIMIT, 24*unit.Mi), line(workers, 2, report.Cause_CAUSE_LIMIT, 24*unit.Mi)}
-		if b.box.Unified() {
-			group, cgroup := b.container(node.Crun, 32*unit.Mi)
-			require.NoError(b, cgroup.KillAsOne())
-			b.run(cgroup, "bystander=1Mi", "bystander=2Mi", "hold=64Mi")
-			want = append(want, line(group, 1, report.Cause_CAUSE_LIMIT, 32*unit.Mi))
-		}
-		assert.Equal(b, want, summary(b.kills()))
-	})
+// victimDidNotAsk has one container hit the shortage and another die of it.
+func victimDidNotAsk(b *bench, cause report.Cause) {
+	victim, victims := b.container(node.Systemd, 0)
+	_, askers := b.container(node.Systemd, 0)
+	tight, limit := victims.Parent(), 64*unit.Mi
+	if cause == report.Cause_CAUSE_NODE {
+		tight, limit = tight.Parent(), 0
+	}
+	b.limit(tight, 64*unit.Mi)
+	b.run(victims, "volunteer", "hold=30Mi")
+	b.run(askers, "hold=40Mi")
+	assert.Equal(b, []string{line(victim, 1, cause, limit)}, summary(b.kills()))
 }
 
-func TestLimitThatAContainerPutsOnPartOfItselfIsNoRecord(t *testing.T) {
-	eachHook(t, func(b *bench) {
-		id, cgroup := b.container(node.Systemd, 32*unit.Mi)
-		capped, err := cgroup.Make("system.slice/capped.service")
-		require.NoError(b, err)
-		b.limit(capped, 8*unit.Mi)
-		b.run(capped, "hold=16Mi")
-		assert.Empty(b, b.kills())
+func workersAndGroups(b *bench) {
+	workers, cgroup := b.container(node.Systemd, 24*unit.Mi)
+	b.run(cgroup, "child=48Mi", "child=64Mi")
+	want := []string{line(workers, 1, report.Cause_CAUSE_LIMIT, 24*unit.Mi), line(workers, 2, report.Cause_CAUSE_LIMIT, 24*unit.Mi)}
+	if b.box.Unified() {
+		group, cgroup := b.container(node.Crun, 32*unit.Mi)
+		require.NoError(b, cgroup.KillAsOne())
+		b.run(cgroup, "bystander=1Mi", "bystander=2Mi", "hold=64Mi")
+		want = append(want, line(group, 1, report.Cause_CAUSE_LIMIT, 32*unit.Mi))
+	}
+	assert.Equal(b, want, summary(b.kills()))
+}
 
-		free, err := cgroup.Make("system.slice/free.service")
-		require.NoError(b, err)
-		b.run(free, "hold=64Mi")
-		assert.True(b, slices.ContainsFunc(b.kills(), func(s Sighting) bool { return s.ContainerID == id && s.Limit == 32*unit.Mi }))
-	})
+func innerLimit(b *bench) {
+	id, cgroup := b.container(node.Systemd, 32*unit.Mi)
+	capped, err := cgroup.Make("system.slice/capped.service")
+	require.NoError(b, err)
+	b.limit(capped, 8*unit.Mi)
+	b.run(capped, "hold=16Mi")
+	assert.Empty(b, b.kills())
+
+	free, err := cgroup.Make("system.slice/free.service")
+	require.NoError(b, err)
+	b.run(free, "hold=64Mi")
+	assert.True(b, slices.ContainsFunc(b.kills(), func(s Sighting) bool { return s.ContainerID == id && s.Limit == 32*unit.Mi }))
 }
