@@ -51,10 +51,10 @@ const guestPackages = "systemd-sysv,dbus,udev,kmod,iproute2,iptables,conntrack,p
 // The root disk knows no cluster, so it is built once. At boot a node unpacks its settings from a second disk.
 const joinUnit = `[Unit]
 Before=containerd.service
-Requires=dev-vda.device
-After=dev-vda.device
+FailureAction=poweroff-immediate
 [Service]
 Type=oneshot
+ExecStart=/sbin/modprobe -a virtio_pci virtio_blk
 ExecStart=/bin/tar -xf /dev/vda -C /
 ExecStart=/bin/sh -e /etc/lab/join.sh
 StandardOutput=journal+console

@@ -50,6 +50,7 @@ func (n node) boot(c *cluster.Cluster, disk string, index int) (*cluster.Process
 	commandLine := []string{
 		"root=/dev/nvme0n1 rw rootwait panic=-1 console=ttyS0 quiet net.ifnames=0",
 		"mitigations=off init_on_alloc=0 audit=0 apparmor=0 nowatchdog no_timer_check", // each is dear, or a false alarm, under emulation
+		"systemd.mask=systemd-udev-trigger.service",                                    // it is slow, and the few modules that a node needs are loaded by name
 		"systemd.mask=serial-getty@ttyS0.service systemd.mask=getty.target systemd.default_timeout_start_sec=600",
 		fmt.Sprintf("systemd.unified_cgroup_hierarchy=%t", n.cgroupV2),
 	}
