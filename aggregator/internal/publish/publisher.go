@@ -28,7 +28,8 @@ const (
 	// workloadsPerSecond paces routine writes. Kills are not paced.
 	workloadsPerSecond = 50
 	routineWorkers     = 4
-	urgentWorkers      = 4
+	// Enough that kills do not queue behind each other when the API server is slow.
+	urgentWorkers = 32
 	// sweepInterval bounds how late advice follows the clock alone, as when a floor expires and no pod runs.
 	sweepInterval = 5 * time.Minute
 )
