@@ -41,7 +41,7 @@ function contents(page, done, changed) {
     done && notice('done', done, 'Its controller replaces the pods by its own strategy.'),
     page.noAdvice && notice('info', 'There is no advice for it yet.', quote(page.noAdvice)),
     page.advice === 'provisional' && notice('info', 'This advice is provisional.',
-      `It rests on little history${page.settlesAt ? `, and settles on ${moment(page.settlesAt)}` : ''}. Wait until then to lower anything.`),
+      `It rests on little history${page.settlesAt ? `, and settles on ${moment(page.settlesAt)}` : ''}. Let it settle before you lower anything.`),
     page.blocked && notice('warning', 'The advice cannot be applied.', quote(page.blocked)),
     page.managedBy && notice('info', `${page.managedBy} manages it,`, prose('and would revert a change made here. Put the output of `snug apply -o patch` in its source.')),
     noAggregator(page.noAggregator),
