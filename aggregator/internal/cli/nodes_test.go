@@ -81,6 +81,7 @@ Pods without requests, which packing cannot see:
 		require.Subset(t, plan.Nodes[2], map[string]any{
 			"name": "c", "removable": false, "pod": "default/web-c", "reason": "pod default/web-c fits nowhere else: too little cpu (2 nodes)",
 		})
+		require.Equal(t, map[string]any{"cpuMillicores": 3000.0, "memoryBytes": float64(2 << 30), "pods": 1.0}, plan.Nodes[2]["requested"])
 	})
 
 	t.Run("the scheduler's configuration needs no cluster", func(t *testing.T) {

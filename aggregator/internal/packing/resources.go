@@ -1,6 +1,7 @@
 package packing
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 
@@ -81,11 +82,21 @@ func (r *resourceIndex) vector(list corev1.ResourceList) vector {
 
 // Amounts is some of each resource.
 type Amounts struct {
-	CPU    unit.Millicores `json:"cpuMillicores"`
-	Memory unit.Bytes      `json:"memoryBytes"`
-	Pods   int64           `json:"pods,omitempty"`
+	CPU    unit.Millicores
+	Memory unit.Bytes
+	Pods   int64
 	// Other holds the remaining resources, such as nvidia.com/gpu, in their own units.
-	Other map[corev1.ResourceName]int64 `json:"other,omitempty"`
+	Other map[corev1.ResourceName]int64
+}
+
+// MarshalJSON writes plain numbers, which scripts and charts can add up.
+func (a Amounts) MarshalJSON() ([]byte, error) {
+	return json.Marshal(struct {
+		CPU    int64                         `json:"cpuMillicores"`
+		Memory int64                         `json:"memoryBytes"`
+		Pods   int64                         `json:"pods,omitempty"`
+		Other  map[corev1.ResourceName]int64 `json:"other,omitempty"`
+	}{int64(a.CPU), int64(a.Memory), a.Pods, a.Other})
 }
 
 func (r *resourceIndex) amounts(v vector) Amounts {
