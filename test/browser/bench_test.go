@@ -8,6 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/performance"
+	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
@@ -21,6 +24,7 @@ import (
 )
 
 // Each time runs from the action to the end of the frame that shows it, and is the median of 9.
+// The CPU time of the page's thread, a mean, holds on a busy machine too.
 func BenchmarkWorkloadMap(b *testing.B) {
 	p := newBrowser(b)
 	c := cluster.New(b)
@@ -31,12 +35,15 @@ func BenchmarkWorkloadMap(b *testing.B) {
 	p.shows(".pager", "of 30,000")
 	b.ReportMetric(time.Since(start).Seconds(), "map_first_load_seconds")
 	p.look("large")
+	_, err := chromedp.Call(p.ctx, performance.Enable, performance.EnableParams{})
+	require.NoError(b, err)
 
 	for metric, action := range map[string]string{
-		"map_redraw_ms": `find(i % 2 ? 'input[value=cpu]' : 'input[value=memory]').click()`,
-		"map_sort_ms":   `find(i % 2 ? '[data-sort=requested] button' : '[data-sort=name] button').click()`,
-		"map_search_ms": `find('[type=search]').value = i % 2 ? 'e' : ''; find('[type=search]').dispatchEvent(new Event('input'))`,
+		"map_redraw": `find(i % 2 ? 'input[value=cpu]' : 'input[value=memory]').click()`,
+		"map_sort":   `find(i % 2 ? '[data-sort=requested] button' : '[data-sort=name] button').click()`,
+		"map_search": `find('[type=search]').value = i % 2 ? 'e' : ''; find('[type=search]').dispatchEvent(new Event('input'))`,
 	} {
+		before := threadSeconds(p)
 		b.ReportMetric(evaluate[float64](p, fmt.Sprintf(`(async () => {
 			const find = (selector) => document.querySelector(selector), times = [];
 			for (let i = 0; i < 9; i++) {
@@ -46,8 +53,21 @@ func BenchmarkWorkloadMap(b *testing.B) {
 				times.push(performance.now() - start);
 			}
 			return times.sort((a, b) => a - b)[4];
-		})()`, action)), metric)
+		})()`, action)), metric+"_ms")
+		b.ReportMetric((threadSeconds(p)-before)*1000/9, metric+"_cpu_ms")
 	}
+}
+
+func threadSeconds(p *page) float64 {
+	result, err := chromedp.Call(p.ctx, performance.GetMetrics, cdp.Empty{})
+	require.NoError(p.t, err)
+	for _, metric := range result.Metrics {
+		if metric.Name == "ThreadTime" {
+			return metric.Value
+		}
+	}
+	require.FailNow(p.t, "the browser reports no ThreadTime")
+	return 0
 }
 
 // createAdvised makes each workload a Deployment that has advice already.

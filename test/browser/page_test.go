@@ -124,7 +124,7 @@ func (p *page) tabTo(selector string) {
 // look checks for what a failed calculation leaves in a page, and saves it if asked to.
 func (p *page) look(name string) {
 	p.t.Helper()
-	require.NotRegexp(p.t, `NaN|undefined|Infinity|\[object|Invalid Date`, evaluate[string](p, "document.body.outerHTML"))
+	require.Empty(p.t, evaluate[string](p, `document.body.outerHTML.match(/.{0,80}(NaN|undefined|Infinity|\[object|Invalid Date)/)?.[0] ?? ''`))
 	if *screenshots == "" {
 		return
 	}

@@ -4,8 +4,10 @@ package browser
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -100,8 +102,26 @@ func startSite(t *testing.T, c *cluster.Cluster) string {
 			}
 		}
 	}
+	require.NoError(t, aggregator.Await(ctx, func(ctx context.Context) error { return drained(ctx, "http://"+api) }))
 	require.NoError(t, aggregator.Await(ctx, func(ctx context.Context) error { return settled(ctx, c) }))
 	return "http://" + api
+}
+
+func drained(ctx context.Context, api string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, api+"/v1/status", nil)
+	if err != nil {
+		return err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	var status struct{ Backlog, Unpublished int }
+	if err := json.NewDecoder(response.Body).Decode(&status); err != nil || status.Backlog+status.Unpublished == 0 {
+		return err
+	}
+	return fmt.Errorf("the aggregator has work left: %+v", status)
 }
 
 func settled(ctx context.Context, c *cluster.Cluster) error {

@@ -1,6 +1,6 @@
 // Builds elements. A string always becomes text, so nothing from the cluster is ever markup.
 
-/** @typedef {Node | string | number | false | null | undefined | Child[]} Child */
+/** @typedef {Node | string | number | false | null | undefined | unknown[]} Child */
 /** @typedef {Record<string, any>} Attributes  `onevent` adds a listener, and `style` takes an object. */
 
 /**

@@ -29,12 +29,21 @@ function memory(bytes) {
   return Math.abs(bytes) < 1024 * Gi ? `${number(bytes / Gi)}Gi` : `${number(bytes / 1024 / Gi)}Ti`;
 }
 
-/** @typedef {{key: 'cpu' | 'memory', label: string, format: (n: number) => string, base: number}} Resource */
+const fixed = new Intl.NumberFormat('en', {minimumFractionDigits: 2, maximumFractionDigits: 2});
+
+/**
+ * @typedef {object} Resource
+ * @property {'cpu' | 'memory'} key
+ * @property {string} label
+ * @property {(n: number) => string} format
+ * @property {{unit: string, format: (n: number) => string}} column  one unit for all, so that digits line up
+ * @property {number} base  of round numbers
+ */
 
 /** @type {Resource} */
-export const CPU = {key: 'cpu', label: 'CPU', format: cpu, base: 10};
+export const CPU = {key: 'cpu', label: 'CPU', format: cpu, column: {unit: 'cores', format: (n) => fixed.format(n / 1000)}, base: 10};
 /** @type {Resource} */
-export const MEMORY = {key: 'memory', label: 'Memory', format: memory, base: 2};
+export const MEMORY = {key: 'memory', label: 'Memory', format: memory, column: {unit: 'Gi', format: (n) => fixed.format(n / Gi)}, base: 2};
 export const RESOURCES = [CPU, MEMORY];
 
 /** @param {string | number} time */

@@ -57,7 +57,7 @@ function freedTile(rows, {key, label, format}) {
   const raised = sum(rows, (row) => Math.max(-freed(row, key), 0));
   const share = percent(Math.abs(net) / (sum(rows, (row) => row.requested[key]) || Infinity));
   return tile(`${label} ${net < 0 ? 'to add' : 'to free'}`, format(Math.abs(net)),
-    [`${share} of what is requested`, net > 0 && raised > 0 && `, after ${format(raised)} goes to workloads that need more`]);
+    [`${share} of what is requested`, net > 0 && raised > 0 && `, net of ${format(raised)} for workloads that need more`]);
 }
 
 // Planning can take half a minute, so the rest of the page does not wait for it.

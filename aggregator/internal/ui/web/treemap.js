@@ -7,9 +7,10 @@ import {sum} from './rows.js';
 /** @typedef {{x: number, y: number, width: number, height: number}} Box */
 /** @typedef {{label: string, detail: string, title: string, shade: string, href?: string}} Look */
 
-const SMALLEST_GROUP = 2500; // square pixels
-const SMALLEST_CELL = 260;
+const SMALLEST = 260; // square pixels
 const HEADING = 20;
+// A smaller group has no room for a heading and a map of its own, and is one box.
+const SMALLEST_SIDE = 64;
 
 /**
  * Lays out sizes, largest first, in rows that keep the boxes close to square.
@@ -42,15 +43,15 @@ function squarify(sizes, {x, y, width, height}) {
 
 /**
  * Divides a box among items. Those that would be too small share one part.
- * @template T @param {T[]} items @param {(item: T) => number} sizeOf @param {Box} box @param {number} smallest
+ * @template T @param {T[]} items @param {(item: T) => number} sizeOf @param {Box} box
  * @returns {{items: T[], box: Box}[]}
  */
-function divide(items, sizeOf, box, smallest) {
-  const least = (sum(items, sizeOf) * smallest) / (box.width * box.height);
+function divide(items, sizeOf, box) {
+  const least = (sum(items, sizeOf) * SMALLEST) / (box.width * box.height);
   const parts = items.filter((item) => sizeOf(item) >= least).map((item) => ({items: [item], size: sizeOf(item)}));
-  parts.sort((a, b) => b.size - a.size);
   const rest = items.filter((item) => sizeOf(item) < least);
   if (rest.length) parts.push({items: rest, size: sum(rest, sizeOf)});
+  parts.sort((a, b) => b.size - a.size);
   return squarify(parts.map((part) => part.size), box).map((placed, i) => ({items: parts[i].items, box: placed}));
 }
 
@@ -59,9 +60,9 @@ const place = ({x, y, width, height}) => ({left: `${x}px`, top: `${y}px`, width:
 
 /** @param {Look} look @param {Box} box */
 function cell({label, detail, title, shade, href}, box) {
-  const roomy = box.width > 46 && box.height > 22;
+  const roomy = box.width > 34 && box.height > 22;
   return h(`${href ? 'a' : 'span'}.cell.${shade}`, {href, title, 'aria-label': href && title, tabindex: href && -1, style: place(box)},
-    roomy && h('b', {}, label), roomy && box.height > 40 && h('span', {}, detail));
+    roomy && h('b', {}, label), roomy && box.width > 52 && box.height > (box.width > 100 ? 38 : 54) && h('span', {}, detail));
 }
 
 /**
@@ -73,21 +74,22 @@ function cell({label, detail, title, shade, href}, box) {
 export function drawTreemap(element, groups, {sizeOf, lookOf, linkTo}) {
   const whole = {x: 0, y: 0, width: element.clientWidth, height: element.clientHeight};
   const sized = [...groups].map(([name, items]) => ({name, items, size: sum(items, sizeOf)}));
-  fill(element, divide(sized, (group) => group.size, whole, SMALLEST_GROUP).map(({items: inside, box}) => {
+  fill(element, divide(sized, (group) => group.size, whole).map(({items: inside, box}) => {
     if (inside.length > 1) {
       return cell({...lookOf(inside.flatMap((group) => group.items)), label: `${number(inside.length)} more namespaces`}, box);
     }
     const [{name, items}] = inside;
-    const inner = {x: box.x + 2, y: box.y + HEADING, width: Math.max(box.width - 4, 1), height: Math.max(box.height - HEADING - 2, 1)};
+    if (Math.min(box.width, box.height) < SMALLEST_SIDE) return cell({...lookOf(items), label: name, href: linkTo(name)}, box);
+    const inner = {x: box.x + 2, y: box.y + HEADING, width: box.width - 4, height: box.height - HEADING - 2};
     return [
       h('a.group', {href: linkTo(name), title: name, tabindex: -1, style: place({...box, height: HEADING})}, name),
-      divide(items, sizeOf, inner, SMALLEST_CELL).map((part) => {
+      divide(items, sizeOf, inner).map((part) => {
         const look = lookOf(part.items);
         return cell({...look, href: look.href ?? (groups.size > 1 ? linkTo(name) : undefined)}, part.box);
       }),
     ];
   }));
-  element.querySelector('a')?.setAttribute('tabindex', '0');
+  (element.querySelector('a.cell') ?? element.querySelector('a'))?.setAttribute('tabindex', '0');
 }
 
 /** @type {Record<string, [number, number]>} */

@@ -25,7 +25,7 @@ const COLUMNS = {
 
 /** @type {Record<string, Record<string, string>>} */
 const LEGENDS = {
-  waste: {short: 'Needs more', waste0: 'Under 25% to free', waste1: '25–50%', waste2: '50–75%', waste3: 'Over 75%', unknown: 'No advice'},
+  waste: {waste0: 'Under 25% to free', waste1: '25–50%', waste2: '50–75%', waste3: 'Over 75%', short: 'Needs more', killed: 'OOM kill', unknown: 'No advice'},
   risk: {killed: 'OOM kill this week', short: 'Needs more', safe: 'Has enough', unknown: 'No advice'},
 };
 
@@ -51,12 +51,12 @@ export async function workloadMap() {
 
   const map = h('div.treemap', {role: 'group', 'aria-label': 'Treemap. The arrow keys move within it.', onkeydown: moveByArrow});
   const legend = h('div.legend');
-  const body = h('tbody');
+  const [caption, body] = [h('caption'), h('tbody')];
   const pages = pager(PAGE_SIZE, (page) => change({page: String(page)}, drawTable));
   const headings = Object.entries(COLUMNS).map(([sort, {title}]) => h('th', {scope: 'col', 'data-sort': sort}, h('button', {
     onclick: () => change({sort, reversed: view().sort === sort && !view().reversed ? '1' : ''}, drawTable),
   }, title)));
-  const scroller = h('div.scroller', {}, h('table.workloads', {}, h('thead', {}, h('tr', {}, headings)), body));
+  const scroller = h('div.scroller', {}, h('table.workloads', {}, caption, h('thead', {}, h('tr', {}, headings)), body));
   /** @type {Row[]} */
   let rows = [];
 
@@ -69,13 +69,12 @@ export async function workloadMap() {
 
   function drawTable() {
     const {resource, sort, reversed, page} = view();
-    for (const th of headings) {
-      th.ariaSort = th.dataset.sort !== sort ? null : (sort === 'name') !== reversed ? 'ascending' : 'descending';
-    }
     const direction = (sort === 'name') !== reversed ? 1 : -1;
+    for (const th of headings) th.ariaSort = th.dataset.sort !== sort ? null : direction > 0 ? 'ascending' : 'descending';
     const sorted = rows.map((row) => ({row, by: COLUMNS[sort].of(row, resource.key)}))
       .sort((a, b) => direction * (Number(a.by > b.by) - Number(a.by < b.by)));
     fill(body, pages.show(sorted, page).map(({row}) => tableRow(row, resource)));
+    fill(caption, h('b', {}, resource.label), ` in ${resource.column.unit}, over all of a workload’s pods`);
     scroller.scrollTop = 0;
   }
 
@@ -124,7 +123,7 @@ export async function workloadMap() {
 }
 
 /** @param {Row} row @param {Resource} resource */
-function tableRow(row, {key, format}) {
+function tableRow(row, {key, column: {format}}) {
   const gain = freed(row, key);
   return h('tr', {},
     h('th', {scope: 'row'}, nameOf(row)),
@@ -132,7 +131,7 @@ function tableRow(row, {key, format}) {
     h('td', {}, row.used ? format(row.used[key]) : '–'),
     h('td', {}, row.advice === 'none' ? '–' : format(row.recommended[key])),
     h(gain < 0 ? 'td.more' : 'td.less', {}, gain ? format(gain).replace('-', '−') : ''),
-    h('td', {}, badges(row).find(Boolean)));
+    h('td', {}, badges(row).find(Boolean) ?? h('small', {}, 'has enough')));
 }
 
 /** How one box looks, which may stand for many small workloads. @param {Row[]} rows @param {Resource} resource @param {string} colour */
@@ -140,16 +139,19 @@ function lookOf(rows, {key, format}, colour) {
   const requested = sum(rows, (row) => row.requested[key]);
   const share = sum(rows, (row) => freed(row, key)) / requested;
   let [shade, detail] = [`waste${Math.min(Math.floor(share * 4), 3)}`, `${percent(share)} to free`];
-  if (colour === 'risk' && rows.some(killedLately)) [shade, detail] = ['killed', '× OOM kill'];
+  // A workload that was just killed must not look like easy savings, whichever colouring is chosen.
+  if ((colour === 'risk' || rows.length === 1) && rows.some(killedLately)) [shade, detail] = ['killed', '× OOM kill'];
   else if (rows.every((row) => row.advice === 'none')) [shade, detail] = ['unknown', 'no advice'];
   else if (colour === 'risk' ? rows.some(needsMore) : share < 0) [shade, detail] = ['short', '▲ needs more'];
   else if (colour === 'risk') [shade, detail] = ['safe', 'has enough'];
 
+  const [{namespace, name}] = rows;
   const one = rows.length === 1 ? rows[0] : undefined;
+  const where = rows.every((row) => row.namespace === namespace) ? ` in ${namespace}` : '';
   return {
     shade, detail,
     label: one?.name ?? `${number(rows.length)} more`,
-    title: `${one ? `${one.namespace}/${one.name}` : count(rows.length, 'small workload')}: ${format(requested)} requested, ${detail}`,
+    title: `${one ? `${namespace}/${name}` : count(rows.length, 'workload') + where}: ${format(requested)} requested, ${detail}`,
     href: one && workloadLink(one),
   };
 }
