@@ -4,6 +4,7 @@
 //	bursts=1500m,1s,10s  from now on, use this much more for 1 s in every 10 s
 //	hold=100Mi           take this much more memory, and keep it
 //	spike=700Mi,3s       take this much more memory for 3 s
+//	churn=1Mi,1s         from now on, take this much more and give it back, for 1 s each
 //	grow=2Mi,400Mi       take 2Mi a second until 400Mi is held in all
 //	cache=300Mi,DIR      fill the page cache, through a file in DIR (not a tmpfs)
 //	write=32Mi,DIR       write a file in DIR, and keep it open
@@ -57,6 +58,8 @@ func run(name string, a *arguments, goOn <-chan os.Signal) error {
 		return hold(a.bytes())
 	case "spike":
 		return spike(a.bytes(), a.duration())
+	case "churn":
+		go churn(a.bytes(), a.duration())
 	case "grow":
 		return grow(a.bytes(), a.bytes())
 	case "cache":

@@ -43,6 +43,15 @@ func spike(size int, length time.Duration) error {
 	return unix.Munmap(memory)
 }
 
+func churn(size int, half time.Duration) {
+	for {
+		if err := spike(size, half); err != nil {
+			fail("churn", err)
+		}
+		time.Sleep(half)
+	}
+}
+
 func grow(perSecond, total int) error {
 	start, base := time.Now(), held
 	for ticks := time.Tick(20 * time.Millisecond); held < total; <-ticks {

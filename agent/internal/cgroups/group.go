@@ -31,6 +31,7 @@ type Buffer [8 << 10]byte
 type Group struct {
 	place                   Place
 	cpu, usage, stat, kills descriptor
+	breakdown               breakdown
 }
 
 // descriptor is a plain one: os.File would add a lock and a poller registration to each.
@@ -78,6 +79,13 @@ func (g *Group) Close() {
 
 // Sample reads the group without allocating. Once the cgroup is removed, it fails.
 func (g *Group) Sample(buffer *Buffer) (Sample, error) {
+	g.breakdown.reuses = 0
+	return g.Follow(buffer, 0)
+}
+
+// Follow is Sample for a regular series. memory.stat costs several times as much as the other
+// files together, so Follow skips it for a few samples while usage stands still, far from limit.
+func (g *Group) Follow(buffer *Buffer, limit unit.Bytes) (Sample, error) {
 	cpu, err := g.readCPU(buffer)
 	if err != nil {
 		return Sample{}, err
@@ -90,15 +98,40 @@ func (g *Group) Sample(buffer *Buffer) (Sample, error) {
 	if err != nil {
 		return Sample{}, err
 	}
-	if text, err = g.stat.read(buffer); err != nil {
-		return Sample{}, err
+	if !g.breakdown.reuse(usage, int64(limit)) {
+		if text, err = g.stat.read(buffer); err != nil {
+			return Sample{}, err
+		}
+		stat, err := parseMemoryStat(text, g.place.unified)
+		if err != nil {
+			return Sample{}, err
+		}
+		g.breakdown = breakdown{memoryStat: stat, usage: usage, reuses: maxReuses}
 	}
-	stat, err := parseMemoryStat(text, g.place.unified)
-	if err != nil {
-		return Sample{}, err
+	workingSet := max(usage-g.breakdown.inactiveFile, 0)
+	unreclaimable := min(g.breakdown.unreclaimable, workingSet)
+	return Sample{CPU: cpu, WorkingSet: unit.Bytes(workingSet), Unreclaimable: unit.Bytes(unreclaimable)}, nil
+}
+
+// maxReuses bounds for how many samples pages can move between the kernel's lists unseen.
+const maxReuses = 4
+
+// breakdown is the last reading of memory.stat, and the usage that it broke down.
+type breakdown struct {
+	memoryStat
+	usage  int64
+	reuses int // that are left
+}
+
+// reuse allows a drift of 0.5% of the working set, well within a histogram's bucket. Near the limit
+// a steady usage says nothing, since the heap may be growing at the cost of page cache.
+func (b *breakdown) reuse(usage, limit int64) bool {
+	drift := max(usage-b.usage, b.usage-usage)
+	if b.reuses == 0 || drift > (b.usage-b.inactiveFile)/200 || limit > 0 && usage > limit/10*8 {
+		return false
 	}
-	workingSet := max(usage-stat.inactiveFile, 0)
-	return Sample{CPU: cpu, WorkingSet: unit.Bytes(workingSet), Unreclaimable: unit.Bytes(min(stat.unreclaimable, workingSet))}, nil
+	b.reuses--
+	return true
 }
 
 func (g *Group) readCPU(buffer *Buffer) (time.Duration, error) {

@@ -81,6 +81,37 @@ func TestTmpfsCannotBeReclaimed(t *testing.T) {
 	assert.Eventually(t, func() bool { return sample(t, group).Unreclaimable > 31*unit.Mi }, cluster.Patience, 50*time.Millisecond)
 }
 
+func TestFollowSeesAChangeAtOnceAndHeapThatDisplacesCache(t *testing.T) {
+	const limit = 64 * unit.Mi
+	cgroup, group := oneContainer(t, unit.Resources{Memory: limit})
+	follow := func() int64 {
+		s, err := group.Follow(new(Buffer), limit)
+		require.NoError(t, err)
+		return int64(s.Unreclaimable)
+	}
+	for _, steps := range [][]string{{"hold=16Mi"}, {"cache=128Mi,/var/tmp"}, {"hold=24Mi"}} {
+		follow()
+		startLoad(t, cgroup, steps...)
+		followed := follow()
+		assert.InDelta(t, int64(sample(t, group).Unreclaimable), followed, float64(4*unit.Mi), steps)
+	}
+	assert.Greater(t, follow(), int64(40*unit.Mi))
+}
+
+func TestMemoryStatIsReusedOnlyBrieflyAndFarFromTheLimit(t *testing.T) {
+	fresh := func() *breakdown { return &breakdown{memoryStat{inactiveFile: 6000}, 10_000, maxReuses} }
+	assert.True(t, fresh().reuse(10_020, 0))
+	assert.True(t, fresh().reuse(9_980, 20_000))
+	assert.False(t, fresh().reuse(10_021, 0))
+	assert.False(t, fresh().reuse(9_979, 0))
+	assert.False(t, fresh().reuse(10_000, 12_000))
+	steady := fresh()
+	for range maxReuses {
+		assert.True(t, steady.reuse(10_000, 0))
+	}
+	assert.False(t, steady.reuse(10_000, 0))
+}
+
 func TestSampleDoesNotAllocate(t *testing.T) {
 	cgroup, group := oneContainer(t, unit.Resources{})
 	startLoad(t, cgroup, "hold=1Mi")

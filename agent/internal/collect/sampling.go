@@ -122,7 +122,7 @@ func (c *Collector) read(now time.Time, ctr *container) bool {
 	if ctr.group == nil {
 		return false
 	}
-	sample, err := ctr.group.Sample(&c.buffer)
+	sample, err := ctr.group.Follow(&c.buffer, ctr.memoryLimit())
 	if !c.check(ctr, err) {
 		return false
 	}
