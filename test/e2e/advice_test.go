@@ -22,9 +22,9 @@ func (s *site) knownLoads(t *testing.T) {
 		"DaemonSet":   {CPU: 20, Memory: 32 * unit.Mi},
 	} {
 		together(t, kind, func(t *testing.T) {
-			args := fmt.Sprintf("-millicores %d -mi %d", use.CPU, use.Memory/unit.Mi)
+			args := fmt.Sprintf("hold=%v cpu=%dm", use.Memory, use.CPU)
 			if kind == "CronJob" {
-				args += " -for 2m"
+				args += " wait=2m exit"
 			}
 			w := s.start(t, workload{kind: kind, args: args, resources: "{requests: {cpu: 10m, memory: 16Mi}}"})
 			advice, crane := w.awaitAdvice(t, "settled advice", settled)

@@ -45,14 +45,14 @@ func (w *workload) requireOneKill(t *testing.T) {
 }
 
 func (s *site) killAtLimit(t *testing.T, node string) {
-	w := s.start(t, workload{node: node, resources: tight, args: "-grow-to-mi 100 -grow-mi-per-second 100 -once /state/grew"})
+	w := s.start(t, workload{node: node, resources: tight, args: "once=/state/ran hold=100Mi"})
 	w.awaitPod(t, "a restart", restarted(1))
 	w.requireOneKill(t)
 	assert.NotEmpty(t, w.events(t))
 }
 
 func (s *site) killOfChild(t *testing.T, node string) {
-	w := s.start(t, workload{node: node, resources: tight, args: "-child-mi 100 -once /state/grew"})
+	w := s.start(t, workload{node: node, resources: tight, args: "once=/state/ran child=100Mi"})
 	w.requireOneKill(t)
 
 	// Under cgroup v2 the kubelet has the kernel kill the whole container, unless it sets singleProcessOOMKill.
@@ -60,7 +60,7 @@ func (s *site) killOfChild(t *testing.T, node string) {
 		return
 	}
 	_, log := w.awaitSteady(t, 0)
-	assert.Contains(t, log, "the child ended: signal: killed")
+	assert.Contains(t, log, "child: signal: killed")
 }
 
 var killCounter = regexp.MustCompile(`(?m)^snug_agent_oom_kills_total\{.*source="(\w+)".*\} [1-9]`)
@@ -97,7 +97,7 @@ func (s *site) killsCameThroughEBPF(t *testing.T) {
 }
 
 func (s *site) crashLoop(t *testing.T) {
-	w := s.start(t, workload{resources: tight, args: "-mi 100"})
+	w := s.start(t, workload{resources: tight, args: "hold=100Mi"})
 	w.awaitPod(t, "a crash loop", restarted(2))
 	w.requireBump(t)
 

@@ -24,7 +24,7 @@ func (s *site) lifecycle(t *testing.T) {
 	aggregators, err := s.pods(t.Context(), s.namespace, aggregatorPods)
 	require.NoError(t, err)
 	home := aggregators[0].Spec.NodeName
-	witness := s.start(t, workload{node: home, resources: tight, args: "-millicores 10 -grow-to-mi 100 -grow-mi-per-second 100 -once /state/grew"})
+	witness := s.start(t, workload{node: home, resources: tight, args: "cpu=10m once=/state/ran hold=100Mi"})
 	pod := witness.awaitPod(t, "a restart", restarted(1))
 
 	keepsHistory := func(t *testing.T, disturb func()) {
@@ -84,8 +84,9 @@ func (s *site) lifecycle(t *testing.T) {
 			}
 			return err
 		})
-		later, _ := witness.awaitSteady(t, 1)
+		later := witness.awaitPod(t, "the witness runs", running)
 		assert.Equal(t, pod.UID, later.UID)
+		assert.EqualValues(t, 1, later.Status.ContainerStatuses[0].RestartCount)
 		witness.requireTemplateUntouched(t)
 		assert.Equal(t, "Bound", s.kubectl(t, "-n", s.namespace, "get", "pvc/snug-data", "-o=jsonpath={.status.phase}"))
 	})

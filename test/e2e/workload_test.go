@@ -23,7 +23,7 @@ import (
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
-// A workload runs the program in ./load, as its one container and in a namespace of its own.
+// A workload runs the program in test/load, as its one container and in a namespace of its own.
 type workload struct {
 	kind      string // Deployment, if empty
 	args      string
@@ -140,7 +140,7 @@ func restarted(times int32) func(corev1.ContainerStatus) error {
 	}
 }
 
-// awaitSteady waits until the program has all of its memory, after at most so many restarts, and returns its log.
+// awaitSteady waits until the program has done its last step, after at most so many restarts, and returns its log.
 func (w *workload) awaitSteady(t *testing.T, restarts int32) (pod corev1.Pod, log string) {
 	t.Helper()
 	pod = w.awaitPod(t, "the program has all its memory", func(status corev1.ContainerStatus) error {
@@ -151,7 +151,7 @@ func (w *workload) awaitSteady(t *testing.T, restarts int32) (pod corev1.Pod, lo
 		if err == nil {
 			log, err = w.Kubectl(t.Context(), "", "-n", w.namespace, "logs", "-l", "app=load")
 		}
-		if err == nil && !strings.Contains(log, "steady") {
+		if steps := strings.Fields(w.args); err == nil && !strings.Contains(log, "done "+steps[len(steps)-1]) {
 			err = fmt.Errorf("its log is %q", log)
 		}
 		return err

@@ -42,7 +42,7 @@ func Load(arch string) (v1.Image, error) {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	compile := exec.Command("go", "build", "-ldflags=-s -w", "-o", dir, tools.Repo("test/e2e/load"))
+	compile := exec.Command("go", "build", "-ldflags=-s -w", "-o", dir, tools.Repo("test/load"))
 	compile.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+arch)
 	if _, err := tools.Output(compile); err != nil {
 		return nil, err
