@@ -140,6 +140,17 @@ func TestRescueRules(t *testing.T) {
 		s.event(s.ns, "mine", "Resized", "256Mi to 320Mi")
 		assert.Equal(t, "256Mi", s.limit(t, theirs))
 	})
+	t.Run("a leak that warnings show stops raising, for the workload's kills too", func(t *testing.T) {
+		s := s.in(t)
+		web := s.deployment("leaky")
+		first, second := s.pod(web, "leaky-1", ""), s.pod(web, "leaky-2", "")
+		warning := warningOf(first)
+		warning.Container.MemoryLimitBytes, warning.GetWarning().GrowingSeconds = int64(512*unit.Mi), 3600
+		s.send(warning)
+		s.send(killOf(second, 256*unit.Mi, time.Now()))
+		s.event(s.ns, "leaky-2", "ResizeStopped", "leak")
+		assert.Equal(t, "256Mi", s.limit(t, second))
+	})
 	t.Run("each answer of the kubelet is one Event", func(t *testing.T) {
 		s := s.in(t)
 		pod := s.pod(s.deployment("tight"), "tight", "")

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -50,6 +51,13 @@ type Entry struct {
 // Input joins an Entry and its history.
 func (e Entry) Input(series map[string]*history.Series, now time.Time) recommend.Input {
 	return recommend.Input{Workload: e.Workload, Constraints: e.Constraints, Series: series, Policy: e.Policy, Now: now}
+}
+
+// Resizes says whether policy asks for any of the workload's containers to be resized in place.
+func (e Entry) Resizes() bool {
+	return e.Selected && !e.Policy("").Ignore && slices.ContainsFunc(e.Workload.Containers, func(c workload.Container) bool {
+		return e.Policy(c.Name).Mode != policy.Advise
+	})
 }
 
 // source is any Mirror.

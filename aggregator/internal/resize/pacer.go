@@ -17,9 +17,12 @@ const (
 	newThrottling = 0.05
 	// A lowered pod is watched for throttling this long.
 	watchFor = time.Hour
+	// A leak that a warning showed is suspected for this long after the latest such warning.
+	leakLifetime = 7 * 24 * time.Hour
 )
 
-// pacer lets each workload's pods be lowered a few at a time, and stops at the first sign of harm.
+// pacer lets each workload's pods be lowered a few at a time, and remembers the signs of harm that stop
+// its resizing.
 type pacer struct {
 	mu        sync.Mutex
 	workloads map[workload.Ref]*pace
@@ -27,7 +30,8 @@ type pacer struct {
 
 type pace struct {
 	haltedUntil time.Time
-	lowered     map[string]lowering // by pod
+	lowered     map[string]lowering  // by pod
+	leaking     map[string]time.Time // by container
 }
 
 type lowering struct {
@@ -38,7 +42,7 @@ type lowering struct {
 
 func (p *pacer) of(ref workload.Ref) *pace {
 	if p.workloads[ref] == nil {
-		p.workloads[ref] = &pace{lowered: map[string]lowering{}}
+		p.workloads[ref] = &pace{lowered: map[string]lowering{}, leaking: map[string]time.Time{}}
 	}
 	return p.workloads[ref]
 }
@@ -96,11 +100,25 @@ func (p *pacer) hurt(ref workload.Ref, pod string, throttled float64) bool {
 	return false
 }
 
+func (p *pacer) suspectLeak(ref workload.Ref, container string, now time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.of(ref).leaking[container] = now
+}
+
+func (p *pacer) leaks(ref workload.Ref, container string, now time.Time) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	state := p.workloads[ref]
+	return state != nil && now.Sub(state.leaking[container]) < leakLifetime
+}
+
 func (p *pacer) expire(now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	maps.DeleteFunc(p.workloads, func(_ workload.Ref, state *pace) bool {
 		maps.DeleteFunc(state.lowered, func(_ string, l lowering) bool { return now.Sub(l.at) > watchFor })
-		return len(state.lowered) == 0 && now.After(state.haltedUntil)
+		maps.DeleteFunc(state.leaking, func(_ string, at time.Time) bool { return now.Sub(at) >= leakLifetime })
+		return len(state.lowered)+len(state.leaking) == 0 && now.After(state.haltedUntil)
 	})
 }

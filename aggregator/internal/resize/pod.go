@@ -3,6 +3,7 @@ package resize
 import (
 	"context"
 	"fmt"
+	"hash/maphash"
 	"slices"
 	"time"
 
@@ -29,8 +30,11 @@ type change struct {
 
 // resize brings one pod to its target. An error is worth a retry.
 func (r *Resizer) resize(ctx context.Context, key podKey) error {
+	turn := &r.turns[maphash.Comparable(r.seed, key)%uint64(len(r.turns))]
+	turn.Lock()
+	defer turn.Unlock()
 	a := r.publisher.Refresh(key.workload)
-	if !resizes(a.Entry) || r.isUnsupported() {
+	if !a.Resizes() || r.isUnsupported() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -92,11 +96,17 @@ func (r *Resizer) situationOf(a publish.Advised, key podKey, container string, n
 		advice: a.Advice.Container(container), warning: r.warningFor(key, container),
 	}
 	s.settled = s.advice != nil && !s.advice.Provisional
+	s.leak = s.advice != nil && s.advice.SuspectedLeak || r.pacer.leaks(key.workload, container, time.Now())
 	node := r.catalog.Node(key.node)
 	if node == nil {
 		return s, true
 	}
 	s.room = node.Allocatable.Memory
+	for _, other := range a.Workload.Containers {
+		if other.Name != container && other.Role != annotation.Init {
+			s.room -= a.Constraints.AdmittedContainer(&other).Requests.Memory
+		}
+	}
 	// A replacement arrives at the template's size, so lowering where an autoscaler consolidates would loop with it.
 	s.mayLower = (!node.Autoscaled || s.policy.ResizeDownOnAutoscaledNodes) &&
 		!killedWithin(a.Advice, max(s.policy.Period, leastHalt)) && r.pacer.allows(a.Workload, time.Now())

@@ -7,6 +7,7 @@ package resize
 import (
 	"context"
 	"fmt"
+	"hash/maphash"
 	"maps"
 	"sync"
 	"time"
@@ -22,7 +23,6 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/ingest"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/owners"
-	"github.com/snug-dev/snug/aggregator/internal/policy"
 	"github.com/snug-dev/snug/aggregator/internal/problem"
 	"github.com/snug-dev/snug/aggregator/internal/publish"
 	"github.com/snug-dev/snug/aggregator/internal/workload"
@@ -56,6 +56,9 @@ type Resizer struct {
 	urgent, routine workqueue.TypedRateLimitingInterface[podKey]
 	pace            *rate.Limiter
 	pacer           pacer
+	// turns keep the two queues off one pod at a time, so that a routine resize cannot undo a rescue.
+	turns [256]sync.Mutex
+	seed  maphash.Seed
 
 	mu   sync.Mutex
 	pods map[podKey]*podState
@@ -72,7 +75,7 @@ func New(clients *kube.Clients, c *catalog.Catalog, o *owners.Resolver, publishe
 		clients: clients, catalog: c, owners: o, publisher: publisher, problems: problems,
 		resizes: promauto.With(metrics).NewCounter(prometheus.CounterOpts{Name: "snug_resizes_total", Help: "Pods resized in place."}),
 		urgent:  newQueue(), routine: newQueue(), pace: rate.NewLimiter(podsPerSecond, podsPerSecond),
-		pacer: pacer{workloads: map[workload.Ref]*pace{}}, pods: map[podKey]*podState{},
+		pacer: pacer{workloads: map[workload.Ref]*pace{}}, pods: map[podKey]*podState{}, seed: maphash.MakeSeed(),
 	}
 }
 
@@ -82,7 +85,7 @@ func (r *Resizer) Heard(news ingest.News) {
 		return
 	}
 	a := r.publisher.Standing(news.Workload)
-	if !resizes(a.Entry) {
+	if !a.Resizes() {
 		return
 	}
 	key, container := podKey{news.Workload, news.GetPod().GetName(), news.Node}, news.GetContainer()
@@ -98,13 +101,11 @@ func (r *Resizer) Heard(news ingest.News) {
 		r.urgent.Add(key)
 	case news.GetWarning() != nil:
 		r.halt(a.Entry, "a memory warning in pod "+key.name)
-		w := news.GetWarning()
-		r.edit(key, func(state *podState) {
-			state.warnings[container.GetName()] = warned{time.Now(), warning{
-				limit: unit.Bytes(container.GetMemoryLimitBytes()), held: unit.Bytes(w.GetUnreclaimableBytes()),
-				growthPerSecond: unit.Bytes(max(w.GetGrowthBytesPerSecond(), 0)), growing: time.Duration(w.GetGrowingSeconds()) * time.Second,
-			}}
-		})
+		w := warningOf(news.Urgent)
+		if template := a.Workload.Container(container.GetName()); template != nil && w.isLeak(a.Constraints.AdmittedContainer(template).Limits.Memory) {
+			r.pacer.suspectLeak(key.workload, container.GetName(), time.Now())
+		}
+		r.edit(key, func(state *podState) { state.warnings[container.GetName()] = warned{time.Now(), w} })
 		r.urgent.Add(key)
 	}
 }
@@ -115,7 +116,7 @@ func (r *Resizer) Sampled(s ingest.Sampled) {
 		return
 	}
 	a := r.publisher.Standing(s.Workload)
-	if !resizes(a.Entry) {
+	if !a.Resizes() {
 		return
 	}
 	key := podKey{s.Workload, s.Usage.GetPod().GetName(), s.Node}
@@ -136,19 +137,6 @@ func (r *Resizer) Sampled(s ingest.Sampled) {
 			r.routine.Add(key)
 		}
 	})
-}
-
-// resizes says whether policy asks for any of a workload's containers to be resized.
-func resizes(e catalog.Entry) bool {
-	if !e.Selected || e.Policy("").Ignore {
-		return false
-	}
-	for _, c := range e.Workload.Containers {
-		if e.Policy(c.Name).Mode != policy.Advise {
-			return true
-		}
-	}
-	return false
 }
 
 // differs spares the API server a read of each pod that has the right size already.

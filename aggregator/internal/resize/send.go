@@ -2,7 +2,6 @@ package resize
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -21,20 +20,8 @@ import (
 
 // send asks for a planned resize, and tells what came of it.
 func (r *Resizer) send(ctx context.Context, a publish.Advised, key podKey, pod *corev1.Pod, planned plan.Plan, wanted change) error {
-	var patch map[string]any
-	if err := json.Unmarshal(planned.Patch(), &patch); err != nil {
-		return fmt.Errorf("read the patch of pod %s/%s: %w", pod.Namespace, pod.Name, err)
-	}
-	if wanted.lowers {
-		// A decrease must not undo a rescue that came in between.
-		patch["metadata"] = map[string]string{"resourceVersion": pod.ResourceVersion}
-	}
-	body, err := json.Marshal(patch)
-	if err != nil {
-		return fmt.Errorf("encode the patch of pod %s/%s: %w", pod.Namespace, pod.Name, err)
-	}
-	_, err = r.clients.Typed.CoreV1().Pods(pod.Namespace).
-		Patch(ctx, pod.Name, types.StrategicMergePatchType, body, metav1.PatchOptions{FieldManager: kube.FieldManager}, "resize")
+	_, err := r.clients.Typed.CoreV1().Pods(pod.Namespace).
+		Patch(ctx, pod.Name, types.StrategicMergePatchType, planned.Patch(), metav1.PatchOptions{FieldManager: kube.FieldManager}, "resize")
 	switch {
 	case err == nil:
 		r.resized(key, pod, planned, wanted)

@@ -7,6 +7,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/policy"
 	"github.com/snug-dev/snug/aggregator/internal/workload"
 	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
@@ -24,6 +25,19 @@ type warning struct {
 	growing                      time.Duration
 }
 
+func warningOf(news *report.Urgent) warning {
+	w := news.GetWarning()
+	return warning{
+		limit: unit.Bytes(news.GetContainer().GetMemoryLimitBytes()), held: unit.Bytes(w.GetUnreclaimableBytes()),
+		growthPerSecond: unit.Bytes(max(w.GetGrowthBytesPerSecond(), 0)), growing: time.Duration(w.GetGrowingSeconds()) * time.Second,
+	}
+}
+
+// isLeak catches the leaks that rescues keep from ever being killed, which the advice therefore never sees.
+func (w warning) isLeak(templateLimit unit.Bytes) bool {
+	return w.growing >= leakAge && w.limit >= 2*templateLimit
+}
+
 // situation is all that one running container's size depends on.
 type situation struct {
 	policy policy.Policy
@@ -36,6 +50,7 @@ type situation struct {
 	// room is the most memory that the node could give the container. Zero means unknown.
 	room     unit.Bytes
 	mayLower bool
+	leak     bool
 }
 
 // target is the size that a container should have.
@@ -55,7 +70,7 @@ func targetOf(s situation) target {
 	case s.policy.Mode == policy.Auto && s.settled:
 		t.why = "to follow the advice"
 		follow(&t.Requests.CPU, &t.Limits.CPU, s.advice.Requests.CPU, s.advice.Limits.CPU, s.mayLower)
-		follow(&t.Requests.Memory, &t.Limits.Memory, s.advice.Requests.Memory, s.advice.Limits.Memory, s.mayLower && s.warning == nil)
+		follow(&t.Requests.Memory, &t.Limits.Memory, s.advice.Requests.Memory, s.advice.Limits.Memory, s.mayLower && s.warning == nil && !s.leak)
 		if t.Limits.Memory < s.now.Limits.Memory {
 			t.Limits.Memory = min(max(t.Limits.Memory, s.advice.SafeLimits.Memory), s.now.Limits.Memory)
 		}
@@ -122,8 +137,7 @@ func (s situation) bound(t *target) {
 	if s.room > 0 {
 		stopAt(s.room/unit.Mi*unit.Mi, "what its node holds, which is "+(s.room/unit.Mi*unit.Mi).String())
 	}
-	if s.advice != nil && s.advice.SuspectedLeak ||
-		s.warning != nil && s.warning.growing >= leakAge && s.now.Limits.Memory >= 2*s.template.Limits.Memory {
+	if s.leak {
 		stopAt(0, "its present size, because a leak is suspected")
 	}
 }

@@ -49,14 +49,12 @@ func TestTarget(t *testing.T) {
 		"mem-max stops it":                {func(s *situation) { killed(s); s.policy.MemMax = 250 * unit.Mi }, size(500, 250, 250), "mem-max"},
 		"the node stops it":               {func(s *situation) { killed(s); s.room = 500 * unit.Mi }, size(500, 300, 500), "node"},
 		"the multiple stops it":           {func(s *situation) { s.now = size(500, 1600, 3200); warn(s, 0) }, size(500, 1600, 3200), "resize-max-ratio"},
-		"a leak of kills stops it":        {func(s *situation) { killed(s); s.advice.SuspectedLeak = true }, size(500, 100, 200), "leak"},
-		"a leak of warnings stops it": {
-			func(s *situation) { s.now = size(500, 200, 400); warn(s, 0); s.warning.growing = time.Hour }, size(500, 200, 400), "leak",
-		},
-		"auto lowers":                    {auto, size(100, 40, 80), ""},
-		"but not on provisional advice":  {func(s *situation) { auto(s); s.settled = false }, size(500, 100, 200), ""},
-		"nor below the safe limit":       {func(s *situation) { auto(s); s.advice.SafeLimits.Memory = 90 * unit.Mi }, size(100, 40, 90), ""},
-		"auto raises while it is halted": {func(s *situation) { auto(s); s.advice.Requests.CPU, s.mayLower = 900, false }, size(900, 100, 200), ""},
+		"a leak stops it":                 {func(s *situation) { killed(s); warn(s, 0); s.leak = true }, size(500, 100, 200), "leak"},
+		"a leak is not lowered":           {func(s *situation) { auto(s); s.leak = true }, size(100, 100, 200), ""},
+		"auto lowers":                     {auto, size(100, 40, 80), ""},
+		"but not on provisional advice":   {func(s *situation) { auto(s); s.settled = false }, size(500, 100, 200), ""},
+		"nor below the safe limit":        {func(s *situation) { auto(s); s.advice.SafeLimits.Memory = 90 * unit.Mi }, size(100, 40, 90), ""},
+		"auto raises while it is halted":  {func(s *situation) { auto(s); s.advice.Requests.CPU, s.mayLower = 900, false }, size(900, 100, 200), ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := situation{policy: policy.Default(), now: size(500, 100, 200), template: size(500, 100, 200), mayLower: true}
