@@ -2,6 +2,7 @@ package integration
 
 import (
 	"context"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -232,6 +233,16 @@ spec:
 			_, annotated := s.get(t, "Rollout", "canary").GetAnnotations()[annotation.Key]
 			assert.Equal(t, test.annotation, annotated)
 
+			// The history of a custom object that is gone, or cannot be read, ends after a silent day.
+			s.send(s.reportOf(time.Now().Add(-26*time.Hour), modest, s.create("Rollout", "one-off")))
+			s.awaitMetric("snug_container_windows_total", 1)
+			s.remove("Rollout", "one-off")
+			s.eventually(func(c *assert.CollectT) {
+				status, _ := fetch(t.Context(), c, s.read+"/v1/history?group=example.com&kind=Rollout&name=one-off&namespace="+s.ns)
+				assert.Equal(c, http.StatusNotFound, status)
+			})
+			s.noRecommendation("one-off")
+
 			s.create("Database", "db")
 			s.send(killOf(s.create("StatefulSet", "db-data", "Database", "db"), 256*unit.Mi, time.Now()))
 			s.send(killOf(s.create("StatefulSet", "db-proxy", "Database", "db"), 512*unit.Mi, time.Now()))
@@ -240,6 +251,19 @@ spec:
 			assert.Empty(t, s.recommendations(t, "db"))
 		})
 	}
+}
+
+func TestOnceKeepsTheFirstSettledAdviceUnlessPodsAreResized(t *testing.T) {
+	s := newSite(t, "--crane-objects")
+	s.analytics(s.ns, "once", "resourceSelectors: [{kind: Deployment}], completionStrategy: {completionStrategyType: Once}")
+	pod := s.deployment("web")
+	s.feed(modest, pod)
+	first := s.advice("Deployment", "web", settled)
+	s.send(killOf(pod, 256*unit.Mi, time.Now()))
+	s.event(s.ns, "web", "OOMKilled", "256Mi")
+	assert.Equal(t, first, s.advice("Deployment", "web", settled))
+	s.annotate("Deployment", "web", "policy.snug.dev/mode", "rescue")
+	s.memory("Deployment", "web", "356Mi", "712Mi")
 }
 
 func TestOwnersAreFollowedByReferenceOnly(t *testing.T) {

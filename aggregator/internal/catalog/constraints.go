@@ -6,6 +6,7 @@ import (
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/snug-dev/snug/aggregator/internal/mirror"
@@ -38,7 +39,10 @@ func (c *Catalog) constraintsOf(ref workload.Ref) workload.Constraints {
 	return workload.Constraints{LimitRanges: c.limitRanges[ref.Namespace], Targets: c.targets[ref], LargestNode: c.largestNode}
 }
 
-func (c *Catalog) limitRangeChanged(name mirror.Name, _, after *corev1.LimitRange) {
+func (c *Catalog) limitRangeChanged(name mirror.Name, before, after *corev1.LimitRange) {
+	if equality.Semantic.DeepEqual(before, after) {
+		return
+	}
 	var now []*corev1.LimitRange
 	if after != nil {
 		now = append(now, after)

@@ -84,7 +84,7 @@ func (s server) history(ref workload.Ref) (readapi.History, bool) {
 			h.Containers = append(h.Containers, containerHistory(ref, name, account.Series[name]))
 		}
 	})
-	return h, found
+	return h, found && len(h.Containers) > 0
 }
 
 func containerHistory(ref workload.Ref, name string, series *history.Series) readapi.ContainerHistory {

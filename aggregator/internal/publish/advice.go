@@ -15,6 +15,10 @@ import (
 	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
 )
 
+// fleetingLifetime is how long history outlasts a custom object that is gone, or cannot be read. Workflows and task
+// runs each have a name of their own, and two weeks of them would leave no room for other series.
+const fleetingLifetime = 25 * time.Hour
+
 // Advised is a workload with the advice that stands for it.
 type Advised struct {
 	catalog.Entry
@@ -36,9 +40,10 @@ func (p *Publisher) Refresh(ref workload.Ref) Advised {
 	a := Advised{Entry: p.catalog.Lookup(ref)}
 	var before annotation.Recommendation
 	var changed bool
-	a.hasHistory = p.ledger.Edit(ref, func(account *ledger.Account) bool {
+	p.ledger.Edit(ref, func(account *ledger.Account) bool {
+		a.hasHistory = len(account.Series) > 0
 		last, in := account.Published, a.Input(account.Series, time.Now())
-		if a.Selected && !a.Policy("").Ignore && !isFinal(a.Analytics, last.Advice) {
+		if a.Selected && !a.Policy("").Ignore && !isFinal(a.Entry, last.Advice) {
 			account.Published, changed = recommend.Settle(last, recommend.Advise(in), in)
 		}
 		before, a.Advice = last.Advice, account.Published.Advice
@@ -57,10 +62,10 @@ func (p *Publisher) Refresh(ref workload.Ref) Advised {
 	return a
 }
 
-// isFinal says that an Analytics asked for advice once, and has had it.
-func isFinal(analytics *catalog.Analytics, advice annotation.Recommendation) bool {
-	return analytics != nil && analytics.Spec.CompletionStrategy.CompletionStrategyType == v1alpha1.CompletionOnce &&
-		len(advice.Containers) > 0 && !advice.Provisional
+// isFinal says that an Analytics asked for advice once, and has had it. Pods are never resized by stale advice.
+func isFinal(e catalog.Entry, advice annotation.Recommendation) bool {
+	return e.Analytics != nil && e.Analytics.Spec.CompletionStrategy.CompletionStrategyType == v1alpha1.CompletionOnce &&
+		len(advice.Containers) > 0 && !advice.Provisional && !e.Resizes()
 }
 
 func (p *Publisher) refreshStale() {
@@ -89,12 +94,17 @@ func (p *Publisher) sweep(ctx context.Context) {
 }
 
 func (p *Publisher) expire(ref workload.Ref, now time.Time) {
-	entry := p.catalog.Lookup(ref)
+	_, builtIn := workload.BuiltIn[ref.GroupKind()]
+	known, entry := p.catalog.Knows(ref), p.catalog.Lookup(ref)
+	fleeting := !builtIn && known && entry.Workload.UID == ""
 	p.ledger.Edit(ref, func(account *ledger.Account) bool {
 		in, before := entry.Input(account.Series, now), len(account.Series)
 		maps.DeleteFunc(account.Series, func(container string, series *history.Series) bool {
-			return series.Expire(now, recommend.Retention(in, container))
+			return fleeting && now.Sub(series.Last()) > fleetingLifetime || series.Expire(now, recommend.Retention(in, container))
 		})
+		if len(account.Series) == 0 && before > 0 {
+			p.routine.Add(ref) // its Recommendation may have to go
+		}
 		return len(account.Series) != before
 	})
 }

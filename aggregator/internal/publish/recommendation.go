@@ -8,6 +8,7 @@ import (
 	"maps"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -114,6 +115,9 @@ func (p *Publisher) recommendation(a Advised) (*write, error) {
 	return &write{what: what, digest: digest, send: func(ctx context.Context) error {
 		// Server-side apply creates or updates in one request, and leaves adoptionType to the user.
 		_, err := api.Patch(ctx, wanted.Name, types.ApplyPatchType, body, metav1.PatchOptions{FieldManager: kube.FieldManager, Force: new(true)})
+		if apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) { // its namespace is gone, or going
+			return nil
+		}
 		return err
 	}}, nil
 }

@@ -98,8 +98,10 @@ func (p *Publisher) save(ctx context.Context, ref workload.Ref) error {
 
 // due returns the writes that a workload needs now, and queues those that must wait.
 func (p *Publisher) due(ref workload.Ref) (a Advised, now []write, err error) {
-	a = p.Refresh(ref)
-	if !p.catalog.Knows(ref) {
+	// In this order: a list that lands in between must not make a live workload look gone.
+	known := p.catalog.Knows(ref)
+	p.expire(ref, time.Now())
+	if a = p.Refresh(ref); !known {
 		if a.hasHistory || p.objectOf(ref) != nil {
 			err = errKindUnknown
 		}
