@@ -181,6 +181,28 @@ func TestACrashLoopIsBoundedAndKeepsRarerKills(t *testing.T) {
 	assert.Len(t, s.Kills(), mostKills)
 }
 
+func TestThinningKeepsTheEvictionWithTheHighestUsage(t *testing.T) {
+	var s Series
+	for i := range 200 {
+		k := kill(fmt.Sprint(i), time.Duration(i)*time.Minute, 0)
+		k.Cause, k.UsageBytes = report.Cause_CAUSE_EVICTION, 1<<30
+		if i == 10 {
+			k.UsageBytes *= 3
+		}
+		s.AddKill(k)
+	}
+	assert.Equal(t, 3*unit.Gi, s.Kills()[1].Usage)
+	assert.Len(t, s.Kills(), latestKills+2)
+}
+
+func TestOfTwoLikeAccountsTheOneFromBeforeAResizeStands(t *testing.T) {
+	var s Series
+	for _, limit := range []unit.Bytes{0, 2 * unit.Gi, unit.Gi, 2 * unit.Gi, 0} {
+		s.AddKill(kill("a", 0, limit))
+	}
+	assert.Equal(t, unit.Gi, s.Kills()[0].Limit)
+}
+
 func TestAnyOrderGivesTheSameStateAndItSurvivesStorage(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var steps []func(*Series)

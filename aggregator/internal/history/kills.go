@@ -11,8 +11,8 @@ import (
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
-// A series keeps its latest kills. Of older ones it keeps the first and the last at each limit, which are all
-// that a floor rests on, so a long crash loop cannot push out a rarer kill at a higher limit.
+// A series keeps its latest kills. Of older ones it keeps those that a floor can rest on: the first and the last
+// at each limit, and any whose usage no later one reached. So a long crash loop cannot push out a rarer kill.
 const (
 	latestKills = 64
 	mostKills   = 96
@@ -68,19 +68,47 @@ func (k Kill) same(other Kill) bool {
 	return k.container == other.container && k.ordinal == other.ordinal
 }
 
-// betterThan prefers the better source, then the earlier account, which is nearer the event.
+// betterThan prefers the better source; then the lower limit, since a later account may have a limit that was
+// raised since; then the earlier account, which is nearer the event.
 func (k Kill) betterThan(other Kill) bool {
-	return cmp.Or(cmp.Compare(k.source, other.source), other.Time.Compare(k.Time), slices.Compare(k.fields(), other.fields())) > 0
+	return cmp.Or(
+		cmp.Compare(k.source, other.source),
+		cmp.Compare(cmp.Or(other.Limit, math.MaxInt64), cmp.Or(k.Limit, math.MaxInt64)),
+		other.Time.Compare(k.Time),
+		slices.Compare(k.fields(), other.fields())) > 0
 }
+
+// AtLimit reports whether the container was killed at a limit that is known.
+func (k Kill) AtLimit() bool { return k.Cause == report.Cause_CAUSE_LIMIT && k.Limit > 0 }
 
 func compareKills(a, b Kill) int {
 	return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.container, b.container), cmp.Compare(a.ordinal, b.ordinal))
 }
 
+func (k Kill) alike(other Kill) bool { return k.Cause == other.Cause && k.Limit == other.Limit }
+
+// expireKills drops the kills up to a time. While later ones remain, it keeps the first at each limit that ended
+// a steady growth: a leak shows only in those, and must not be forgotten while it goes on.
+func expireKills(kills []Kill, upTo time.Time) []Kill {
+	if len(kills) == 0 || !kills[len(kills)-1].Time.After(upTo) {
+		return nil
+	}
+	kept := kills[:0]
+	for _, k := range kills {
+		if k.Time.After(upTo) || k.AtLimit() && k.Growing > 0 && !slices.ContainsFunc(kept, k.alike) {
+			kept = append(kept, k)
+		}
+	}
+	return kept
+}
+
 func thin(kills []Kill) []Kill {
 	for i := len(kills) - latestKills - 1; i > 0; i-- {
-		alike := func(k Kill) bool { return k.Cause == kills[i].Cause && k.Limit == kills[i].Limit }
-		if slices.ContainsFunc(kills[:i], alike) && slices.ContainsFunc(kills[i+1:], alike) {
+		old := kills[i]
+		outdoes := func(k Kill) bool {
+			return old.alike(k) && (k.AtLimit() || k.Usage >= old.Usage && k.Request <= old.Request)
+		}
+		if slices.ContainsFunc(kills[:i], old.alike) && slices.ContainsFunc(kills[i+1:], outdoes) {
 			kills = slices.Delete(kills, i, i+1)
 		}
 	}

@@ -148,7 +148,7 @@ func (s *Series) Expire(now time.Time, keep Retention) (empty bool) {
 	if s.Warned(since) == 0 {
 		s.warned = warning{}
 	}
-	s.kills = slices.DeleteFunc(s.kills, func(k Kill) bool { return now.Sub(k.Time) >= keep.Kills })
+	s.kills = expireKills(s.kills, now.Add(-keep.Kills))
 	return s.last == 0 && len(s.kills) == 0 && s.warned == warning{}
 }
 

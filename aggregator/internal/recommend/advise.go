@@ -46,9 +46,7 @@ type subject struct {
 	// current is what the container's pods get today, and written what the template says.
 	current workload.Defaults
 	written workload.Requirements
-	// fixedHeap and heapFromRequest are as in workload.Container.
-	fixedHeap       string
-	heapFromRequest bool
+	heap    heap
 	// runs is the time that a CronJob takes for the runs that it must remember.
 	runs time.Duration
 	oom  oomFloor
@@ -98,12 +96,13 @@ func (in *Input) subjects() []subject {
 			newest = last
 		}
 	}
-	runs, guaranteed, rescuing := in.runsSpan(), in.guaranteed(annotation.Recommendation{}), false
+	guaranteed, rescuing := in.guaranteed(annotation.Recommendation{}), false
 	subjects := make([]subject, 0, len(in.Series))
 	for _, name := range slices.Sorted(maps.Keys(in.Series)) {
-		s := subject{Input: in, name: name, series: in.Series[name], policy: in.Policy(name), runs: runs}
+		s := subject{Input: in, name: name, series: in.Series[name], policy: in.Policy(name)}
 		if c := in.Workload.Container(name); c != nil {
-			s.role, s.written, s.fixedHeap, s.heapFromRequest = c.Role, c.Requirements, c.FixedHeap, c.HeapFromRequest
+			s.role, s.written = c.Role, c.Requirements
+			s.heap = heap{c.FixedHeap, c.HeapFromRequest, c.HeapFromLimit}
 			s.current = in.Constraints.AdmittedContainer(c)
 		} else {
 			s.describeFromPods()
@@ -116,6 +115,7 @@ func (in *Input) subjects() []subject {
 			continue
 		}
 		s.guaranteed = guaranteed && fixed(s.current.Requests, s.current.Limits)
+		s.runs = in.runsSpan(s.policy)
 		s.oom = s.findFloor()
 		rescuing = rescuing || s.oom.floor > 0
 		subjects = append(subjects, s)
@@ -185,6 +185,9 @@ func (s *subject) advise(work *scratch) (c annotation.Container, ok bool) {
 	c.Limits = unit.Resources{CPU: cpu.limit, Memory: memory.limit}
 	c.SafeLimits = unit.Resources{CPU: cpu.safe, Memory: memory.safe}
 	c.Reason = annotation.Reason{CPU: cpu.reason.String(), Memory: memory.reason.String()}
+	if !s.injected && s.bestEffort() {
+		c.Reason.Memory += " Requests make the pod Burstable; it is BestEffort today."
+	}
 	c.Capped = cpu.capped || memory.capped
 	return c, true
 }

@@ -1,11 +1,13 @@
 package recommend
 
 import (
+	"cmp"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/snug-dev/snug/aggregator/internal/history"
+	"github.com/snug-dev/snug/pkg/histogram"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
@@ -36,7 +38,7 @@ func (s *subject) sizeCPU(work *scratch, provisional bool) sizing[unit.Millicore
 	}
 
 	if model := s.policy.CPU; model.Percentile > 0 {
-		z.percentileRule(model, merged(work, days, cpuMinutes), s.seen(days, since))
+		z.percentileRule(model, merged(work, days, cpuMinutes), histogram.MaxValue, s.seen(days, since))
 	} else {
 		work.forecast.ofCPU(days)
 		z.request = max(ceil[unit.Millicores](work.forecast.request(model.Risk)), 1)
@@ -49,7 +51,8 @@ func (s *subject) sizeCPU(work *scratch, provisional bool) sizing[unit.Millicore
 	if starting > max(z.request, steady) {
 		z.reason.add("Start-up is counted apart, and reaches %v.", starting)
 	}
-	z.safe = scale(max(steady, starting), safeMargin)
+	// A start-up takes whatever CPU it is given, so it may keep a limit up but not raise it.
+	z.safe = max(scale(steady, safeMargin), min(scale(starting, safeMargin), cmp.Or(z.oldLimit, histogram.MaxValue)))
 	z.atLeast(s.policy.CPUMin, "cpu-min")
 
 	throttled, waited := cpuStrain(history.Since(days, s.since(strainMemory)))

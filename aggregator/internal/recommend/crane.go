@@ -35,7 +35,7 @@ func Crane(advice annotation.Recommendation, in Input) annotation.Crane {
 }
 
 // percentileRule is Crane's: a percentile in which each sample weighs as much as its own value, with a margin.
-func (z *sizing[T]) percentileRule(model policy.Model, counts *history.Counts, seen string) {
+func (z *sizing[T]) percentileRule(model policy.Model, counts *history.Counts, most T, seen string) {
 	var total, value float64
 	for bucket, n := range counts.All() {
 		total += bucket.Value() * float64(n)
@@ -47,6 +47,7 @@ func (z *sizing[T]) percentileRule(model policy.Model, counts *history.Counts, s
 			break
 		}
 	}
+	value = min(value, float64(most))
 	z.request = z.round(max(ceil[T](value*(1+model.Margin)/model.TargetUtilization), 1))
 	z.reason.add("%v by Crane's rule: %s of the load in %s came at or below %v; plus %s, for a utilisation of %s.",
 		z.request, percent(model.Percentile), seen, z.round(ceil[T](value)), percent(model.Margin), percent(model.TargetUtilization))

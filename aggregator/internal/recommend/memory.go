@@ -56,19 +56,43 @@ func (s *subject) sizeMemory(work *scratch, provisional bool) sizing[unit.Bytes]
 	if waited >= heavyMemoryPressure {
 		z.notLowered("Not lowered: it waited for memory %.0f%% of a day, so it is short of page cache.", 100*waited)
 	}
-	basis := "its peak without page cache, plus a margin"
-	if s.fixedHeap != "" && z.oldLimit > 0 && z.oldLimit >= z.safe {
-		z.safe, basis = z.oldLimit, "the limit today"
-		z.reason.add("The limit is never lowered, because %s sizes the heap, and a heap that runs out is no kernel kill.", s.fixedHeap)
-	}
-	if s.heapFromRequest {
-		z.notLowered("Not lowered, because %s sizes the heap.", s.fixedHeap)
-	}
-	z.coverSafeLimit(basis)
+	z.coverSafeLimit(s.heap.hold(&z))
 	z.holdFor(s.target(corev1.ResourceMemory))
 	z.finish(s.memoryCap())
 	z.nameDefaults(s.current.LimitRange, s.written.Requests.Memory, s.written.Limits.Memory)
 	return z
+}
+
+// heap is how the template sizes a runtime's heap, as in workload.Container.
+type heap struct {
+	setting                string
+	fromRequest, fromLimit bool
+}
+
+// hold keeps what the heap depends on, and returns what the safe limit then rests on.
+func (h heap) hold(z *sizing[unit.Bytes]) (basis string) {
+	basis = "its peak without page cache, plus a margin"
+	if h.setting == "" {
+		return basis
+	}
+	// A heap that is sized from a value fills whatever that is, so usage near it is no call for more.
+	most := max(z.oldRequest, z.floor)
+	follows := h.fromRequest && z.oldRequest > 0 || h.fromLimit && z.oldLimit > 0
+	if h.fromLimit && !h.fromRequest && !z.keepsRatio() && !z.guaranteed {
+		most = max(z.oldLimit, z.floor)
+	}
+	if follows && (z.request > most || z.oldLimit > 0 && z.safe > z.oldLimit) {
+		z.request = min(z.request, most)
+		z.reason.add("Only a kill raises it further, because the heap grows to fill what it is given.")
+	}
+	if z.oldLimit > 0 && (follows || z.oldLimit >= z.safe) {
+		z.safe, basis = z.oldLimit, "the limit today"
+		z.reason.add("The limit is never lowered, because %s sizes the heap, and a heap that runs out is no kernel kill.", h.setting)
+	}
+	if h.fromRequest {
+		z.notLowered("Not lowered, because %s sizes the heap.", h.setting)
+	}
+	return basis
 }
 
 // fromMemoryUsage sets the request and the safe limit that usage alone calls for.
@@ -79,7 +103,8 @@ func (s *subject) fromMemoryUsage(z *sizing[unit.Bytes], work *scratch, days []h
 	peak := needed(workingSet, unreclaimable).CeilMi()
 	switch {
 	case model.Percentile > 0:
-		z.percentileRule(model, merged(work, days, func(d *history.Day) *history.Counts { return &d.Memory }), s.seen(days, since))
+		// Its samples include page cache, so the peak that is needed bounds them.
+		z.percentileRule(model, merged(work, days, func(d *history.Day) *history.Counts { return &d.Memory }), peak, s.seen(days, since))
 	case z.floor > 0 && peak <= scale(base(s.oom.kill), 1.02).CeilMi():
 		// The kill cut usage off, and the floor is the guess at what lay beyond. A margin would guess twice.
 	default:

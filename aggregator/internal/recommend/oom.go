@@ -2,6 +2,7 @@ package recommend
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/snug-dev/snug/aggregator/internal/history"
@@ -34,7 +35,7 @@ type oomFloor struct {
 // base is the amount that a kill shows to be too little, or zero if the container was not at fault.
 func base(k history.Kill) unit.Bytes {
 	switch {
-	case k.Cause == report.Cause_CAUSE_LIMIT && k.Limit > 0:
+	case k.AtLimit():
 		return k.Limit
 	case k.Usage > k.Request:
 		return k.Usage
@@ -45,8 +46,10 @@ func base(k history.Kill) unit.Bytes {
 
 func (s *subject) findFloor() (f oomFloor) {
 	kills, since := s.series.Kills(), s.since(s.policy.OOMHistory)
-	for len(kills) > 0 && !kills[0].Time.After(since) {
-		kills = kills[1:]
+	if !s.leaking(kills) {
+		for len(kills) > 0 && !kills[0].Time.After(since) {
+			kills = kills[1:]
+		}
 	}
 	if len(kills) == 0 {
 		return f
@@ -62,6 +65,18 @@ func (s *subject) findFloor() (f oomFloor) {
 	return f
 }
 
+// leaking reports whether a leak was found, however long ago, and still ends in kills.
+// They count for as long as usage does, which would else take over the raising.
+func (s *subject) leaking(kills []history.Kill) bool {
+	limit, since := leakLimit(kills), s.since(max(s.policy.OOMHistory, s.policy.Memory.History))
+	for _, k := range slices.Backward(kills) {
+		if k.AtLimit() && k.Limit >= limit {
+			return limit > 0 && k.Growing >= leakGrowth && k.Time.After(since)
+		}
+	}
+	return false
+}
+
 // floorOf takes the highest floor of any one kill, so that kills never compound.
 func floorOf(kills []history.Kill, bump float64) (f oomFloor) {
 	leakingAt := leakLimit(kills)
@@ -73,7 +88,7 @@ func floorOf(kills []history.Kill, bump float64) (f oomFloor) {
 			continue
 		}
 		for j := i - 1; j >= 0 && k.Time.Sub(kills[j].Time) <= quickRepeat; j-- {
-			if atLimit(k) && atLimit(kills[j]) && kills[j].Limit < k.Limit {
+			if k.AtLimit() && kills[j].AtLimit() && kills[j].Limit < k.Limit {
 				repeats[i] = max(repeats[i], repeats[j]+1)
 			}
 		}
@@ -90,7 +105,7 @@ func leakLimit(kills []history.Kill) unit.Bytes {
 	var highest, found unit.Bytes
 	rises := 0
 	for _, k := range kills {
-		if !atLimit(k) || k.Limit <= highest {
+		if !k.AtLimit() || k.Limit <= highest {
 			continue
 		}
 		highest = k.Limit
@@ -102,8 +117,6 @@ func leakLimit(kills []history.Kill) unit.Bytes {
 	}
 	return found
 }
-
-func atLimit(k history.Kill) bool { return k.Cause == report.Cause_CAUSE_LIMIT && k.Limit > 0 }
 
 // CauseOf names the cause of a kill as the annotation does.
 func CauseOf(cause report.Cause) annotation.Cause {
@@ -122,7 +135,7 @@ func (f oomFloor) explain(r *reason) {
 	switch {
 	case f.kill.Cause == report.Cause_CAUSE_EVICTION:
 		what = "was evicted while above its request, at"
-	case !atLimit(f.kill):
+	case !f.kill.AtLimit():
 		what = "was killed when memory ran out while it was above its request, at"
 	}
 	r.add("OOM floor of %v: the container %s %v on %s.", f.floor, what, base(f.kill).CeilMi(), f.kill.Time.Format("Jan 2 15:04 MST"))

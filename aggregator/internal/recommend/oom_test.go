@@ -74,6 +74,16 @@ func TestAMonthlyCronJobKeepsItsFloorAndHistoryForThreeRuns(t *testing.T) {
 	assert.Empty(t, Advise(w.wait(20*day).Input).Containers)
 }
 
+func TestACronJobThatRunsInClustersKeepsItsLastThreeRunsBetweenThem(t *testing.T) {
+	w := small(t)
+	w.Workload.Schedule = "0 9 1-5 * *"
+	w.runEvery(day, 3*day, load{startup: true, cpu: 800, memory: 250 * mi}).killAt(256 * mi) // on the 5th
+	for range 27 {
+		assert.Equal(t, 356*mi, w.wait(day).app().Requests.Memory)
+		between(t, 800, 1200, w.app().Requests.CPU)
+	}
+}
+
 func TestOddSchedulesKeepThePlainHistory(t *testing.T) {
 	for _, schedule := range []string{"", "*/5 * * * *", "@hourly", "0 0 30 2 *", "TZ=UTC", "whenever"} {
 		w := small(t)
@@ -147,13 +157,17 @@ func TestSteadyGrowthUntilEachKillIsALeakAndRaisingStops(t *testing.T) {
 	}
 	assert.False(t, leakUntilKilled().SuspectedLeak)
 	assert.Equal(t, 720*mi, leakUntilKilled().Limits.Memory)
-	for range 3 {
+	for range 2 * 30 { // days, long after the first kills would have expired
 		c := leakUntilKilled()
 		require.True(t, c.SuspectedLeak)
 		assert.Equal(t, 720*mi, c.Requests.Memory)
 		assert.Equal(t, 720*mi, c.Limits.Memory)
 		assert.Contains(t, c.Reason.Memory, "Suspected leak")
 	}
+
+	mended := w.run(15*day, load{cpu: 50, memory: 200 * mi}).app()
+	assert.False(t, mended.SuspectedLeak)
+	assert.Less(t, mended.Requests.Memory, 300*mi)
 }
 
 func TestAKillDuringWarmUpLowersNothing(t *testing.T) {

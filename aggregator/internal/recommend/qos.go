@@ -57,3 +57,14 @@ func (in *Input) keepBurstable(advice annotation.Recommendation) {
 		return
 	}
 }
+
+// bestEffort reports whether the template's pods get no requests or limits at all.
+func (in *Input) bestEffort() bool {
+	w := in.Workload
+	for i := range w.Containers {
+		if in.Constraints.AdmittedContainer(&w.Containers[i]).Requirements != (workload.Requirements{}) {
+			return false
+		}
+	}
+	return len(w.Containers) > 0 && w.Pod == workload.Requirements{}
+}

@@ -2,6 +2,7 @@ package recommend
 
 import (
 	"encoding/binary"
+	"fmt"
 	"hash/fnv"
 	"math"
 	"slices"
@@ -191,7 +192,7 @@ func (in *Input) rulesDigest(advice annotation.Recommendation) uint64 {
 			d = d.numbers(p.OOMBumpRatio, float64(p.OOMHistory))
 		}
 		if c := in.Workload.Container(name); c != nil {
-			d = d.text(c.FixedHeap)
+			d = fmt.Append(d.text(c.FixedHeap), c.HeapFromRequest, c.HeapFromLimit)
 		}
 	}
 	for _, t := range in.Constraints.Targets {

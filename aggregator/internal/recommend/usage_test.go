@@ -196,6 +196,50 @@ func TestALimitThatSizesAHeapIsNeverLowered(t *testing.T) {
 	assert.Equal(t, 4*unit.Gi, w.set("limits=keep").app().Requests.Memory)
 }
 
+func TestAHeapThatFillsWhatItIsGivenIsRaisedOnlyByAKill(t *testing.T) {
+	for _, rule := range []string{"limits=keep-ratio", "limits=keep"} {
+		w := newWorld(t, res(0, 500*mi), res(0, 1000*mi)).set(rule)
+		c := w.Workload.Container("app")
+		c.FixedHeap, c.HeapFromLimit = "-XX:MaxRAMPercentage", true
+		fillAndApply := func() {
+			for range 3 {
+				w.run(day, load{cpu: 100, memory: c.Limits.Memory * 95 / 100}).apply(Advise(w.Input))
+			}
+		}
+		fillAndApply()
+		assert.Equal(t, 1000*mi, c.Limits.Memory, rule)
+
+		w.killAt(1000 * mi).apply(Advise(w.Input))
+		bumped := c.Limits.Memory
+		between(t, 1200*mi, 2400*mi, bumped)
+		fillAndApply()
+		assert.Equal(t, bumped, c.Limits.Memory, rule)
+	}
+}
+
+func TestAStartupThatSaturatesItsCPULimitDoesNotRaiseIt(t *testing.T) {
+	w := newWorld(t, none, res(1000, unit.Gi))
+	c := w.run(time.Minute, load{startup: true, cpu: 1010, memory: 450 * mi, throttled: 90}).run(2*day, steady).app()
+	assert.EqualValues(t, 1000, c.Limits.CPU)
+	assert.EqualValues(t, 1000, c.Requests.CPU)
+}
+
+func TestCranesRuleDoesNotFollowPageCacheEither(t *testing.T) {
+	w := newWorld(t, none, none).set("mem-request-percentile=0.99").run(2*day, load{cpu: 100, memory: 200 * mi, cache: 4 * unit.Gi})
+	assert.Equal(t, 304*mi, w.app().Requests.Memory)
+}
+
+func TestThePeakOfARunOfUnderASecondCounts(t *testing.T) {
+	w := newWorld(t, none, none)
+	w.series("app").Add(epoch, epoch.Add(time.Minute), &report.Usage{
+		Startup: true, SampledMillis: 1, CpuMicros: 500, WorkingSetPeakBytes: 700 << 20, UnreclaimablePeakBytes: 700 << 20,
+	})
+	c := w.wait(day).app()
+	between(t, 700*mi, 900*mi, c.Requests.Memory)
+	between(t, 500, 800, c.Requests.CPU)
+	assert.Contains(t, c.Reason.Memory, "Requests make the pod Burstable")
+}
+
 func TestTheMinimumNeverRaisesARequestThatIsEnough(t *testing.T) {
 	idle := load{cpu: 5, memory: 10 * mi}
 	w := newWorld(t, res(50, 64*mi), none).run(3*day, idle)

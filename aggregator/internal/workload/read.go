@@ -98,6 +98,7 @@ func (w *Workload) readSpec(spec *corev1.PodSpec) {
 func readContainer(c *corev1.Container, role annotation.Role) Container {
 	container := Container{Name: c.Name, Role: role, FixedHeap: fixedHeap(c)}
 	container.HeapFromRequest = slices.ContainsFunc(c.Env, func(env corev1.EnvVar) bool { return resourceField(env) == "requests.memory" })
+	container.HeapFromLimit = heapFromLimit(c)
 	return container.With(c.Resources)
 }
 
@@ -142,4 +143,13 @@ func fixedHeap(c *corev1.Container) string {
 		}
 	}
 	return ""
+}
+
+var heapShareFlag = regexp.MustCompile(`-XX:(Max|Initial|Min)RAM(Percentage|Fraction)|GCHeapHardLimitPercent`)
+
+func heapFromLimit(c *corev1.Container) bool {
+	return slices.ContainsFunc(slices.Concat(c.Command, c.Args), heapShareFlag.MatchString) ||
+		slices.ContainsFunc(c.Env, func(env corev1.EnvVar) bool {
+			return resourceField(env) == "limits.memory" || heapShareFlag.MatchString(env.Name+"="+env.Value)
+		})
 }

@@ -63,6 +63,8 @@ type Container struct {
 	FixedHeap string
 	// HeapFromRequest says that the memory request itself is handed to the runtime.
 	HeapFromRequest bool
+	// HeapFromLimit says that the heap grows with the memory limit.
+	HeapFromLimit bool
 	// Zero marks the amounts written as 0. They take no default, unlike those left out.
 	Zero Zeros
 }
