@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -66,15 +68,19 @@ func seedHistory(ctx context.Context, dir string, f *fleet.Fleet, until time.Tim
 	}
 	values := map[workload.Ref]store.Value{}
 	if _, err := st.Load(ctx, func(key store.Key, value store.Value) error {
-		values[key.Ref] = value
+		if key.Shelf == store.History {
+			values[key.Ref] = value
+		}
 		return nil
 	}); err != nil {
 		return err
 	}
+	for i := range f.Workloads {
+		values[refOf(&f.Workloads[i])] = values[refOf(&f.Workloads[i%habits])]
+	}
 	for range 2 {
-		for i := range f.Workloads {
-			key := store.Key{Shelf: store.History, Ref: refOf(&f.Workloads[i])}
-			if err := st.Put(ctx, key, values[refOf(&f.Workloads[i%habits])]); err != nil {
+		for _, ref := range slices.SortedFunc(maps.Keys(values), ledger.Compare) {
+			if err := st.Put(ctx, store.Key{Shelf: store.History, Ref: ref}, values[ref]); err != nil {
 				return err
 			}
 		}
