@@ -29,8 +29,9 @@ func (s *site) knownLoads(t *testing.T) {
 			w := s.start(t, workload{kind: kind, args: args, resources: "{requests: {cpu: 10m, memory: 16Mi}}"})
 			advice, crane := w.awaitAdvice(t, "settled advice", settled)
 
-			// Emulation makes a start cost seconds of CPU, which counts towards a job.
-			most := 3 * use.CPU
+			// Under emulation the program's own timers add tens of millicores, and its start, which counts towards
+			// a job, whole seconds.
+			most := 2 * (use.CPU + 60)
 			if kind == "CronJob" {
 				most = unit.Core
 			}
