@@ -32,8 +32,11 @@ func TestFaults(t *testing.T) {
 	for _, seed := range seeds(t, "1-4") {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			_, err := runSeed(t.Context(), c, seed)
+			takeover, err := runSeed(t.Context(), c, seed)
 			require.NoError(t, err)
+			if takeover > 0 {
+				t.Log("the slowest takeover took", takeover)
+			}
 		})
 	}
 }

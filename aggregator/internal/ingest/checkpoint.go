@@ -99,10 +99,7 @@ func (in *Ingest) Checkpoint(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := in.owners.Save(ctx); err != nil {
-		return err
-	}
-	if err := in.ledger.SaveAll(ctx); err != nil {
+	if err := errors.Join(in.ledger.SaveAll(ctx), in.owners.Save(ctx)); err != nil {
 		return err
 	}
 	if err := in.store.Put(ctx, store.ProgressKey, value); err != nil {

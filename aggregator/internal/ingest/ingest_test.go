@@ -112,10 +112,12 @@ func TestStateAndMessagesOfFormat1AreRead(t *testing.T) {
 
 func TestANodePastItsRateIsSetAsideWhileOthersGoOn(t *testing.T) {
 	in, data := restoreFormat1(t), fixture(t, "report.bin")
+	m := stamped(report.UsageSubject("noisy"), 1, data)
 	for range messageBurst + 3 {
-		require.NoError(t, in.usage(t.Context(), stamped(report.UsageSubject("noisy"), 1, data), deaf{}))
+		m.Position.Sequence++
+		require.NoError(t, in.usage(t.Context(), m, deaf{}))
 	}
-	require.NoError(t, in.usage(t.Context(), stamped(report.UsageSubject("calm"), 2, data), deaf{}))
+	require.NoError(t, in.usage(t.Context(), stamped(report.UsageSubject("calm"), 3000, data), deaf{}))
 
 	counts := map[string]uint64{}
 	for _, p := range in.problems.All() {
@@ -125,6 +127,28 @@ func TestANodePastItsRateIsSetAsideWhileOthersGoOn(t *testing.T) {
 	in.ledger.View(web, func(account ledger.Account) {
 		assert.EqualValues(t, 50*60_000, account.Series["app"].Totals().SampledMillis)
 	})
+}
+
+func TestAMessageThatIsTriedAgainIsChargedOnce(t *testing.T) {
+	a, at := newAllowance(), stamped("", 1, nil).Position
+	for range 2 * messageBurst {
+		require.True(t, a.allows(at))
+	}
+}
+
+type recorder struct {
+	deaf
+	heard []News
+}
+
+func (r *recorder) Heard(news News) { r.heard = append(r.heard, news) }
+
+func TestAKillWithNoRoomForItsSeriesIsStillTold(t *testing.T) {
+	in, next := restoreFormat1(t), &recorder{}
+	in.ledger = ledger.New(in.store, 0)
+	require.NoError(t, in.urgent(t.Context(), stamped(report.UrgentSubject("a"), 1, fixture(t, "kill.bin")), next))
+	require.Len(t, next.heard, 1)
+	assert.Equal(t, web, next.heard[0].Workload)
 }
 
 // FuzzMessages goes past the compression, which a fuzzer cannot get through. No content may stop a log, or leave a

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/snug-dev/snug/aggregator/internal/readapi"
+	"github.com/snug-dev/snug/aggregator/internal/store"
 	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -29,8 +30,27 @@ type nodes struct {
 
 type node struct {
 	heard         time.Time
-	usage, urgent *rate.Limiter
+	usage, urgent allowance
 	status        readapi.Node
+}
+
+// allowance is one node's rate in one log, by the log's clock. Only that log's reader uses it.
+type allowance struct {
+	limiter *rate.Limiter
+	paid    store.Position
+}
+
+func newAllowance() allowance {
+	return allowance{limiter: rate.NewLimiter(messagesPerSecond, messageBurst)}
+}
+
+// allows charges a message once, however often it is tried.
+func (a *allowance) allows(at store.Position) bool {
+	if at != a.paid && !a.limiter.AllowN(time.Unix(0, at.UnixNanos), 1) {
+		return false
+	}
+	a.paid = at
+	return true
 }
 
 // hear returns the node that sent a message.
@@ -39,7 +59,7 @@ func (n *nodes) hear(name string, at time.Time) *node {
 	defer n.mu.Unlock()
 	known := n.known[name]
 	if known == nil {
-		known = &node{usage: rate.NewLimiter(messagesPerSecond, messageBurst), urgent: rate.NewLimiter(messagesPerSecond, messageBurst)}
+		known = &node{usage: newAllowance(), urgent: newAllowance()}
 		n.known[name] = known
 	}
 	known.heard = at

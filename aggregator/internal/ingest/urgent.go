@@ -18,7 +18,7 @@ func (in *Ingest) urgent(ctx context.Context, m store.Message, next Listener) er
 	setAside := func(kind problem.Kind, err error) {
 		in.problems.Note(kindOf(err, kind), fmt.Errorf("urgent message from node %s: %w", node, err))
 	}
-	if !in.nodes.hear(node, stored).urgent.AllowN(stored, 1) {
+	if !in.nodes.hear(node, stored).urgent.allows(m.Position) {
 		setAside(problem.RateLimit, errTooMany)
 		return nil
 	}
@@ -37,13 +37,14 @@ func (in *Ingest) urgent(ctx context.Context, m store.Message, next Listener) er
 	}
 	if kill := u.GetKill(); kill != nil && ref != (workload.Ref{}) {
 		isNew, err := in.ledger.CountKill(ref, u.GetContainer(), kill)
-		if err != nil {
+		switch {
+		case err != nil: // there is no room for its series, but its owner should still hear of it
 			setAside(problem.SeriesLimit, err)
-		}
-		if !isNew {
+		case isNew:
+			in.kills.Inc()
+		default:
 			return nil
 		}
-		in.kills.Inc()
 	}
 	if warning := u.GetWarning(); warning != nil && ref != (workload.Ref{}) {
 		err := in.ledger.CountPeak(ref, u.GetContainer(), time.Unix(0, u.GetUnixNanos()), unit.Bytes(warning.GetUnreclaimableBytes()))

@@ -19,7 +19,7 @@ func (in *Ingest) usage(ctx context.Context, m store.Message, next Listener) err
 	setAside := func(kind problem.Kind, err error) {
 		in.problems.Note(kindOf(err, kind), fmt.Errorf("report from node %s: %w", node, err))
 	}
-	if !in.nodes.hear(node, stored).usage.AllowN(stored, 1) {
+	if !in.nodes.hear(node, stored).usage.allows(m.Position) {
 		setAside(problem.RateLimit, errTooMany)
 		return nil
 	}

@@ -6,7 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
+	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -37,12 +40,43 @@ func (l *Ledger) Restore(ref workload.Ref, value store.Value) error {
 
 // SaveAll stores every Account that has changed. When it succeeds, all that was counted before the call is stored.
 func (l *Ledger) SaveAll(ctx context.Context) error {
+	var empty, rest []workload.Ref
+	for _, ref := range l.Workloads() {
+		l.View(ref, func(account Account) {
+			if len(account.Series) == 0 {
+				empty = append(empty, ref)
+			} else {
+				rest = append(rest, ref)
+			}
+		})
+	}
+	// Deletes come first, or a full bucket would never get its space back.
+	if err := l.saveEach(ctx, empty); err != nil {
+		return err
+	}
+	return l.saveEach(ctx, rest)
+}
+
+// saveEach goes on past a value that NATS refuses, but not past a NATS that is away.
+func (l *Ledger) saveEach(ctx context.Context, refs []workload.Ref) error {
+	var refusal error
+	var once sync.Once
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(writers)
-	for _, ref := range l.Workloads() {
-		group.Go(func() error { return l.Save(ctx, ref) })
+	for _, ref := range refs {
+		group.Go(func() error {
+			err := l.Save(ctx, ref)
+			if store.IsRefusal(err) {
+				once.Do(func() { refusal = err })
+				return nil
+			}
+			return err
+		})
 	}
-	return group.Wait()
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return refusal
 }
 
 // Save stores one Account if it has changed, or deletes it if no series is left.
@@ -86,9 +120,24 @@ func (l *Ledger) snapshot(e *entry) (value store.Value, version uint64, err erro
 	defer l.mu.Unlock()
 	if e.version != e.savedVersion && len(e.Series) > 0 {
 		value.Position = e.position
-		value.Data, err = encode(e.Account)
+		value.Data, err = encodeToFit(e.Account)
 	}
 	return value, e.version, err
+}
+
+// encodeToFit gives up a workload's oldest days rather than have a value that NATS never takes, and so a log that is
+// never trimmed. That needs dozens of containers and a history of months.
+func encodeToFit(account Account) ([]byte, error) {
+	const day = 24 * time.Hour
+	for keep := 365 * day; ; keep = keep * 9 / 10 {
+		data, err := encode(account)
+		if err != nil || len(data) <= store.MaxValueSize || keep < day {
+			return data, err
+		}
+		for _, series := range account.Series {
+			series.Expire(series.Last(), history.Retention{Usage: keep, Kills: math.MaxInt64})
+		}
+	}
 }
 
 // encode writes pieces that each start with their length: the published advice as JSON, then each container's name

@@ -2,7 +2,9 @@ package mirror
 
 import (
 	"context"
+	"errors"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -64,7 +66,12 @@ func reducing[O, T any](source Source, reduce func(O) *T, report func(error)) *c
 		// Older servers page only a list that names no resource version.
 		options.ResourceVersion, options.ResourceVersionMatch, options.Limit = "", "", pageSize
 		page, err := source.ListWithContext(ctx, options)
-		if report(err); err != nil {
+		report(err)
+		if apierrors.IsResourceExpired(err) {
+			// On that error the pager would ask once more, and take the one page that it gets for the whole list.
+			return nil, errors.New("the list expired between two pages")
+		}
+		if err != nil {
 			return nil, err
 		}
 		position := page.(metav1.ListInterface)

@@ -1,10 +1,12 @@
 package owners
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,13 +19,15 @@ const (
 	linkLifetime = 72 * time.Hour
 	// A link in use is stored again this often, so that it does not expire.
 	renewAfter = 24 * time.Hour
+	// maxLinks is about three for each workload of the largest cluster. Frequent CronJobs would pass it.
+	maxLinks = 100_000
 )
 
 // link is what is known of one object's controller.
 type link struct {
-	// Parent is the zero Ref for an object with no controller.
+	// Parent is the zero Ref for an object with no controller. Such a link is not stored.
 	Parent workload.Ref `json:"parent"`
-	// Seen is about when the link was last of use. It is zero if the object could never be read; that is not stored.
+	// Seen is about when the link was last of use. It is zero if the object could never be read.
 	Seen time.Time `json:"seen"`
 
 	checked time.Time
@@ -113,14 +117,33 @@ func (l *links) take(now time.Time) map[workload.Ref]struct{} {
 			}
 		}
 	}
+	if len(l.known) > maxLinks {
+		l.forgetOldest(len(l.known) - maxLinks*9/10)
+	}
 	batch := l.dirty
 	l.dirty = map[workload.Ref]struct{}{}
 	return batch
 }
 
+func (l *links) forgetOldest(n int) {
+	type use struct {
+		child workload.Ref
+		unix  int64
+	}
+	uses := make([]use, 0, len(l.known))
+	for child, known := range l.known {
+		uses = append(uses, use{child, max(known.Seen.Unix(), known.checked.Unix())})
+	}
+	slices.SortFunc(uses, func(a, b use) int { return cmp.Compare(a.unix, b.unix) })
+	for _, old := range uses[:n] {
+		delete(l.known, old.child)
+		l.dirty[old.child] = struct{}{}
+	}
+}
+
 func (l *links) write(ctx context.Context, child workload.Ref) error {
 	key, known := store.Key{Shelf: store.Links, Ref: child}, l.get(child)
-	if known.Seen.IsZero() {
+	if known.Parent == (workload.Ref{}) {
 		return l.store.Delete(ctx, key)
 	}
 	data, err := json.Marshal(known)

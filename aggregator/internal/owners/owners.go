@@ -57,11 +57,16 @@ type Resolver struct {
 	// so asking when the report comes would be too late.
 	watched map[schema.GroupKind]*mirror.Mirror[workload.Ref]
 	links   *links
+	// rechecks are known links to ask about again, which no log's reader should wait for.
+	rechecks chan workload.Ref
+	// stalled has the time at which each custom kind last failed to answer. Its other objects are not asked for a while.
+	stalled sync.Map
 }
 
 // New returns a Resolver that keeps its links in st.
 func New(client metadata.Interface, mapper meta.ResettableRESTMapper, st *store.Store) *Resolver {
 	r := &Resolver{client: client, mapper: mapper, links: newLinks(st), watched: map[schema.GroupKind]*mirror.Mirror[workload.Ref]{}}
+	r.rechecks = make(chan workload.Ref, 1024)
 	for _, kind := range []schema.GroupKind{replicaSet, job} {
 		r.watched[kind] = mirror.New(relays[kind].Resource, mirror.From(client.Resource(relays[kind])),
 			func(object *metav1.PartialObjectMetadata) *workload.Ref { return new(controllerOf(object)) },
@@ -74,13 +79,23 @@ func New(client metadata.Interface, mapper meta.ResettableRESTMapper, st *store.
 	return r
 }
 
-// Run watches ReplicaSets and Jobs until ctx ends.
+// Run watches ReplicaSets and Jobs, and rechecks other links, until ctx ends.
 func (r *Resolver) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	for _, m := range r.watched {
 		running.Go(func() { m.Run(ctx) })
 	}
-	running.Wait()
+	defer running.Wait()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case ref := <-r.rechecks:
+			if parent, err := r.ask(ctx, ref); err == nil {
+				r.links.set(ref, parent, time.Now())
+			}
+		}
+	}
 }
 
 // AwaitSync returns when the first lists are in.
@@ -149,16 +164,30 @@ func (r *Resolver) parentOf(ctx context.Context, ref workload.Ref, relay bool) (
 	if now.Sub(known.checked) < recheckAfter {
 		return known.Parent, known.err
 	}
+	if !known.Seen.IsZero() {
+		r.links.set(ref, known.Parent, now)
+		if r.watched[ref.GroupKind()] == nil {
+			select {
+			case r.rechecks <- ref:
+			default:
+			}
+		}
+		return known.Parent, nil
+	}
+	if since, stalled := r.stalled.Load(ref.GroupKind()); stalled && now.Sub(since.(time.Time)) < recheckAfter {
+		return workload.Ref{}, nil
+	}
 	parent, err := r.ask(ctx, ref)
 	switch {
 	case err == nil:
-	case !known.Seen.IsZero():
-		parent = known.Parent
 	case errors.Is(err, errClusterScoped):
 		return parent, r.links.fail(ref, err, now)
 	case !relay:
 		// A custom controller that cannot be read is the top, as far as can be told. Waiting for it would let
 		// one broken webhook stop all ingest.
+		if errors.Is(err, context.DeadlineExceeded) || apierrors.IsTimeout(err) || apierrors.IsInternalError(err) {
+			r.stalled.Store(ref.GroupKind(), now)
+		}
 		return parent, r.links.fail(ref, nil, now)
 	case apierrors.IsNotFound(err) || apierrors.IsForbidden(err):
 		return parent, r.links.fail(ref, fmt.Errorf("%w: %w", ErrUnknown, err), now)

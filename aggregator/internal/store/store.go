@@ -30,6 +30,12 @@ const (
 	operationHeader = "KV-Operation"
 )
 
+// MaxValueSize leaves room for headers under NATS's default of 1 MiB.
+const MaxValueSize = 1000 << 10
+
+// storeFailed is the server's JSStreamStoreFailedF, which the client has no name for.
+const storeFailed jetstream.ErrorCode = 10077
+
 // ErrDeposed means that another aggregator has taken over the state.
 var ErrDeposed = errors.New("another aggregator has taken over")
 
@@ -144,6 +150,12 @@ func (s *Store) fenced(ctx context.Context, key Key, write func(revision uint64)
 		return fmt.Errorf("write %s: %w", key, ErrDeposed)
 	}
 	return write(entry.Revision())
+}
+
+// IsRefusal says that NATS answered but did not take a value, as when the bucket is full.
+func IsRefusal(err error) bool {
+	refusal, refused := errors.AsType[*jetstream.APIError](err)
+	return refused && refusal.ErrorCode == storeFailed
 }
 
 func isConflict(err error) bool {
