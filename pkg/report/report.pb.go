@@ -959,7 +959,9 @@ type Kill struct {
 	// For how long memory that cannot be reclaimed had been growing steadily.
 	GrowingSeconds uint32 `protobuf:"varint,9,opt,name=growing_seconds,json=growingSeconds,proto3" json:"growing_seconds,omitempty"`
 	// The victim's command name, if known.
-	Process       string `protobuf:"bytes,10,opt,name=process,proto3" json:"process,omitempty"`
+	Process string `protobuf:"bytes,10,opt,name=process,proto3" json:"process,omitempty"`
+	// A new agent found the kill already past, so its time and limit are guesses. It never replaces a record with the same key.
+	Retold        bool `protobuf:"varint,11,opt,name=retold,proto3" json:"retold,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1062,6 +1064,13 @@ func (x *Kill) GetProcess() string {
 		return x.Process
 	}
 	return ""
+}
+
+func (x *Kill) GetRetold() bool {
+	if x != nil {
+		return x.Retold
+	}
+	return false
 }
 
 // Warning says that memory that cannot be reclaimed is close to the limit, or will reach it within seconds.
@@ -1287,7 +1296,7 @@ const file_report_proto_rawDesc = "" +
 	"\awarning\x18\x05 \x01(\v2\x17.snug.report.v1.WarningH\x00R\awarning\x12-\n" +
 	"\x05start\x18\x06 \x01(\v2\x15.snug.report.v1.StartH\x00R\x05start\x12F\n" +
 	"\x0eresize_pending\x18\a \x01(\v2\x1d.snug.report.v1.ResizePendingH\x00R\rresizePendingB\x06\n" +
-	"\x04news\"\xe9\x02\n" +
+	"\x04news\"\x81\x03\n" +
 	"\x04Kill\x12!\n" +
 	"\fcontainer_id\x18\x01 \x01(\tR\vcontainerId\x12\x18\n" +
 	"\aordinal\x18\x02 \x01(\rR\aordinal\x12\x1d\n" +
@@ -1302,7 +1311,8 @@ const file_report_proto_rawDesc = "" +
 	"usageBytes\x12'\n" +
 	"\x0fgrowing_seconds\x18\t \x01(\rR\x0egrowingSeconds\x12\x18\n" +
 	"\aprocess\x18\n" +
-	" \x01(\tR\aprocess\"\x9a\x01\n" +
+	" \x01(\tR\aprocess\x12\x16\n" +
+	"\x06retold\x18\v \x01(\bR\x06retold\"\x9a\x01\n" +
 	"\aWarning\x12/\n" +
 	"\x13unreclaimable_bytes\x18\x01 \x01(\x03R\x12unreclaimableBytes\x125\n" +
 	"\x17growth_bytes_per_second\x18\x02 \x01(\x03R\x14growthBytesPerSecond\x12'\n" +
