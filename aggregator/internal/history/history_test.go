@@ -195,6 +195,19 @@ func TestThinningKeepsTheEvictionWithTheHighestUsage(t *testing.T) {
 	assert.Len(t, s.Kills(), latestKills+2)
 }
 
+func TestARetoldKillNeverReplacesTheAccountOfTheTime(t *testing.T) {
+	told, retold := kill("a", 10*day, unit.Gi), kill("a", 0, unit.Gi/2)
+	retold.Retold, retold.Source = true, report.Source_SOURCE_COUNTER
+	for _, order := range [][2]*report.Kill{{told, retold}, {retold, told}} {
+		var s Series
+		assert.True(t, s.AddKill(order[0]))
+		require.NoError(t, s.UnmarshalBinary(stored(t, &s)))
+		assert.False(t, s.AddKill(order[1]))
+		assert.Equal(t, epoch.Add(10*day), s.Last())
+		assert.Equal(t, unit.Gi, s.Kills()[0].Limit)
+	}
+}
+
 func TestOfTwoLikeAccountsTheOneFromBeforeAResizeStands(t *testing.T) {
 	var s Series
 	for _, limit := range []unit.Bytes{0, 2 * unit.Gi, unit.Gi, 2 * unit.Gi, 0} {

@@ -30,7 +30,11 @@ type Kill struct {
 	container uint64 // a hash of its ID
 	ordinal   uint32
 	source    report.Source
+	retold    bool // found at an agent's start, so its time and limit are guesses
 }
+
+// retoldBit marks a retold kill in its stored source, above every source's number.
+const retoldBit = 1 << 6
 
 // AddKill records a kill and reports whether it is news. Of several accounts of one kill, the best source's stands.
 func (s *Series) AddKill(k *report.Kill) (isNew bool) {
@@ -45,7 +49,8 @@ func (s *Series) AddKill(k *report.Kill) (isNew bool) {
 		Growing:   time.Duration(k.GetGrowingSeconds()) * time.Second,
 		container: id.Sum64(),
 		ordinal:   k.GetOrdinal(),
-		source:    min(max(k.GetSource(), 0), math.MaxInt8),
+		source:    min(max(k.GetSource(), 0), retoldBit-1),
+		retold:    k.GetRetold(),
 	}
 	known := slices.IndexFunc(s.kills, kill.same)
 	switch {
@@ -68,10 +73,11 @@ func (k Kill) same(other Kill) bool {
 	return k.container == other.container && k.ordinal == other.ordinal
 }
 
-// betterThan prefers the better source; then the lower limit, since a later account may have a limit that was
-// raised since; then the earlier account, which is nearer the event.
+// betterThan prefers an account that is not retold; then the better source; then the lower limit, since a later
+// account may have one that was raised since; then the earlier account, which is nearer the event.
 func (k Kill) betterThan(other Kill) bool {
 	return cmp.Or(
+		cmp.Compare(bit(other.retold), bit(k.retold)),
 		cmp.Compare(k.source, other.source),
 		cmp.Compare(cmp.Or(other.Limit, math.MaxInt64), cmp.Or(k.Limit, math.MaxInt64)),
 		other.Time.Compare(k.Time),
@@ -118,6 +124,6 @@ func thin(kills []Kill) []Kill {
 func (k Kill) fields() []uint64 {
 	return []uint64{
 		uint64(k.Time.UnixNano()), uint64(k.Cause), uint64(k.Limit), uint64(k.Request), uint64(k.Usage),
-		uint64(k.Growing / time.Second), k.container, uint64(k.ordinal), uint64(k.source),
+		uint64(k.Growing / time.Second), k.container, uint64(k.ordinal), uint64(k.source) | retoldBit*bit(k.retold),
 	}
 }

@@ -69,7 +69,7 @@ func readHead(in *reader) Series {
 	}
 	s.warned = warning{int64(min(in.number(), lastDay)), unit.Bytes(in.amount())}
 	for range min(in.number(), mostKills) {
-		s.kills = append(s.kills, Kill{
+		k := Kill{
 			Time:      time.Unix(0, int64(in.number()&math.MaxInt64)).UTC(),
 			Cause:     report.Cause(in.number() & math.MaxInt8),
 			Limit:     unit.Bytes(in.amount()),
@@ -78,8 +78,10 @@ func readHead(in *reader) Series {
 			Growing:   time.Duration(in.number()&math.MaxUint32) * time.Second,
 			container: in.number(),
 			ordinal:   uint32(in.number() & math.MaxUint32),
-			source:    report.Source(in.number() & math.MaxInt8),
-		})
+		}
+		source := in.number()
+		k.source, k.retold = report.Source(source&(retoldBit-1)), source&retoldBit != 0
+		s.kills = append(s.kills, k)
 	}
 	return s
 }
