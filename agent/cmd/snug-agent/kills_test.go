@@ -136,11 +136,13 @@ func TestKilledWorkersAreNumberedAlikeByEverySourceAndAgent(t *testing.T) {
 	assert.Equal(t, first.ContainerId, again.GetKill().ContainerId)
 	assert.EqualValues(t, 1, again.GetKill().Ordinal)
 	assert.Equal(t, time.Unix(again.Container.StartedUnixSeconds, 0).UnixNano(), again.GetKill().UnixNanos, "an old kill must not look new")
+	assert.True(t, again.GetKill().Retold)
 
 	s.load(pod, "app").GoOn()
 	second := s.awaitOnly(3, isKill)[2].GetKill()
 	assert.Equal(t, first.ContainerId, second.ContainerId)
 	assert.EqualValues(t, 2, second.Ordinal)
+	assert.False(t, first.Retold || second.Retold)
 	assert.Equal(t, report.Source_SOURCE_COUNTER, second.Source)
 	assert.Equal(t, report.Cause_CAUSE_LIMIT, second.Cause)
 	assert.EqualValues(t, 32*unit.Mi, second.LimitBytes)
@@ -163,6 +165,28 @@ func TestPodStatusTellsOfAKillThatNothingElseSaw(t *testing.T) {
 	assert.Equal(t, pod.ContainerID("app"), kill.ContainerId)
 	assert.EqualValues(t, 1, kill.Ordinal)
 	assert.EqualValues(t, 32*unit.Mi, kill.LimitBytes)
+	assert.False(t, kill.Retold)
+
+	s.agent.Kill()
+	s.startAgent("--ebpf=false")
+	again := s.awaitUrgent(2, isKill)[1].GetKill()
+	assert.Equal(t, kill.ContainerId, again.ContainerId)
+	assert.True(t, again.Retold)
+}
+
+func TestEarlierHitsOfTheLimitDoNotExplainTheNodeRunningOut(t *testing.T) {
+	s := newSite(t, node.Options{Memory: 160 * unit.Mi, RestartDelay: time.Hour})
+	s.startAgent("--ebpf=false")
+	// Under v1, page cache that fills the limit counts as hitting it.
+	victim := limited(96*unit.Mi, "cache=128Mi,/var/tmp", "bystander=50Mi")
+	pod := s.deploy(victim, node.Container{Name: "other", Load: []string{"await", "hold=120Mi"}})
+	require.NoError(t, s.load(pod, "app").AwaitStep(t.Context(), "bystander=50Mi"))
+	s.awaitTicks(4)
+	s.load(pod, "other").GoOn()
+
+	news := s.awaitUrgent(1, isKill)[0]
+	assert.Equal(t, "app", news.Container.Name)
+	assert.Equal(t, report.Cause_CAUSE_NODE, news.GetKill().Cause)
 }
 
 func TestKillsOnAnotherNodeOfTheSameKernelAreIgnored(t *testing.T) {

@@ -92,6 +92,22 @@ func TestSIGTERMFlushesTheOpenWindowWithContainersThatEndedInIt(t *testing.T) {
 	assert.LessOrEqual(t, int64(span.SampledMillis), r.EndUnixMillis-r.StartUnixMillis)
 }
 
+func TestContainersThatLiveUnderASecondHaveTheirPeaks(t *testing.T) {
+	s := newSite(t, node.Options{})
+	s.startAgent()
+	var containers []node.Container
+	for i := range 16 {
+		containers = append(containers, node.Container{Name: fmt.Sprint("step", i), Init: true, Load: []string{"hold=20Mi", "wait=500ms", "exit"}})
+	}
+	s.deploy(append(containers, node.Container{})...)
+	s.awaitUsage("app", anyUsage)
+	s.awaitReports(1)
+	missed := slices.DeleteFunc(containers, func(c node.Container) bool { return slices.ContainsFunc(s.usage(c.Name), holds(18*unit.Mi)) })
+	// One sample a second would miss about half. A busy machine may stall the agent through a few.
+	assert.LessOrEqual(t, len(missed), 3)
+	t.Log("missed:", len(missed))
+}
+
 func (s *site) awaitTicks(n int) {
 	ticks := func() (count int) {
 		_, metrics := s.get("/metrics")

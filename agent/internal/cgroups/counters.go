@@ -94,27 +94,39 @@ func (p Place) countersV2() (Counters, error) {
 	}, nil
 }
 
+// Hits is how often a container and its pod have met their memory limits. The counts last as long
+// as the cgroups do, and under v1 reclaiming page cache adds to them, so only their growth says anything.
+type Hits struct{ Container, Pod uint64 }
+
+// Hits reads the counts. One that cannot be read is zero.
+func (p Place) Hits() Hits {
+	own, _ := p.readShortage(p.memory)
+	pod, _ := p.readPodShortage()
+	return Hits{Container: own.hits, Pod: pod.hits}
+}
+
 // HitLimit judges whether a kill in the container was at its own or its pod's limit, and not for
 // the node's sake. The container's cgroup may be gone; limit is the one that it had, or zero.
-func (p Place) HitLimit(limit unit.Bytes) bool {
+func (p Place) HitLimit(before Hits, limit unit.Bytes) bool {
 	own, ownErr := p.readShortage(p.memory)
-	if ownErr == nil && (own.hit || !p.InPod) {
-		return own.hit
-	}
-	if !p.InPod {
-		return limit > 0
-	}
-	pod, err := p.readShortage(filepath.Dir(p.memory))
-	if err != nil {
-		return ownErr != nil && limit > 0
+	pod, podErr := p.readPodShortage()
+	if own.hits > before.Container || pod.hits > before.Pod {
+		return true
 	}
 	// A v1 pod does not count its containers' hits, but its peak shows whether one was possible.
-	return pod.hit || ownErr != nil && limit > 0 && pod.peak >= limit/10*9
+	return ownErr != nil && limit > 0 && (podErr != nil || pod.peak >= limit/10*9)
 }
 
 type shortage struct {
-	hit  bool
+	hits uint64
 	peak unit.Bytes // v1 only
+}
+
+func (p Place) readPodShortage() (shortage, error) {
+	if !p.InPod {
+		return shortage{}, fs.ErrNotExist
+	}
+	return p.readShortage(filepath.Dir(p.memory))
 }
 
 func (p Place) readShortage(dir string) (shortage, error) {
@@ -122,7 +134,7 @@ func (p Place) readShortage(dir string) (shortage, error) {
 		// Where swap is accounted, that limit is tried first and takes the hits.
 		memory, err := statMemoryV1(leaf(dir))
 		hits := memory.GetUsage().GetFailcnt() + memory.GetSwap().GetFailcnt()
-		return shortage{hit: hits > 0, peak: unit.Bytes(memory.GetUsage().GetMax())}, err
+		return shortage{hits: hits, peak: unit.Bytes(memory.GetUsage().GetMax())}, err
 	}
 	group, err := cgroup2.Load("/", cgroup2.WithMountpoint(dir))
 	if err != nil {
@@ -132,5 +144,5 @@ func (p Place) readShortage(dir string) (shortage, error) {
 	if err == nil && metrics.GetMemoryEvents() == nil {
 		err = fs.ErrNotExist
 	}
-	return shortage{hit: metrics.GetMemoryEvents().GetOom() > 0}, err
+	return shortage{hits: metrics.GetMemoryEvents().GetOom()}, err
 }

@@ -49,11 +49,11 @@ type Collector struct {
 	ledger  *oom.Ledger
 	buffer  cgroups.Buffer
 
-	containers  map[string]*container // by ID
-	watched     map[*container]struct{}
-	pods        map[string]*pods.Pod // by the UID in their cgroup's name
-	windowStart time.Time
-	lastTick    atomic.Pointer[time.Time]
+	containers           map[string]*container // by ID
+	watched              map[*container]struct{}
+	pods                 map[string]*pods.Pod // by the UID in their cgroup's name
+	started, windowStart time.Time
+	lastTick             atomic.Pointer[time.Time]
 }
 
 // New returns a collector whose first window starts now.
@@ -66,6 +66,7 @@ func New(config Config) *Collector {
 		containers:  map[string]*container{},
 		watched:     map[*container]struct{}{},
 		pods:        map[string]*pods.Pod{},
+		started:     now,
 		windowStart: now,
 	}
 	c.lastTick.Store(&now)
@@ -142,6 +143,7 @@ func (c *Collector) closeWindow(now time.Time) {
 			continue
 		}
 		c.cut(now, ctr)
+		c.renewHits(ctr)
 		if ctr.unmeasurable(now) {
 			ctr.spans = append(ctr.spans, &report.Usage{Container: ctr.run.Container, Unmeasurable: true})
 		}

@@ -14,6 +14,8 @@ import (
 const (
 	// unnamedFor is how long a cgroup is sampled while no pod's status names it. A pod's sandbox never is named.
 	unnamedFor = report.Startup
+	// youngFor is how long a new cgroup is sampled fast, since a short job may be over before the next second.
+	youngFor = 3 * time.Second
 	// lingerFor is how long a container is kept once its pod no longer lists it, for kills that come late.
 	lingerFor = 30 * time.Second
 	// silentFor is how long a running container may show nothing before it is called not measurable.
@@ -33,16 +35,18 @@ type container struct {
 	unlisted time.Time
 
 	// From the cgroup. group is nil while it is not open.
-	place        *cgroups.Place
-	group        *cgroups.Group
-	removed      bool
-	failed       bool
-	last         cgroups.Sample
-	living       livingUsage
-	limit        unit.Bytes
-	kills        int64
-	killsRead    bool
-	nextCounters time.Time
+	place           *cgroups.Place
+	group           *cgroups.Group
+	removed         bool
+	failed          bool
+	last            cgroups.Sample
+	lastAt          time.Time
+	hits, newerHits cgroups.Hits // see renewHits
+	living          livingUsage
+	limit           unit.Bytes
+	kills           int64
+	killsRead       bool
+	nextCounters    time.Time
 
 	startup  bool
 	meter    window.Meter
@@ -68,6 +72,8 @@ func (p *livingUsage) observe(now time.Time, workingSet unit.Bytes) {
 func (c *container) wantsSamples() bool {
 	return c.pod == nil || c.run.Running
 }
+
+func (c *container) young(now time.Time) bool { return c.fresh && now.Sub(c.firstSeen) < youngFor }
 
 func (c *container) inStartup(now time.Time) bool {
 	started := c.firstSeen

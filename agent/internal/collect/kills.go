@@ -28,31 +28,48 @@ func (c *Collector) readKills(now time.Time, ctr *container) {
 	if !c.check(ctr, err) {
 		return
 	}
-	at := now
-	if !ctr.killsRead && !ctr.fresh {
+	at, retold := now, !ctr.killsRead && !ctr.fresh
+	if retold {
 		// These may be weeks old. Dating them now would revive an expired floor at each agent restart.
 		at = time.Unix(cmp.Or(ctr.run.Container.GetStartedUnixSeconds(), now.Unix()), 0)
 	}
 	for ordinal := max(ctr.kills, kills-maxCatchUp) + 1; ordinal <= kills; ordinal++ {
-		c.sight(now, ctr, report.Source_SOURCE_COUNTER, uint32(ordinal), at)
+		c.sight(now, ctr, oom.Sighting{Source: report.Source_SOURCE_COUNTER, Ordinal: uint32(ordinal), At: at, Retold: retold})
 	}
+	killed := kills > ctr.kills
 	ctr.kills, ctr.killsRead = kills, true
+	if killed {
+		c.resetHits(ctr)
+	}
+}
+
+// resetHits makes sure that the limit hits so far explain no later kill.
+func (c *Collector) resetHits(ctr *container) {
+	if ctr.group == nil {
+		return
+	}
+	hits := ctr.place.Hits()
+	// Some of them may belong to a kill that has yet to be entered.
+	if kills, err := ctr.group.Kills(&c.buffer); err == nil && kills == ctr.kills {
+		ctr.hits, ctr.newerHits = hits, hits
+	}
+}
+
+// renewHits runs each window where counters are the main source. It keeps the reading before last,
+// because the hits that lead to a kill may have begun just before this one.
+func (c *Collector) renewHits(ctr *container) {
+	if ctr.group != nil && c.config.Kills == nil {
+		ctr.hits, ctr.newerHits = ctr.newerHits, ctr.place.Hits()
+	}
 }
 
 // sight enters a kill from a source that does not see which limit was hit.
-func (c *Collector) sight(now time.Time, ctr *container, source report.Source, ordinal uint32, at time.Time) {
-	sighting := oom.Sighting{
-		ContainerID: ctr.id,
-		Ordinal:     ordinal,
-		At:          at,
-		Source:      source,
-		Cause:       report.Cause_CAUSE_NODE,
-		Limit:       ctr.memoryLimit(),
-		Usage:       ctr.living.bytes,
-	}
+func (c *Collector) sight(now time.Time, ctr *container, sighting oom.Sighting) {
+	sighting.ContainerID, sighting.Cause = ctr.id, report.Cause_CAUSE_NODE
+	sighting.Limit, sighting.Usage = ctr.memoryLimit(), ctr.living.bytes
 	hitLimit := sighting.Limit > 0
 	if ctr.place != nil {
-		hitLimit = ctr.place.HitLimit(sighting.Limit)
+		hitLimit = ctr.place.HitLimit(ctr.hits, sighting.Limit)
 	}
 	if hitLimit {
 		sighting.Cause = report.Cause_CAUSE_LIMIT
@@ -82,6 +99,7 @@ func (c *Collector) recordKill(s oom.Sighting) bool {
 		UsageBytes:     int64(s.Usage),
 		GrowingSeconds: uint32(ctr.detector.GrowingFor(s.At).Seconds()),
 		Process:        s.Process,
+		Retold:         s.Retold,
 	})
 	return true
 }
@@ -99,12 +117,16 @@ func (c *Collector) recordEviction(now time.Time, pod *pods.Pod, eviction pods.E
 		Ordinal:        1,
 		UnixNanos:      eviction.At.UnixNano(),
 		Cause:          report.Cause_CAUSE_EVICTION,
+		Retold:         c.predates(eviction.At),
 		Source:         report.Source_SOURCE_POD_STATUS,
 		LimitBytes:     eviction.Container.GetMemoryLimitBytes(),
 		UsageBytes:     int64(cmp.Or(eviction.Usage, latest.living.bytes)),
 		GrowingSeconds: uint32(latest.detector.GrowingFor(eviction.At).Seconds()),
 	})
 }
+
+// predates reports whether a time from a pod's status, which is in whole seconds, is from before this agent.
+func (c *Collector) predates(t time.Time) bool { return t.Before(c.started.Truncate(time.Second)) }
 
 func (c *Collector) sendKill(now time.Time, pod *pods.Pod, container *report.Container, kill *report.Kill) {
 	kill.RequestBytes = container.GetMemoryRequestBytes()

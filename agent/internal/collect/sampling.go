@@ -58,11 +58,18 @@ func (c *Collector) openGroup(now time.Time, ctr *container) {
 	} else {
 		c.readCounters(now, ctr)
 	}
-	c.sample(now, ctr)
+	if first {
+		c.resetHits(ctr)
+	}
+	if c.sample(now, ctr) && ctr.group != nil && ctr.young(now) {
+		c.watched[ctr] = struct{}{}
+	}
 }
 
 func (c *Collector) closeGroup(ctr *container) {
 	if ctr.group != nil {
+		// Fast samples since the last regular one may be all that there is of a short job.
+		ctr.meter.Add(ctr.lastAt, ctr.last)
 		ctr.group.Close()
 		ctr.group = nil
 		delete(c.watched, ctr)
@@ -93,6 +100,7 @@ func (c *Collector) sample(now time.Time, ctr *container) bool {
 		return false
 	}
 	ctr.meter.Add(now, ctr.last)
+	ctr.detector.Observe(now, ctr.last.Unreclaimable)
 	if ctr.startup && ctr.pod != nil && !ctr.inStartup(now) {
 		c.cut(now, ctr)
 		ctr.startup = false
@@ -109,10 +117,18 @@ func (c *Collector) sample(now time.Time, ctr *container) bool {
 
 func (c *Collector) sampleWatched(now time.Time) {
 	for ctr := range c.watched {
-		if !ctr.detector.Watching(now) {
+		endangered := ctr.detector.Watching(now)
+		if !endangered && !ctr.young(now) {
 			delete(c.watched, ctr)
-		} else if c.read(now, ctr) {
-			ctr.meter.AddPeak(ctr.last)
+			continue
+		}
+		if !c.read(now, ctr) {
+			continue
+		}
+		ctr.meter.AddPeak(ctr.last)
+		// Seen this closely, any start-up looks like a race for the limit.
+		if endangered {
+			ctr.detector.Observe(now, ctr.last.Unreclaimable)
 			c.warnIfDue(now, ctr)
 		}
 	}
@@ -126,9 +142,8 @@ func (c *Collector) read(now time.Time, ctr *container) bool {
 	if !c.check(ctr, err) {
 		return false
 	}
-	ctr.last = sample
+	ctr.last, ctr.lastAt = sample, now
 	ctr.living.observe(now, sample.WorkingSet)
-	ctr.detector.Observe(now, sample.Unreclaimable)
 	return true
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/snug-dev/snug/agent/internal/oom"
 	"github.com/snug-dev/snug/agent/internal/pods"
 	"github.com/snug-dev/snug/pkg/report"
 )
@@ -79,7 +80,8 @@ func (c *Collector) runChanged(now time.Time, pod *pods.Pod, run pods.Run) {
 		c.config.Outbox.Urgent(news)
 	}
 	if !run.OOMKilled.IsZero() && before.OOMKilled.IsZero() {
-		c.sight(now, ctr, report.Source_SOURCE_POD_STATUS, 1, run.OOMKilled)
+		retold := !ctr.fresh && !before.Running && run.OOMKilled.Before(c.started)
+		c.sight(now, ctr, oom.Sighting{Source: report.Source_SOURCE_POD_STATUS, Ordinal: 1, At: run.OOMKilled, Retold: retold})
 	}
 }
 

@@ -31,6 +31,8 @@ type Sighting struct {
 	// Inner is set for a kill at a limit that the container put on a part of itself. More memory
 	// for the container would not help, so it gives no record.
 	Inner bool
+	// Retold is set for a kill from before this agent started.
+	Retold bool
 	// These are zero where the source does not know them.
 	Limit, Usage unit.Bytes
 	Process      string
@@ -49,8 +51,9 @@ type waiting struct {
 }
 
 type recorded struct {
-	ordinal uint32
-	at      time.Time
+	// The highest ordinals so far. Inner kills have their own, since a later real one can share it.
+	ordinal, inner uint32
+	at             time.Time
 }
 
 // NewLedger returns a ledger for a node whose best source is the one given.
@@ -73,7 +76,11 @@ func (l *Ledger) Add(now time.Time, sighting Sighting) {
 	l.waiting = append(l.waiting, waiting{sighting, due, now.Add(hold)})
 }
 
-func (l *Ledger) has(s Sighting) bool { return s.Ordinal <= l.recorded[s.ContainerID].ordinal }
+// has takes a source that cannot tell an inner kill from a real one to mean the inner one.
+func (l *Ledger) has(s Sighting) bool {
+	r := l.recorded[s.ContainerID]
+	return s.Ordinal <= r.ordinal || s.Source <= report.Source_SOURCE_COUNTER && s.Ordinal <= r.inner
+}
 
 // Settle offers each new kill that is due to record, which returns false if it does not know the container yet.
 func (l *Ledger) Settle(now time.Time, record func(Sighting) bool) { l.settle(now, now, record) }
@@ -91,7 +98,13 @@ func (l *Ledger) settle(now, dueBy time.Time, record func(Sighting) bool) {
 		case w.due.After(dueBy), !w.Inner && !record(w.Sighting):
 			return false
 		}
-		l.recorded[w.ContainerID] = recorded{w.Ordinal, now}
+		r := l.recorded[w.ContainerID]
+		if r.at = now; w.Inner {
+			r.inner = max(r.inner, w.Ordinal)
+		} else {
+			r.ordinal = w.Ordinal
+		}
+		l.recorded[w.ContainerID] = r
 		return true
 	})
 }

@@ -37,6 +37,18 @@ func TestLesserSourceIsUsedWhenEBPFStaysSilent(t *testing.T) {
 	assert.Equal(t, []Sighting{status}, settled(without, 0))
 }
 
+func TestInnerKillSilencesTheCounterButNotALaterRealKill(t *testing.T) {
+	ledger := NewLedger(report.Source_SOURCE_FENTRY)
+	kill := Sighting{ContainerID: "a", Ordinal: 1, Source: report.Source_SOURCE_FENTRY}
+	inner := kill
+	inner.Inner = true
+	ledger.Add(epoch, inner)
+	ledger.Add(epoch, Sighting{ContainerID: "a", Ordinal: 1, Source: report.Source_SOURCE_COUNTER})
+	assert.Empty(t, settled(ledger, time.Minute))
+	ledger.Add(epoch, kill)
+	assert.Equal(t, []Sighting{kill}, settled(ledger, time.Minute))
+}
+
 func TestKillsThatAreNeverNamedStayBoundedAndExpire(t *testing.T) {
 	ledger := NewLedger(report.Source_SOURCE_COUNTER)
 	for i := range 3 * maxWaiting {
@@ -54,5 +66,5 @@ func TestRecordIsKeptWhileItsContainerIsKnown(t *testing.T) {
 	ledger.Add(epoch, Sighting{ContainerID: "gone", Ordinal: 1})
 	settled(ledger, 0)
 	ledger.Forget(epoch.Add(time.Hour), func(id string) bool { return id == "known" })
-	assert.Equal(t, map[string]recorded{"known": {1, epoch}}, ledger.recorded)
+	assert.Equal(t, map[string]recorded{"known": {ordinal: 1, at: epoch}}, ledger.recorded)
 }
