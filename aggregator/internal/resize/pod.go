@@ -129,7 +129,7 @@ func (r *Resizer) changeOf(a publish.Advised, key podKey, pod *corev1.Pod, runni
 		}
 		t := targetOf(s)
 		if t.stopped != "" {
-			r.obstacle(key, referenceTo(pod), "ResizeStopped", fmt.Sprintf("Container %s needs more memory, but raising stops at %s.", c.Name, t.stopped))
+			r.obstacle(key, referenceTo(pod), "ResizeStopped", fmt.Sprintf("The memory of container %s is not raised past %s.", c.Name, t.stopped))
 		}
 		// To the planner, no request means no change.
 		advice := annotation.Container{Name: c.Name, Role: c.Role, Requests: t.Requests, Limits: t.Limits}
