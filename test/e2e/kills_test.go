@@ -52,7 +52,8 @@ func (s *site) killAtLimit(t *testing.T, node string) {
 }
 
 func (s *site) killOfChild(t *testing.T, node string) {
-	w := s.start(t, workload{node: node, resources: tight, args: "once=/state/ran child=100Mi"})
+	// A busy node can take minutes to notice a container that died while it was still being started.
+	w := s.start(t, workload{node: node, resources: tight, args: "once=/state/ran wait=10s child=100Mi"})
 	w.requireOneKill(t)
 
 	// Under cgroup v2 the kubelet has the kernel kill the whole container, unless it sets singleProcessOOMKill.
