@@ -33,7 +33,8 @@ test: ## Run the tests on a real API server (PKG=./agent/... for some)
 
 lint: lint-go lint-generated ## Run the linters, and check that generated files are current
 
-lint-go: ## Run golangci-lint (PKG=./agent/... for some)
+lint-go: ## Run go vet and golangci-lint (PKG=./agent/... for some)
+	go vet -tags e2e $(PKG)
 	$(call tool,golangci-lint) run $(PKG)
 
 lint-generated:
