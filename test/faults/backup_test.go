@@ -17,7 +17,7 @@ import (
 	"github.com/snug-dev/snug/test/tools"
 )
 
-const natsCLIVersion = "v0.5.1"
+const natsCLIVersion = "v0.5.0"
 
 // natsCLI returns a function that runs NATS's own command line.
 func natsCLI(t *testing.T) func(server string, args ...string) {
