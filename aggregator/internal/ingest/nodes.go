@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	// What one node may send to each log. The burst is for an agent that catches up after an outage.
+	// What one node may send to each log. The burst holds all that an agent can have kept through an outage.
 	messagesPerSecond = 20
-	messageBurst      = 2000
+	messageBurst      = 5000
 	forgetNodeAfter   = 24 * time.Hour
 )
 
