@@ -3,7 +3,7 @@
 // A message is one byte of format version, then a zstd frame that holds a protobuf Report or Urgent.
 package report
 
-//go:generate protoc --go_out=. --go_opt=paths=source_relative report.proto
+//go:generate sh -c "protoc --plugin=protoc-gen-go=$DOLLAR(go tool -n protoc-gen-go) --go_out=. --go_opt=paths=source_relative report.proto"
 
 import (
 	"errors"
