@@ -69,6 +69,8 @@ var (
 	})
 )
 
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
 // Encode returns a Report or an Urgent as it goes on the wire.
 func Encode(message proto.Message) ([]byte, error) {
 	plain, err := proto.Marshal(message)
@@ -92,7 +94,10 @@ func Decode(data []byte, message proto.Message) error {
 	case data[0] != formatVersion:
 		return fmt.Errorf("%w: %d", ErrVersion, data[0])
 	}
-	plain, err := decoder().DecodeAll(data[1:], nil)
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	plain, err := decoder().DecodeAll(data[1:], (*buffer)[:0])
+	*buffer = plain
 	if errors.Is(err, zstd.ErrDecoderSizeExceeded) {
 		return fmt.Errorf("%w: over %d bytes unpacked", ErrTooLarge, maxDecodedSize)
 	}

@@ -55,7 +55,7 @@ func TestBadReportsAreSetAsideAndTheStreamGoesOn(t *testing.T) {
 	for kind, count := range map[string]int{
 		"malformed": 4, "unknown-version": 2, "oversized": 2, "future-timestamp": 2, "impossible-value": len(spoilers) + 2, "unknown-owner": 1,
 	} {
-		s.awaitMetric(`snug_problems_total{kind="`+kind+`"}`, float64(count))
+		s.awaitMetric(`snug_aggregator_problems_total{kind="`+kind+`"}`, float64(count))
 		assert.Equal(t, 1, strings.Count(s.aggregator.Log(), "kind="+kind), kind)
 	}
 	s.eventually(func(c *assert.CollectT) {

@@ -144,12 +144,12 @@ func TestReportedKills(t *testing.T) {
 		pod := s.deployment("loop")
 		s.send(killOf(pod, 256*unit.Mi, now.Add(-30*time.Minute)))
 		s.memory("Deployment", "loop", "356Mi", "712Mi")
-		version, kills := s.get(t, "Deployment", "loop").GetResourceVersion(), s.metric(t, "snug_kills_total")
+		version, kills := s.get(t, "Deployment", "loop").GetResourceVersion(), s.metric(t, "snug_aggregator_oom_kills_total")
 		for i := range 29 {
 			s.send(killOf(pod, 256*unit.Mi, now.Add(-time.Duration(i)*time.Minute)))
 		}
-		s.awaitMetric("snug_kills_total", kills+29)
-		s.awaitMetric("snug_unpublished_workloads", 0)
+		s.awaitMetric("snug_aggregator_oom_kills_total", kills+29)
+		s.awaitMetric("snug_aggregator_unpublished_workloads", 0)
 		assert.Equal(t, version, s.get(t, "Deployment", "loop").GetResourceVersion())
 	})
 	t.Run("a victim of a full node that was below its request gets an Event and no bump", func(t *testing.T) {

@@ -61,7 +61,7 @@ func TestARecommendationsLife(t *testing.T) {
 	s := newSite(t, "--crane-objects")
 	pod := s.deployment("web")
 	s.send(killOf(pod, 256*unit.Mi, time.Now()))
-	s.awaitMetric("snug_kills_total", 1)
+	s.awaitMetric("snug_aggregator_oom_kills_total", 1)
 	assert.Empty(t, s.get(t, "Deployment", "web").GetAnnotations(), "nothing is selected yet")
 
 	s.analytics(s.ns, "all", "resourceSelectors: [{kind: Deployment, apiVersion: apps/v1}]")
@@ -235,7 +235,7 @@ spec:
 
 			// The history of a custom object that is gone, or cannot be read, ends after a silent day.
 			s.send(s.reportOf(time.Now().Add(-26*time.Hour), modest, s.create("Rollout", "one-off")))
-			s.awaitMetric("snug_container_windows_total", 1)
+			s.awaitMetric("snug_aggregator_container_windows_total", 1)
 			s.remove("Rollout", "one-off")
 			s.eventually(func(c *assert.CollectT) {
 				status, _ := fetch(t.Context(), c, s.read+"/v1/history?group=example.com&kind=Rollout&name=one-off&namespace="+s.ns)
@@ -275,7 +275,7 @@ func TestOwnersAreFollowedByReferenceOnly(t *testing.T) {
 	s.send(s.reportOf(time.Now(), modest, lookalike, oneOff, run))
 	s.send(killOf(oneOff, 256*unit.Mi, time.Now()))
 	s.event(s.ns, oneOff.GetName(), "OOMKilled", "256Mi")
-	s.awaitMetric("snug_container_windows_total", 1)
+	s.awaitMetric("snug_aggregator_container_windows_total", 1)
 
 	// The link must outlast both the Job and the aggregator.
 	s.remove("Job", "anything")

@@ -22,7 +22,7 @@ func TestAdviceOutlivesTheAggregatorAndTheWorkload(t *testing.T) {
 	s := newSite(t)
 	pod := s.deployment("web")
 	s.feed(modest, pod)
-	s.awaitMetric("snug_reports_total", 30)
+	s.awaitMetric("snug_aggregator_reports_total", 30)
 	s.send(killOf(pod, 256*unit.Mi, time.Now()))
 	s.memory("Deployment", "web", "356Mi", "712Mi")
 	s.advice("Deployment", "web", settled)

@@ -26,7 +26,9 @@ const (
 	serverName = "snug-nats"
 	// After an aggregator restarts, every node's handshake and token review wait in one queue.
 	connectTimeout = 30 * time.Second
-	ackTimeout     = 5 * time.Second
+	urgentTimeout  = 5 * time.Second
+	// After an outage, every node's reports wait in one queue too. Sending one again would only lengthen it.
+	usageTimeout = 30 * time.Second
 )
 
 // LinkConfig says how to reach NATS.
@@ -173,7 +175,11 @@ func (l *Link) Publish(ctx context.Context, message Message) error {
 	if down != nil {
 		return down
 	}
-	ctx, cancel := context.WithTimeout(ctx, ackTimeout)
+	timeout := urgentTimeout
+	if strings.HasPrefix(message.Subject, report.UsagePrefix) {
+		timeout = usageTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	_, err := stream.Publish(ctx, message.Subject, message.Data, jetstream.WithMsgID(message.ID), jetstream.WithRetryAttempts(0))
 

@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -61,17 +59,12 @@ func (o *Options) check() error {
 		return fmt.Errorf("--checkpoint-interval %s is not from 100ms to 15m", o.checkpointInterval)
 	case o.maxSeries < 1:
 		return fmt.Errorf("--max-series %d is less than 1", o.maxSeries)
-	case !isLoopback(o.apiListen):
+	case !broker.IsLoopback(o.apiListen):
 		return fmt.Errorf("--api-listen %q is not a loopback address and port: the read API has no logins of its own", o.apiListen)
 	case o.leaderElect && o.broker.URL == "":
 		return errors.New("--leader-elect needs --nats-url: two embedded servers would each have a state of their own")
 	}
 	return o.broker.Validate()
-}
-
-func isLoopback(address string) bool {
-	host, _, err := net.SplitHostPort(address)
-	return err == nil && (host == "localhost" || net.ParseIP(host).IsLoopback())
 }
 
 func (o *Options) logger() (*slog.Logger, error) {
@@ -83,20 +76,9 @@ func (o *Options) logger() (*slog.Logger, error) {
 }
 
 func (o *Options) policy(log *slog.Logger) (policy.Layer, error) {
-	values := map[string]string{}
-	for _, setting := range o.set {
-		key, value, found := strings.Cut(setting, "=")
-		if !found {
-			return policy.Layer{}, fmt.Errorf("--set %q is not KEY=VALUE", setting)
-		}
-		values[key] = value
-	}
-	layer, notes, err := policy.Parse(values)
-	if err != nil {
-		return layer, fmt.Errorf("--set: %w", err)
-	}
+	layer, notes, err := policy.ParseFlags(o.set)
 	for _, note := range notes {
 		log.Info("--set: " + note)
 	}
-	return layer, nil
+	return layer, err
 }

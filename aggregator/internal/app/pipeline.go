@@ -8,6 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/snug-dev/snug/aggregator/internal/advisor"
 	"github.com/snug-dev/snug/aggregator/internal/catalog"
 	"github.com/snug-dev/snug/aggregator/internal/idle"
 	"github.com/snug-dev/snug/aggregator/internal/ingest"
@@ -27,12 +30,16 @@ const lastCheckpointTimeout = 20 * time.Second
 // pipeline is the active aggregator's stages, in the order of the data.
 type pipeline struct {
 	*process
+	// objects says that Analytics and Recommendations are both wanted and served.
+	objects   bool
 	problems  *problem.Tally
 	ingest    *ingest.Ingest
 	owners    *owners.Resolver
 	ledger    *ledger.Ledger
 	catalog   *catalog.Catalog
+	advisor   *advisor.Advisor
 	publisher *publish.Publisher
+	resizer   *resize.Resizer // nil without --resize
 }
 
 // lead is the work of the active aggregator.
@@ -42,25 +49,7 @@ func (p *process) lead(ctx context.Context) error {
 	pl.owners = owners.New(p.clients.Metadata, p.clients.Mapper, st)
 	pl.ledger = ledger.New(st, p.maxSeries)
 	pl.ingest = ingest.New(st, pl.owners, pl.ledger, pl.problems, p.log, p.metrics)
-	// The logs come first, so that agents can deliver while the API server is away.
-	if err := p.retry(ctx, "loading the state from NATS", pl.ingest.Restore); err != nil {
-		return err
-	}
-	objects := p.craneObjects
-	if err := p.retry(ctx, "waiting for the API server", func(ctx context.Context) error {
-		served, err := p.clients.ServesAnalysis(ctx)
-		objects = p.craneObjects && served
-		return err
-	}); err != nil {
-		return err
-	}
-	if objects != p.craneObjects {
-		p.log.Info("the CRDs of analysis.crane.io are not installed, so every workload is selected and no Recommendation is written")
-	}
-	pl.catalog = catalog.New(catalog.Config{Namespace: p.namespace, ConfigMap: p.configMap, Flags: p.flags, Analytics: objects}, p.clients, pl.problems, p.log)
-	pl.publisher = publish.New(publish.Config{CraneAnnotation: p.craneAnnotation, CraneObjects: objects}, p.clients, pl.catalog, pl.ledger, pl.problems, p.metrics)
-
-	if err := pl.run(ctx, objects); err != nil {
+	if err := pl.run(ctx); err != nil {
 		return err
 	}
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastCheckpointTimeout)
@@ -71,46 +60,89 @@ func (p *process) lead(ctx context.Context) error {
 	return nil
 }
 
-func (pl *pipeline) run(ctx context.Context, objects bool) error {
+// connect makes the stages that need the API server.
+func (pl *pipeline) connect(ctx context.Context) error {
+	if err := pl.retry(ctx, "waiting for the API server", func(ctx context.Context) error {
+		served, err := pl.clients.ServesAnalysis(ctx)
+		pl.objects = pl.craneObjects && served
+		return err
+	}); err != nil {
+		return err
+	}
+	if pl.objects != pl.craneObjects {
+		pl.log.Info("the CRDs of analysis.crane.io are not installed, so every workload is selected and no Recommendation is written")
+	}
+	pl.catalog = catalog.New(catalog.Config{Namespace: pl.namespace, ConfigMap: pl.configMap, Flags: pl.flags, Analytics: pl.objects},
+		pl.clients, pl.problems, pl.log)
+	pl.advisor = advisor.New(pl.catalog, pl.ledger, pl.metrics)
+	pl.publisher = publish.New(publish.Config{CraneAnnotation: pl.craneAnnotation, CraneObjects: pl.objects},
+		pl.clients, pl.catalog, pl.ledger, pl.advisor, pl.problems, pl.metrics)
+	if pl.resize {
+		pl.resizer = resize.New(pl.clients, pl.catalog, pl.owners, pl.advisor, pl.problems, pl.metrics)
+	}
+	return nil
+}
+
+func (pl *pipeline) run(ctx context.Context) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 
+	// Neither waits for the other: it shortens the start, and agents can deliver while the API server is away.
+	start, starting := errgroup.WithContext(ctx)
+	start.Go(func() error { return pl.retry(starting, "loading the state from NATS", pl.ingest.Restore) })
+	start.Go(func() error {
+		if err := pl.connect(starting); err != nil {
+			return err
+		}
+		pl.doors.wait(errors.New("loading the state from NATS"))
+		running.Go(func() { pl.owners.Run(ctx) })
+		running.Go(func() { pl.catalog.Run(ctx, pl.publisher.Changed) })
+		return nil
+	})
+	if err := start.Wait(); err != nil {
+		return err
+	}
 	pl.doors.phase.Store(&phase{ready: func() error { return cmp.Or(pl.reachable(), errors.New("listing the cluster's objects")) }})
-	running.Go(func() { pl.owners.Run(ctx) })
-	running.Go(func() { pl.catalog.Run(ctx, pl.publisher.Changed) })
 	if err := errors.Join(pl.owners.AwaitSync(ctx), pl.catalog.AwaitSync(ctx)); err != nil {
 		return err
 	}
 
-	next := listeners{pl.publisher}
+	running.Go(func() {
+		select {
+		case <-pl.ingest.CaughtUp():
+			pl.broker.Started()
+		case <-ctx.Done():
+		}
+	})
+	running.Go(func() { pl.advisor.Run(ctx, pl.ingest.CaughtUp()) })
 	running.Go(func() { pl.publisher.Run(ctx, pl.ingest.CaughtUp()) })
-	if pl.resize {
-		resizer := resize.New(pl.clients, pl.catalog, pl.owners, pl.publisher, pl.problems, pl.metrics)
-		next = append(next, resizer)
-		running.Go(func() { resizer.Run(ctx) })
+	if pl.resizer != nil {
+		running.Go(func() { pl.resizer.Run(ctx) })
 	}
-	if objects {
+	if pl.objects {
 		running.Go(func() { pl.publishIdleNodes(ctx) })
 	}
 	pl.doors.phase.Store(&phase{ready: pl.ready, alive: pl.alive, api: inspect.Handler(pl.ledger, pl.catalog, pl.status)})
 	workloads, series, _ := pl.ledger.Size()
 	pl.log.Info("active", "workloads", workloads, "series", series)
-	return pl.ingest.Run(ctx, pl.checkpointInterval, next)
+	return pl.ingest.Run(ctx, pl.checkpointInterval, pl)
 }
 
-type listeners []ingest.Listener
-
-func (all listeners) Sampled(s ingest.Sampled) {
-	for _, l := range all {
-		l.Sampled(s)
+// Sampled passes usage on from ingest.
+func (pl *pipeline) Sampled(s ingest.Sampled) {
+	pl.advisor.Sampled(s)
+	if pl.resizer != nil {
+		pl.resizer.Sampled(s)
 	}
 }
 
-func (all listeners) Heard(news ingest.News) {
-	for _, l := range all {
-		l.Heard(news)
+// Heard passes urgent news on from ingest.
+func (pl *pipeline) Heard(news ingest.News) {
+	pl.publisher.Heard(news)
+	if pl.resizer != nil {
+		pl.resizer.Heard(news)
 	}
 }
 

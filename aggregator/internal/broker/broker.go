@@ -21,8 +21,9 @@ import (
 type Broker struct {
 	js      jetstream.JetStream
 	address string
+	queue   *queue
 	gate    *gate        // nil without logins
-	storage func() error // nil with an outside NATS
+	storage func() error // fails once only a restart can help
 
 	checks  []func() error
 	closers []func()
@@ -36,7 +37,8 @@ func Open(ctx context.Context, cfg Config, client kubernetes.Interface, namespac
 	if err := cfg.Validate(); err != nil {
 		return nil, err
 	}
-	b := &Broker{}
+	b := &Broker{queue: newQueue()}
+	b.onClose(b.Started)
 	var conn *nats.Conn
 	var err error
 	if cfg.URL != "" {
@@ -66,6 +68,9 @@ func (b *Broker) JetStream() jetstream.JetStream { return b.js }
 // Address is where the embedded server listens, or empty.
 func (b *Broker) Address() string { return b.address }
 
+// Started says that the aggregator has caught up. A large cluster's agents are kept waiting until then.
+func (b *Broker) Started() { b.queue.started() }
+
 // Refused counts, by node, the messages that were turned away before the log.
 func (b *Broker) Refused() map[string]uint64 {
 	if b.gate == nil {
@@ -84,9 +89,8 @@ func (b *Broker) Ready() error {
 	return nil
 }
 
-// Watch returns an error once the embedded server has stopped storing, and nil
-// when ctx ends. After one failed write, as on a full disk, the server refuses
-// all others until it is restarted, so the caller should exit.
+// Watch returns nil when ctx ends, and an error once the caller should exit. After one failed write, as on a full disk,
+// the embedded server refuses all others. The client gives up on an outside one after an error that it does not know.
 func (b *Broker) Watch(ctx context.Context) error {
 	// A stream that is being created can look broken for a moment.
 	const patience = 3
@@ -95,9 +99,6 @@ func (b *Broker) Watch(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case <-time.After(time.Second):
-		}
-		if b.storage == nil {
-			continue
 		}
 		if err := b.storage(); err == nil {
 			failures = 0

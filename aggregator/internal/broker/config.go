@@ -87,23 +87,20 @@ func (c *Config) validateOutside() error {
 }
 
 func (c *Config) validateEmbedded() error {
-	host, _, err := splitAddress(c.Listen)
+	_, _, err := splitAddress(c.Listen)
 	switch {
 	case c.DataDir == "":
 		return errors.New("set --data-dir for the embedded NATS server, or --nats-url for an outside one")
 	case err != nil:
 		return fmt.Errorf("--nats-listen: %w", err)
-	case c.AgentServiceAccount == "" && !isLoopback(host):
+	case c.AgentServiceAccount == "" && !IsLoopback(c.Listen):
 		return fmt.Errorf("--nats-listen %s would let the network in with no login: set --agent-service-account", c.Listen)
 	case c.Replicas != 1:
 		return errors.New("--nats-replicas needs --nats-url: the embedded server keeps one copy")
 	case c.Creds+c.CA+c.Cert+c.Key != "":
 		return errors.New("--nats-creds, --nats-ca, --nats-cert and --nats-key need --nats-url")
-	}
-	if c.AdminListen != "" {
-		if host, _, err := splitAddress(c.AdminListen); err != nil || !isLoopback(host) {
-			return fmt.Errorf("--nats-admin-listen %s must be a loopback address and port: it has no login", c.AdminListen)
-		}
+	case c.AdminListen != "" && !IsLoopback(c.AdminListen):
+		return fmt.Errorf("--nats-admin-listen %s must be a loopback address and port: it has no login", c.AdminListen)
 	}
 	return nil
 }
@@ -120,8 +117,10 @@ func splitAddress(address string) (host string, port int, err error) {
 	return host, int(number), nil
 }
 
-func isLoopback(host string) bool {
-	return host == "localhost" || net.ParseIP(host).IsLoopback()
+// IsLoopback says whether an address is a host and port that only this pod can reach.
+func IsLoopback(address string) bool {
+	host, _, err := splitAddress(address)
+	return err == nil && (host == "localhost" || net.ParseIP(host).IsLoopback())
 }
 
 // byteSize is a flag in Kubernetes's notation, such as 4Gi.

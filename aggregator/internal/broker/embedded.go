@@ -37,6 +37,7 @@ func (b *Broker) embed(ctx context.Context, cfg Config, client kubernetes.Interf
 		b.checks = append(b.checks, authority.ready)
 		door = newLogins(client, namespace, cfg.AgentServiceAccount, log)
 		options.TLSConfig = authority.tlsConfig()
+		options.TLSConfig.GetConfigForClient = b.queue.admit
 		options.CustomClientAuthentication = door
 	}
 
@@ -83,7 +84,8 @@ func serverOptions(cfg Config) (*server.Options, error) {
 		DisableJetStreamBanner: true,
 		StoreDir:               cfg.DataDir,
 		SyncInterval:           syncInterval,
-		JetStreamMaxStore:      cfg.MaxDisk,
+		// The streams bound themselves. Under a limit below what they had before, the server would refuse even to shrink them.
+		JetStreamMaxStore: 1 << 50,
 
 		// Left alone, the server would size these by the host's memory, not the pod's.
 		JetStreamMaxMemory:    16 << 20,
@@ -93,7 +95,7 @@ func serverOptions(cfg Config) (*server.Options, error) {
 		MaxClosedClients:      100,
 
 		// After a restart all agents shake hands at once, on a fraction of a core.
-		TLSTimeout:  20,
+		TLSTimeout:  28,
 		AuthTimeout: 20,
 	}, nil
 }

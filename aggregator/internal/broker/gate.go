@@ -23,6 +23,11 @@ const (
 	// ingest would set aside messages that are already acknowledged.
 	leastCost = 5 << 10
 
+	// All nodes' usage together is let through at this pace, twelve times the largest cluster's own. Unpaced, a
+	// backlog keeps thousands of connections' goroutines ready to run, and a kill waits behind them at every step.
+	usagePerSecond = 5 << 20
+	usageBurst     = server.MAX_PAYLOAD_SIZE
+
 	maxMessageID = 256
 	lanePending  = 32 << 20
 )
@@ -49,13 +54,14 @@ type lane struct {
 	*gate
 	agents, store *nats.Conn
 	returns       string // prefixes replies on the store's side
+	pace          *rate.Limiter
 	budgets       map[string]*rate.Limiter
 	swept         time.Time
 }
 
 func (b *Broker) openGate(srv *server.Server, log *slog.Logger) (*gate, error) {
 	g := &gate{warn: rarely(log, time.Minute), refused: map[string]uint64{}}
-	for _, prefix := range []string{report.UsagePrefix, report.UrgentPrefix} {
+	for prefix, pace := range map[string]rate.Limit{report.UsagePrefix: usagePerSecond, report.UrgentPrefix: rate.Inf} {
 		agents, err := b.connect(srv, log, nats.UserInfo(gateUser, ""))
 		if err != nil {
 			return nil, err
@@ -64,7 +70,8 @@ func (b *Broker) openGate(srv *server.Server, log *slog.Logger) (*gate, error) {
 		if err != nil {
 			return nil, err
 		}
-		l := &lane{gate: g, agents: agents, store: store, returns: "gate." + prefix, budgets: map[string]*rate.Limiter{}}
+		l := &lane{gate: g, agents: agents, store: store, returns: "gate." + prefix}
+		l.pace, l.budgets = rate.NewLimiter(pace, usageBurst), map[string]*rate.Limiter{}
 		if err := errors.Join(listen(store, l.returns+">", l.answer), listen(agents, prefix+"*", l.forward)); err != nil {
 			return nil, err
 		}
@@ -96,6 +103,7 @@ func (l *lane) forward(in *nats.Msg) {
 		l.send(l.agents, &nats.Msg{Subject: in.Reply, Data: []byte(tooFast)})
 		return
 	}
+	time.Sleep(l.pace.ReserveN(time.Now(), min(len(in.Data), usageBurst)).Delay())
 	out := &nats.Msg{Subject: in.Subject, Reply: l.returns + in.Reply, Data: in.Data}
 	if id != "" {
 		// Scoped, or one node could have another's next message dropped as a duplicate.

@@ -33,7 +33,7 @@ const (
 	// Reviews are paced by how many are open, and bypass the client's rate
 	// limit: 5,000 logins must not queue ahead of an OOM's patch.
 	openReviews  = 16
-	loginTimeout = 10 * time.Second
+	loginTimeout = 9 * time.Second // twice this fits in the server's AuthTimeout
 )
 
 // logins decides who may connect, and what they may do.
@@ -70,9 +70,7 @@ func (l *logins) Check(c server.ClientAuthentication) bool {
 		return true
 	}
 
-	ctx, cancel := context.WithTimeout(context.Background(), loginTimeout)
-	defer cancel()
-	node, expiry, err := l.identify(ctx, c.GetOpts().Token)
+	node, expiry, err := l.identify(c.GetOpts().Token)
 	if err != nil {
 		l.warn("refused a login", "from", address.String(), "error", err)
 		return false
@@ -90,14 +88,19 @@ func (l *logins) Check(c server.ClientAuthentication) bool {
 }
 
 // identify returns the node that a token speaks for, and until when.
-func (l *logins) identify(ctx context.Context, token string) (node string, expiry time.Time, err error) {
+func (l *logins) identify(token string) (node string, expiry time.Time, err error) {
 	if expiry, err = l.screen(token); err != nil {
 		return "", expiry, err
 	}
-	if err := l.reviews.Acquire(ctx, 1); err != nil {
+	waiting, cancel := context.WithTimeout(context.Background(), loginTimeout)
+	defer cancel()
+	if err := l.reviews.Acquire(waiting, 1); err != nil {
 		return "", expiry, fmt.Errorf("wait for a TokenReview: %w", err)
 	}
 	defer l.reviews.Release(1)
+	// A time of its own, or under a long queue every review would start just before its end, and none would finish.
+	ctx, cancel := context.WithTimeout(context.Background(), loginTimeout)
+	defer cancel()
 	user, err := l.review(ctx, token)
 	if err != nil {
 		return "", expiry, err

@@ -12,7 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// join connects to an outside NATS, and never gives up on it.
+// join connects to an outside NATS, and reconnects for as long as the client will.
 func (b *Broker) join(ctx context.Context, cfg Config, log *slog.Logger) (*nats.Conn, error) {
 	connected := make(chan struct{})
 	onConnect := sync.OnceFunc(func() { close(connected) })
@@ -62,6 +62,12 @@ func (b *Broker) join(ctx context.Context, cfg Config, log *slog.Logger) (*nats.
 		return nil, fmt.Errorf("connect to --nats-url: %w", err)
 	}
 	b.onClose(conn.Close)
+	b.storage = func() error {
+		if conn.IsClosed() {
+			return errors.Join(errors.New("NATS closed the connection for good"), conn.LastError())
+		}
+		return nil
+	}
 	select {
 	case <-connected:
 		return conn, nil

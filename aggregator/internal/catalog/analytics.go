@@ -45,13 +45,13 @@ const (
 	byName
 )
 
-func (s selector) match(w *workload.Workload) int {
+func (s selector) match(w workload.Ref, has labels.Labels) int {
 	anyKind := s.Kind == "*"
 	switch {
 	case !anyKind && s.Kind != w.Kind,
 		!anyKind && s.APIVersion != "" && schema.FromAPIVersionAndKind(s.APIVersion, s.Kind).Group != w.Group,
 		s.Name != "" && s.Name != w.Name,
-		!s.labels.Matches(labels.Set(w.Labels)):
+		!s.labels.Matches(has):
 		return noMatch
 	case s.Name != "":
 		return byName
@@ -62,14 +62,14 @@ func (s selector) match(w *workload.Workload) int {
 }
 
 // analyticsFor prefers the workload's own namespace, then the closest selector, then the first name.
-func (c *Catalog) analyticsFor(w *workload.Workload) (winner *Analytics) {
+func (c *Catalog) analyticsFor(w workload.Ref, has labels.Labels) (winner *Analytics) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	best := noMatch
 	for _, namespace := range []string{w.Namespace, c.config.Namespace} {
 		for _, a := range c.analytics[namespace] {
 			for _, s := range a.selectors {
-				if closeness := s.match(w); closeness > best {
+				if closeness := s.match(w, has); closeness > best {
 					winner, best = a, closeness
 				}
 			}

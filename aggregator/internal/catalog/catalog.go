@@ -37,7 +37,11 @@ type Config struct {
 // Entry is all that bears on one workload's advice.
 type Entry struct {
 	// Workload has no template and no UID where the object is gone, or is of a custom kind that cannot be read.
+	// It never has labels or annotations.
 	Workload *workload.Workload
+	Written  Written
+	// Known is false until the workload's kind has been listed, or found closed to that.
+	Known bool
 	// Exists is also true where that cannot be told.
 	Exists      bool
 	Constraints workload.Constraints
@@ -63,7 +67,8 @@ func (e Entry) Resizes() bool {
 // source is any Mirror.
 type source interface {
 	Run(context.Context)
-	Synced() <-chan struct{}
+	Synced() bool
+	AwaitSync(context.Context) error
 	Err() error
 }
 
@@ -130,10 +135,8 @@ func (c *Catalog) Run(ctx context.Context, changed func(workload.Ref)) {
 // AwaitSync returns when the first list of everything is in.
 func (c *Catalog) AwaitSync(ctx context.Context) error {
 	for _, s := range c.sources {
-		select {
-		case <-s.Synced():
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := s.AwaitSync(ctx); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -151,17 +154,15 @@ func (c *Catalog) Err() error {
 
 // Lookup returns a workload's Entry. There is always one, since history outlives its workload.
 func (c *Catalog) Lookup(ref workload.Ref) Entry {
-	found, exists := c.find(ref)
-	e := Entry{Workload: found.workload, Exists: exists, Constraints: c.constraintsOf(ref)}
+	found, exists, known := c.find(ref)
+	e := Entry{Workload: found.workload, Written: found.written, Known: known, Exists: exists, Constraints: c.constraintsOf(ref)}
 	var base, selector policy.Layer
-	if e.Analytics = c.analyticsFor(found.workload); e.Analytics != nil {
+	if e.Analytics = c.analyticsFor(ref, found.labels); e.Analytics != nil {
 		base, selector = e.Analytics.period, e.Analytics.settings.policy()
 	}
 	cluster := base.With(c.configMaps.Get(c.config.Namespace, c.config.ConfigMap).policy()).With(c.config.Flags)
 	namespace, own := c.namespaces.Get("", ref.Namespace).policy(), found.settings.policy()
-	e.Policy = func(container string) policy.Policy {
-		return policy.Resolve(container, cluster, selector, namespace, own)
-	}
+	e.Policy = policy.ResolveEach(cluster, selector, namespace, own)
 	e.Selected = exists && (e.Analytics != nil || !c.config.Analytics)
 	return e
 }
@@ -174,12 +175,8 @@ func (c *Catalog) ClusterPolicy() policy.Policy {
 // changedIn reports every workload of a namespace, or of the cluster if that is "".
 func (c *Catalog) changedIn(namespace string) {
 	// While the first lists come in, every workload is reported anyway.
-	for _, s := range c.sources {
-		select {
-		case <-s.Synced():
-		default:
-			return
-		}
+	if slices.ContainsFunc(c.sources, func(s source) bool { return !s.Synced() }) {
+		return
 	}
 	for _, ref := range c.Workloads() {
 		if namespace == "" || ref.Namespace == namespace {

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -31,8 +32,11 @@ type kind struct {
 	sought   time.Time
 }
 
+// object is a workload, whose labels and annotations are kept in these smaller forms only.
 type object struct {
 	workload *workload.Workload
+	labels   labelText
+	written  Written
 	settings *settings
 }
 
@@ -61,14 +65,24 @@ func (c *Catalog) newKind(groupKind schema.GroupKind, resource schema.GroupVersi
 		if earlier := k.objects.Get(w.Namespace, w.Name); earlier != nil {
 			before = earlier.settings
 		}
-		return &object{workload: w, settings: c.read(Reference(w), policyAnnotations(w.Annotations), policy.ParseAnnotations, before)}
+		return newObject(w, c.read(Reference(w), policyAnnotations(w.Annotations), policy.ParseAnnotations, before))
 	}, func(name mirror.Name, before, after *object) {
 		// Most changes are to a status, of which nothing is kept.
-		if before == nil || after == nil || !reflect.DeepEqual(before.workload, after.workload) {
+		if !reflect.DeepEqual(before, after) {
 			c.changed(refOf(groupKind, name))
 		}
 	})
 	return k
+}
+
+func newObject(w *workload.Workload, s *settings) *object {
+	o := &object{workload: w, labels: labelText(labels.Set(w.Labels).String()), written: writtenIn(w.Annotations), settings: s}
+	w.Labels, w.Annotations = nil, nil
+	w.APIVersion, w.Group, w.Namespace = mirror.Shared(w.APIVersion), mirror.Shared(w.Group), mirror.Shared(w.Namespace)
+	for i := range w.Containers {
+		w.Containers[i].Name = mirror.Shared(w.Containers[i].Name)
+	}
+	return o
 }
 
 func reduce(o runtime.Object, kind schema.GroupVersionKind) (*workload.Workload, error) {
@@ -91,36 +105,25 @@ func Reference(w *workload.Workload) *corev1.ObjectReference {
 	return &corev1.ObjectReference{APIVersion: w.APIVersion, Kind: w.Kind, Namespace: w.Namespace, Name: w.Name, UID: w.UID}
 }
 
-func (c *Catalog) find(ref workload.Ref) (found object, exists bool) {
+// find returns a stub for a workload that it does not have. Known says that the kind is listed, or cannot be.
+func (c *Catalog) find(ref workload.Ref) (found object, exists, known bool) {
 	k := c.kindOf(ref.GroupKind())
-	stub := object{workload: &workload.Workload{Ref: ref, APIVersion: k.resource.GroupVersion().String(), Replicas: 1}}
-	if k.objects == nil {
-		return stub, false
+	if k.objects != nil {
+		// In this order: a list that lands in between must not make a live workload look gone.
+		known = k.objects.Synced()
+		if o := k.objects.Get(ref.Namespace, ref.Name); o != nil {
+			return *o, true, known
+		}
+		// Without the right to read a custom kind, its history is all that shows a workload to exist.
+		exists = apierrors.IsForbidden(k.objects.Err())
 	}
-	if o := k.objects.Get(ref.Namespace, ref.Name); o != nil {
-		return *o, true
-	}
-	// Without the right to read a custom kind, its history is all that shows a workload to exist.
-	return stub, apierrors.IsForbidden(k.objects.Err())
+	stub := &workload.Workload{Ref: ref, APIVersion: k.resource.GroupVersion().String(), Replicas: 1}
+	return object{workload: stub}, exists, known || exists
 }
 
 // Resource returns where a workload's kind is served.
 func (c *Catalog) Resource(ref workload.Ref) schema.GroupVersionResource {
 	return c.kindOf(ref.GroupKind()).resource
-}
-
-// Knows says whether Lookup can tell yet if a workload of this kind exists.
-func (c *Catalog) Knows(ref workload.Ref) bool {
-	k := c.kindOf(ref.GroupKind())
-	if k.objects == nil {
-		return false
-	}
-	select {
-	case <-k.objects.Synced():
-		return true
-	default:
-		return apierrors.IsForbidden(k.objects.Err())
-	}
 }
 
 // kindOf starts to follow a custom kind when it is first asked for.

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"strings"
 	"sync"
 	"time"
 
@@ -90,17 +89,9 @@ func (b *backtestCommand) run(ctx context.Context, path string) error {
 }
 
 func (b *backtestCommand) policy() (policy.Policy, error) {
-	values := map[string]string{}
-	for _, setting := range b.settings {
-		key, value, ok := strings.Cut(setting, "=")
-		if !ok {
-			return policy.Policy{}, fmt.Errorf("--set %q: want KEY=VALUE", setting)
-		}
-		values[key] = value
-	}
-	layer, notes, err := policy.Parse(values)
+	layer, notes, err := policy.ParseFlags(b.settings)
 	if err != nil {
-		return policy.Policy{}, fmt.Errorf("--set: %w", err)
+		return policy.Policy{}, err
 	}
 	for _, note := range notes {
 		fmt.Fprintln(b.ErrOut, "note:", inert(note))

@@ -250,10 +250,10 @@ func TestAnyOrderGivesTheSameStateAndItSurvivesStorage(t *testing.T) {
 
 // versionOne is example() as format version 1 stores it. Every later release must read it.
 const versionOne = "0180f0e0deca33e0b6b58bcb3300f4030000808080800400a2a001808080c2030180e0cbacd4c1b8cc180080808080040000008c" +
-	"d987b0c889f7b1af01010033000000c4c002c0a90780ecb80bb410d8043c000002f00180f702a6028407c203771d3c01001a011d" +
-	"150172001206fc03043c0100010129000000c5c002e0d403809c9c39d00f00000000017880d30e86039811cc08c301013c013001" +
-	"3c019604013c0126000000c6c002e0d403809bee0264000000000478e05dee01c806a40377013c011d013c01fd03013c018b6cae" +
-	"13"
+	"d987b0c889f7b1af01010037000000c4c002c0a90780ecb80bb410d8043c0000027800c0bb0100930100c20300e10100771d3c01" +
+	"001a011d150172001206fc03043c010001012e000000c5c002e0d403809c9c39d00f00000000013c00c0a90700c30100cc0800a6" +
+	"0400c301013c0130013c019604013c012a000000c6c002e0d403809bee026400000000043c00f02e007700a40300d2010077013c" +
+	"011d013c01fd03013c01c791e823"
 
 func TestFormatVersionOneIsRead(t *testing.T) {
 	data, err := hex.DecodeString(versionOne)
@@ -264,6 +264,18 @@ func TestFormatVersionOneIsRead(t *testing.T) {
 	assert.Equal(t, example().Kills(), s.Kills())
 	assert.Equal(t, 900*unit.Mi, s.Warned(epoch))
 	assert.Equal(t, Container{Requests: unit.Resources{CPU: 500}, Limits: unit.Resources{Memory: unit.Gi}}, s.Latest())
+}
+
+func TestAColumnRoundTripsAtEveryWidth(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var c, back column
+		most := uint64(math.MaxUint64) >> rapid.IntRange(0, 64).Draw(t, "unused bits")
+		n := copy(c[:], rapid.SliceOfN(rapid.Uint64Range(0, most), 0, len(c)).Draw(t, "values"))
+		in := reader{data: append(c.pack(nil, n), 7)}
+		back.unpack(&in, n)
+		require.Equal(t, c, back)
+		require.EqualValues(t, 7, in.number(), "what follows the column")
+	})
 }
 
 func sealed(body []byte) []byte {

@@ -55,6 +55,7 @@ func (s *Series) UnmarshalBinary(data []byte) error {
 	if err := checkRecords(read.packed); err != nil {
 		return fmt.Errorf("history is damaged: %w", err)
 	}
+	read.findNewest()
 	*s = read
 	return nil
 }

@@ -3,18 +3,19 @@ package history
 import (
 	"encoding/binary"
 	"iter"
+	"math/bits"
 	"time"
 
 	"github.com/snug-dev/snug/pkg/histogram"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
-// A record is one packed Day of one phase. All of its numbers are varints, but for the length.
+// A record is one packed Day of one phase. All of its numbers are varints, but for the length and the columns.
 //
 //	length  4 bytes: of all that follows
 //	key     twice the day's number, plus one for start-up
 //	tally   its seven fields
-//	hours   a mask of those with samples; then five fields for each, as differences from the hour before
+//	hours   a mask of those with samples; then a column for each of their five fields
 //	counts  three times: the first cell, the number of cells, a common factor, and each count ÷ that factor,
 //	        where a zero is followed by the number of further zeros
 type record struct {
@@ -61,23 +62,19 @@ func (d *Day) pack(buf []byte, key uint64) []byte {
 	start := len(buf)
 	buf = append(buf, make([]byte, lengthSize)...)
 	var mask uint64
+	var hours [5]column
+	n := 0
 	for i := range d.Hours {
-		mask |= bit(d.Hours[i].Seconds > 0) << i
+		if h := &d.Hours[i]; h.Seconds > 0 {
+			hours[0][n], hours[1][n], hours[2][n] = h.Seconds, h.CPUMillis, uint64(h.CPUHigh)
+			hours[3][n], hours[4][n] = uint64(h.WorkingSet/unit.Mi), uint64(h.Unreclaimable/unit.Mi)
+			mask, n = mask|1<<i, n+1
+		}
 	}
 	buf = appendNumbers(buf, key, d.SampledMillis, d.CPUMicros, uint64(d.CPUPeak),
 		d.Periods, d.ThrottledPeriods, d.CPUPressureMicros, d.MemoryPressureMicros, mask)
-	before := &Hour{}
-	for i := range d.Hours {
-		h := &d.Hours[i]
-		if h.Seconds == 0 {
-			continue
-		}
-		buf = binary.AppendVarint(buf, int64(h.Seconds-before.Seconds))
-		buf = binary.AppendVarint(buf, int64(h.CPUMillis-before.CPUMillis))
-		buf = binary.AppendVarint(buf, int64(h.CPUHigh)-int64(before.CPUHigh))
-		buf = binary.AppendVarint(buf, int64((h.WorkingSet-before.WorkingSet)/unit.Mi))
-		buf = binary.AppendVarint(buf, int64((h.Unreclaimable-before.Unreclaimable)/unit.Mi))
-		before = h
+	for i := range hours {
+		buf = hours[i].pack(buf, n)
 	}
 	buf = d.Memory.pack(d.CPUSeconds.pack(d.CPUMinutes.pack(buf)))
 	binary.LittleEndian.PutUint32(buf[start:], uint32(len(buf)-start-lengthSize))
@@ -92,21 +89,16 @@ func (d *Day) unpack(r record) {
 	d.CPUPeak = unit.Millicores(in.amount())
 	d.Periods, d.ThrottledPeriods = in.number(), in.number()
 	d.CPUPressureMicros, d.MemoryPressureMicros = in.number(), in.number()
-	mask := in.number()
-	var seconds, cpu, high, workingSet, unreclaimable uint64
-	for i := range d.Hours {
-		if mask&(1<<i) == 0 {
-			continue
-		}
-		seconds += signed(in.number())
-		cpu += signed(in.number())
-		high += signed(in.number())
-		workingSet += signed(in.number())
-		unreclaimable += signed(in.number())
-		h := &d.Hours[i]
-		h.Seconds, h.CPUMillis = seconds, cpu
-		h.CPUHigh = histogram.Bucket(min(high, uint64(lastBucket)))
-		h.WorkingSet, h.Unreclaimable = mebibytes(workingSet), mebibytes(unreclaimable)
+	mask := in.number() & (1<<len(d.Hours) - 1)
+	var hours [5]column
+	for i := range hours {
+		hours[i].unpack(&in, bits.OnesCount64(mask))
+	}
+	for n := 0; mask != 0; n, mask = n+1, mask&(mask-1) {
+		h := &d.Hours[bits.TrailingZeros64(mask)]
+		h.Seconds, h.CPUMillis = hours[0][n], hours[1][n]
+		h.CPUHigh = histogram.Bucket(min(hours[2][n], uint64(lastBucket)))
+		h.WorkingSet, h.Unreclaimable = mebibytes(hours[3][n]), mebibytes(hours[4][n])
 	}
 	d.CPUMinutes.unpack(&in)
 	d.CPUSeconds.unpack(&in)
@@ -175,7 +167,7 @@ type reader struct {
 	at   int
 }
 
-// number is binary.Uvarint without the checks, so that it is inlined. Advice spends a third of its time here.
+// number is binary.Uvarint without the checks, so that it is inlined.
 func (r *reader) number() (n uint64) {
 	for shift := uint(0); r.at < len(r.data); shift += 7 {
 		b := r.data[r.at]
@@ -189,6 +181,3 @@ func (r *reader) number() (n uint64) {
 }
 
 func (r *reader) amount() int64 { return int64(min(r.number(), histogram.MaxValue)) }
-
-// signed undoes the zigzag of binary.AppendVarint, in two's complement.
-func signed(n uint64) uint64 { return n>>1 ^ -(n & 1) }

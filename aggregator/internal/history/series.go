@@ -23,6 +23,8 @@ type Series struct {
 	// packed holds a record for each day and phase, oldest first. Days stay packed in memory, the current one
 	// too: that is a fifth of their size, and nothing for the garbage collector to follow.
 	packed []byte
+	// newest is where the last day's records start. Walking there would miss the CPU's cache once for each day.
+	newest int
 	kills  []Kill // oldest first
 	warned warning
 }
@@ -71,27 +73,58 @@ func (s *Series) Add(start, end time.Time, u *report.Usage) {
 
 	hour := min(max(start.Unix(), 0)/3600, lastDay*24)
 	key := keyOf(hour/24, u.GetStartup())
-	from, to := 0, 0
+	from, to, isNewest := s.find(key)
 	work.day.reset(hour / 24)
-	for r := range records(s.packed) {
+	for r := range records(s.packed[from:to]) {
+		work.day.unpack(r)
+	}
+	work.day.add(int(hour%24), u, &work.histogram)
+	work.record = work.day.pack(work.record[:0], key)
+	s.splice(from, to, work.record)
+	if !isNewest {
+		s.findNewest()
+	}
+}
+
+// find returns where a key's record is, or would be, and whether its day is the last one.
+func (s *Series) find(key uint64) (from, to int, isNewest bool) {
+	for r := range records(s.packed[s.newest:]) {
+		isNewest = r.key>>1 == key>>1
+		break
+	}
+	var base int
+	if isNewest {
+		base = s.newest
+	}
+	for r := range records(s.packed[base:]) {
 		if r.key > key {
 			break
 		}
 		from, to = r.end, r.end
 		if r.key == key {
 			from = r.start
-			work.day.unpack(r)
 		}
 	}
-	work.day.add(int(hour%24), u, &work.histogram)
-	work.record = work.day.pack(work.record[:0], key)
+	return base + from, base + to, isNewest
+}
 
-	if size := len(s.packed) - (to - from) + len(work.record); size > cap(s.packed) {
+func (s *Series) findNewest() {
+	s.newest = 0
+	var day int64
+	for r := range records(s.packed) {
+		if r.day() > day {
+			s.newest, day = r.start, r.day()
+		}
+	}
+}
+
+func (s *Series) splice(from, to int, record []byte) {
+	if size := len(s.packed) - (to - from) + len(record); size > cap(s.packed) {
 		// Concat allocates what is needed, where append would add a quarter or more.
-		s.packed = slices.Concat(s.packed[:from], work.record, s.packed[to:])
+		s.packed = slices.Concat(s.packed[:from], record, s.packed[to:])
 		return
 	}
-	s.packed = slices.Replace(s.packed, from, to, work.record...)
+	s.packed = slices.Replace(s.packed, from, to, record...)
 }
 
 func (s *Series) observe(start, end int64, u *report.Usage) {
@@ -141,7 +174,7 @@ func (s *Series) Expire(now time.Time, keep Retention) (empty bool) {
 		}
 		cut = r.end
 	}
-	s.packed = slices.Delete(s.packed, 0, cut)
+	s.packed, s.newest = slices.Delete(s.packed, 0, cut), max(s.newest-cut, 0)
 	if len(s.packed) == 0 && s.last <= since.UnixMilli() {
 		*s = Series{kills: s.kills, warned: s.warned}
 	}

@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -22,6 +21,7 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/packing"
 	"github.com/snug-dev/snug/aggregator/internal/snapshot"
+	"github.com/snug-dev/snug/aggregator/internal/workload"
 	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
 )
 
@@ -121,11 +121,11 @@ func recommendationFor(node packing.Node, period time.Duration) *v1alpha1.Recomm
 	return &v1alpha1.Recommendation{
 		TypeMeta: metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "Recommendation"},
 		ObjectMeta: metav1.ObjectMeta{
-			Name: fmt.Sprintf("idlenode-%s-%x", cut(node.Name, 200), hash[:4]),
+			Name: fmt.Sprintf("idlenode-%s-%x", workload.Shorten(node.Name, 200), hash[:4]),
 			Labels: map[string]string{
 				v1alpha1.LabelTargetKind:      target.Kind,
 				v1alpha1.LabelTargetVersion:   target.APIVersion,
-				v1alpha1.LabelTargetName:      cut(node.Name, validation.LabelValueMaxLength),
+				v1alpha1.LabelTargetName:      workload.Shorten(node.Name, validation.LabelValueMaxLength),
 				v1alpha1.LabelRuleName:        ruleName,
 				v1alpha1.LabelRuleRecommender: string(v1alpha1.TypeIdleNode),
 			},
@@ -143,9 +143,4 @@ func recommendationFor(node packing.Node, period time.Duration) *v1alpha1.Recomm
 		},
 		Status: v1alpha1.RecommendationStatus{Action: v1alpha1.ActionDelete, Description: description, TargetRef: target},
 	}
-}
-
-// cut shortens a name so that it still ends in a letter or a digit.
-func cut(name string, length int) string {
-	return strings.TrimRight(name[:min(len(name), length)], ".-")
 }

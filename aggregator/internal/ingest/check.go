@@ -108,8 +108,8 @@ func checkHistogram(data []byte, most int64, scratch *histogram.Histogram) error
 		return err
 	}
 	// No histogram counts more than once a millisecond.
-	if scratch.Count() > uint64(maxWindow.Milliseconds()) || scratch.Quantile(1) > 2*float64(most) {
-		return fmt.Errorf("a histogram has %d samples, up to %.0f", scratch.Count(), scratch.Quantile(1))
+	if count, highest := scratch.Count(), scratch.Quantile(1); count > uint64(maxWindow.Milliseconds()) || highest > 2*float64(most) {
+		return fmt.Errorf("a histogram has %d samples, up to %.0f", count, highest)
 	}
 	return nil
 }

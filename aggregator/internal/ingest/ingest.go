@@ -88,15 +88,15 @@ func New(st *store.Store, o *owners.Resolver, l *ledger.Ledger, problems *proble
 	in := &Ingest{
 		store: st, owners: o, ledger: l, problems: problems, log: log,
 		nodes: nodes{known: map[string]*node{}}, caughtUp: make(chan struct{}), seen: seen{},
-		reports:    counter("snug_reports_total", "Reports counted."),
-		containers: counter("snug_container_windows_total", "Containers' windows counted."),
-		duplicates: counter("snug_duplicate_reports_total", "Reports that had been counted before."),
-		kills:      counter("snug_kills_total", "OOM kills and evictions counted."),
+		reports:    counter("snug_aggregator_reports_total", "Reports counted."),
+		containers: counter("snug_aggregator_container_windows_total", "Containers' windows counted."),
+		duplicates: counter("snug_aggregator_duplicate_reports_total", "Reports that had been counted before."),
+		kills:      counter("snug_aggregator_oom_kills_total", "OOM kills and evictions counted."),
 		checkpointSeconds: auto.NewGauge(prometheus.GaugeOpts{
-			Name: "snug_checkpoint_seconds", Help: "How long the latest checkpoint took.",
+			Name: "snug_aggregator_last_checkpoint_duration_seconds", Help: "How long the latest checkpoint took.",
 		}),
 	}
-	auto.NewGaugeFunc(prometheus.GaugeOpts{Name: "snug_backlog_messages", Help: "Messages in the logs that are not read yet."},
+	auto.NewGaugeFunc(prometheus.GaugeOpts{Name: "snug_aggregator_backlog_messages", Help: "Messages in the logs that are not read yet."},
 		func() float64 { backlog, _ := in.Progress(); return float64(backlog) })
 	return in
 }

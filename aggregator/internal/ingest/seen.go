@@ -19,7 +19,7 @@ const (
 	maxSeenSize = 640 << 10
 )
 
-// seen knows which reports were counted. NATS forgets message IDs after two minutes, and an agent retries for ever.
+// seen knows which reports were counted. NATS forgets message IDs within seconds, and an agent retries for ever.
 type seen map[runID]*run
 
 // runID is a hash of a node and its agent's run, so that no node can speak for another's.

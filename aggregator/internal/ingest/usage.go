@@ -41,8 +41,7 @@ func (in *Ingest) usage(ctx context.Context, m store.Message, next Listener) err
 
 	start, end := span(r)
 	fresh := isFresh(stored, end) && r.GetNode().GetBacklog() == 0
-	pods := make([]Sampled, 0, len(r.GetPods()))
-	samples := make([]ledger.Sample, 0, 2*len(r.GetPods()))
+	samples, containers := make([]ledger.Sample, 0, len(r.GetPods())), 0
 	for _, pod := range r.GetPods() {
 		ref, err := in.workloadOf(ctx, pod.GetPod())
 		if err != nil {
@@ -51,10 +50,8 @@ func (in *Ingest) usage(ctx context.Context, m store.Message, next Listener) err
 		if ref == (workload.Ref{}) {
 			continue
 		}
-		pods = append(pods, Sampled{Node: node, Workload: ref, Usage: pod, Window: windowOf(r), Fresh: fresh})
-		for _, usage := range pod.GetContainers() {
-			samples = append(samples, ledger.Sample{Workload: ref, Usage: usage})
-		}
+		samples = append(samples, ledger.Sample{Workload: ref, Pod: pod})
+		containers += len(pod.GetContainers())
 	}
 	if err := in.ledger.Count(m.Position, start, end, samples); err != nil {
 		setAside(problem.SeriesLimit, err)
@@ -62,10 +59,10 @@ func (in *Ingest) usage(ctx context.Context, m store.Message, next Listener) err
 	in.markCounted(run, r.GetSequence(), m.Position)
 
 	in.reports.Inc()
-	in.containers.Add(float64(len(samples)))
+	in.containers.Add(float64(containers))
 	in.nodes.reported(node, stored, r)
-	for _, pod := range pods {
-		next.Sampled(pod)
+	for _, s := range samples {
+		next.Sampled(Sampled{Node: node, Workload: s.Workload, Usage: s.Pod, Window: windowOf(r), Fresh: fresh})
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -147,13 +148,17 @@ func encode(account Account) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	data := protowire.AppendBytes(nil, published)
+	pieces, size := [][]byte{published}, len(published)
 	for _, name := range slices.Sorted(maps.Keys(account.Series)) {
 		series, err := account.Series[name].MarshalBinary()
 		if err != nil {
 			return nil, err
 		}
-		data = protowire.AppendBytes(protowire.AppendString(data, name), series)
+		pieces, size = append(pieces, []byte(name), series), size+len(name)+len(series)
+	}
+	data := make([]byte, 0, size+len(pieces)*binary.MaxVarintLen32)
+	for _, piece := range pieces {
+		data = protowire.AppendBytes(data, piece)
 	}
 	return data, nil
 }

@@ -53,32 +53,34 @@ func New(st *store.Store, maxSeries int) *Ledger {
 	return &Ledger{store: st, maxSeries: maxSeries, entries: map[workload.Ref]*entry{}}
 }
 
-// Sample is one container's usage, with its workload.
+// Sample is one pod's usage, with its workload.
 type Sample struct {
 	Workload workload.Ref
-	Usage    *report.Usage
+	Pod      *report.PodUsage
 }
 
 // Count adds one report's samples, but to no workload whose checkpoint already held that report.
 // The error says which series there was no room for; the others are counted.
-func (l *Ledger) Count(at store.Position, start, end time.Time, samples []Sample) error {
+func (l *Ledger) Count(at store.Position, start, end time.Time, samples []Sample) (refused error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	var refused error
-	counted := make([]*entry, 0, len(samples))
+	counted := make([]*entry, 0, 256)
 	for _, sample := range samples {
-		if e := l.entries[sample.Workload]; e != nil && e.position.Covers(at) {
+		e := l.entries[sample.Workload]
+		if e != nil && e.position.Covers(at) {
 			continue
 		}
-		e, series, err := l.open(sample.Workload, sample.Usage.GetContainer().GetName())
-		if err != nil {
-			refused = err
-			continue
+		for _, usage := range sample.Pod.GetContainers() {
+			opened, series, err := l.open(e, sample.Workload, usage.GetContainer().GetName())
+			if err != nil {
+				refused = err
+				continue
+			}
+			series.Add(start, end, usage)
+			e, counted = opened, append(counted, opened)
 		}
-		series.Add(start, end, sample.Usage)
-		counted = append(counted, e)
 	}
-	// Only now, since a report may have several samples of one workload.
+	// Only now, since a report may have several pods of one workload.
 	for _, e := range counted {
 		e.position = at
 		e.version++
@@ -90,7 +92,7 @@ func (l *Ledger) Count(at store.Position, start, end time.Time, samples []Sample
 func (l *Ledger) CountKill(ref workload.Ref, container *report.Container, kill *report.Kill) (isNew bool, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	e, series, err := l.open(ref, container.GetName())
+	e, series, err := l.open(l.entries[ref], ref, container.GetName())
 	if err != nil {
 		return false, err
 	}
@@ -102,7 +104,7 @@ func (l *Ledger) CountKill(ref workload.Ref, container *report.Container, kill *
 func (l *Ledger) CountPeak(ref workload.Ref, container *report.Container, at time.Time, unreclaimable unit.Bytes) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	e, series, err := l.open(ref, container.GetName())
+	e, series, err := l.open(l.entries[ref], ref, container.GetName())
 	if err != nil {
 		return err
 	}
@@ -111,8 +113,8 @@ func (l *Ledger) CountPeak(ref workload.Ref, container *report.Container, at tim
 	return nil
 }
 
-func (l *Ledger) open(ref workload.Ref, container string) (*entry, *history.Series, error) {
-	e := l.entries[ref]
+// open finds or makes a series, and the workload's entry too if e is nil.
+func (l *Ledger) open(e *entry, ref workload.Ref, container string) (*entry, *history.Series, error) {
 	if e != nil && e.Series[container] != nil {
 		return e, e.Series[container], nil
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/problem"
 	"github.com/snug-dev/snug/aggregator/internal/store"
 	"github.com/snug-dev/snug/aggregator/internal/workload"
+	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/test/fleet"
 )
 
@@ -48,13 +49,13 @@ func live(t *testing.T, l *Ledger, name string, containers, days int) workload.R
 	pod := fleet.Generate(1, fleet.Size{Nodes: 1, Workloads: 1, Pods: 1}).Nodes[0].Pods[0]
 	for day := range days {
 		start := time.Date(2026, 1, 1+day, 0, 0, 0, 0, time.UTC)
-		var samples []Sample
+		used := &report.PodUsage{}
 		for i := range containers {
 			usage := pod.Usage(0, start, start.Add(time.Hour))
 			usage.Container.Name = fmt.Sprint("c", i)
-			samples = append(samples, Sample{ref, usage})
+			used.Containers = append(used.Containers, usage)
 		}
-		require.NoError(t, l.Count(store.Position{Log: 1, Sequence: uint64(1 + day)}, start, start.Add(time.Hour), samples))
+		require.NoError(t, l.Count(store.Position{Log: 1, Sequence: uint64(1 + day)}, start, start.Add(time.Hour), []Sample{{ref, used}}))
 	}
 	return ref
 }

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"sync"
 	"time"
+	"unique"
 
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
@@ -44,8 +45,25 @@ func New[O, T any](what string, source Source, reduce func(O) *T, changed func(n
 // Run follows the source until ctx ends, and retries whatever fails.
 func (m *Mirror[T]) Run(ctx context.Context) { m.reflector.RunWithContext(ctx) }
 
-// Synced is closed once the first list is in.
-func (m *Mirror[T]) Synced() <-chan struct{} { return m.synced }
+// Synced says whether the first list is in.
+func (m *Mirror[T]) Synced() bool {
+	select {
+	case <-m.synced:
+		return true
+	default:
+		return false
+	}
+}
+
+// AwaitSync returns once the first list is in, or ctx has ended.
+func (m *Mirror[T]) AwaitSync(ctx context.Context) error {
+	select {
+	case <-m.synced:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
 
 // Err is why the latest request to the API server failed, if it did.
 func (m *Mirror[T]) Err() error {
@@ -87,6 +105,9 @@ func (m *Mirror[T]) set(name Name, after *T) {
 		m.changed(name, before, after)
 	}
 }
+
+// Shared returns the one copy of a text that many objects have, such as a namespace's name.
+func Shared[S ~string](text S) S { return unique.Make(text).Value() }
 
 // sink is the face that a Mirror turns to its reflector.
 type sink[T any] struct{ *Mirror[T] }

@@ -35,6 +35,6 @@ func (*expiring) Watch(_ context.Context, options metav1.ListOptions) (watch.Int
 func TestAListThatExpiresBetweenPagesIsNotTakenForAllThereIs(t *testing.T) {
 	m := New("things", From(&expiring{}), func(o *metav1.PartialObjectMetadata) *string { return &o.Name }, func(Name, *string, *string) {})
 	go m.Run(t.Context())
-	<-m.Synced()
+	assert.NoError(t, m.AwaitSync(t.Context()))
 	assert.Len(t, m.All(), 2)
 }

@@ -54,7 +54,7 @@ func (i *item[T]) DeepCopyObject() runtime.Object {
 func newItem[T any](object runtime.Object, value *T) *item[T] {
 	o := object.(metav1.Object)
 	return &item[T]{
-		ObjectMeta: metav1.ObjectMeta{Namespace: o.GetNamespace(), Name: o.GetName(), ResourceVersion: o.GetResourceVersion()},
+		ObjectMeta: metav1.ObjectMeta{Namespace: Shared(o.GetNamespace()), Name: o.GetName(), ResourceVersion: o.GetResourceVersion()},
 		value:      value,
 	}
 }

@@ -2,10 +2,12 @@
 package owners
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -49,13 +51,20 @@ var (
 	}
 )
 
+// controlled is a ReplicaSet or a Job.
+type controlled struct {
+	by workload.Ref // the zero Ref if it has no controller
+	// linkedHour spares every pod of every report the renewal of the link.
+	linkedHour atomic.Int64
+}
+
 // Resolver follows owners.
 type Resolver struct {
 	client metadata.Interface
 	mapper meta.ResettableRESTMapper
-	// watched has each object's controller, or the zero Ref. A Job may be deleted before its only report arrives,
+	// watched has each object's controller. A Job may be deleted before its only report arrives,
 	// so asking when the report comes would be too late.
-	watched map[schema.GroupKind]*mirror.Mirror[workload.Ref]
+	watched map[schema.GroupKind]*mirror.Mirror[controlled]
 	links   *links
 	// rechecks are known links to ask about again, which no log's reader should wait for.
 	rechecks chan workload.Ref
@@ -65,14 +74,14 @@ type Resolver struct {
 
 // New returns a Resolver that keeps its links in st.
 func New(client metadata.Interface, mapper meta.ResettableRESTMapper, st *store.Store) *Resolver {
-	r := &Resolver{client: client, mapper: mapper, links: newLinks(st), watched: map[schema.GroupKind]*mirror.Mirror[workload.Ref]{}}
+	r := &Resolver{client: client, mapper: mapper, links: newLinks(st), watched: map[schema.GroupKind]*mirror.Mirror[controlled]{}}
 	r.rechecks = make(chan workload.Ref, 1024)
 	for _, kind := range []schema.GroupKind{replicaSet, job} {
 		r.watched[kind] = mirror.New(relays[kind].Resource, mirror.From(client.Resource(relays[kind])),
-			func(object *metav1.PartialObjectMetadata) *workload.Ref { return new(controllerOf(object)) },
-			func(name mirror.Name, before, after *workload.Ref) {
+			func(object *metav1.PartialObjectMetadata) *controlled { return &controlled{by: controllerOf(object)} },
+			func(name mirror.Name, before, after *controlled) {
 				if after == nil {
-					r.links.set(workload.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: name.Namespace, Name: name.Name}, *before, time.Now())
+					r.links.set(workload.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: name.Namespace, Name: name.Name}, before.by, time.Now())
 				}
 			})
 	}
@@ -100,14 +109,7 @@ func (r *Resolver) Run(ctx context.Context) {
 
 // AwaitSync returns when the first lists are in.
 func (r *Resolver) AwaitSync(ctx context.Context) error {
-	for _, m := range r.watched {
-		select {
-		case <-m.Synced():
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	return nil
+	return cmp.Or(r.watched[replicaSet].AwaitSync(ctx), r.watched[job].AwaitSync(ctx))
 }
 
 // Err says why the API server cannot be watched, if it cannot.
@@ -127,7 +129,7 @@ func (r *Resolver) Resolve(ctx context.Context, pod *report.Pod) (workload.Ref, 
 	owner := pod.GetOwner()
 	ref, top := refTo(owner.GetApiVersion(), owner.GetKind(), pod.GetNamespace(), owner.GetName()), workload.Ref{}
 	for range maxDepth {
-		if _, builtIn := workload.BuiltIn[ref.GroupKind()]; builtIn {
+		if ref.IsBuiltIn() {
 			return ref, nil
 		}
 		_, relay := relays[ref.GroupKind()]
@@ -155,9 +157,11 @@ func (r *Resolver) Resolve(ctx context.Context, pod *report.Pod) (workload.Ref, 
 func (r *Resolver) parentOf(ctx context.Context, ref workload.Ref, relay bool) (workload.Ref, error) {
 	now := time.Now()
 	if m := r.watched[ref.GroupKind()]; m != nil {
-		if parent := m.Get(ref.Namespace, ref.Name); parent != nil {
-			r.links.set(ref, *parent, now)
-			return *parent, nil
+		if object := m.Get(ref.Namespace, ref.Name); object != nil {
+			if hour := now.Unix() / 3600; object.linkedHour.Swap(hour) != hour {
+				r.links.set(ref, object.by, now)
+			}
+			return object.by, nil
 		}
 	}
 	known := r.links.get(ref)
@@ -226,14 +230,14 @@ func controllerOf(object *metav1.PartialObjectMetadata) workload.Ref {
 	if owner == nil {
 		return workload.Ref{}
 	}
-	return refTo(owner.APIVersion, owner.Kind, object.Namespace, owner.Name)
+	return refTo(mirror.Shared(owner.APIVersion), mirror.Shared(owner.Kind), mirror.Shared(object.Namespace), owner.Name)
 }
 
 // refTo returns the zero Ref for a reference that can name no object: the API server checks none of it.
 func refTo(apiVersion, kind, namespace, name string) workload.Ref {
-	group := schema.FromAPIVersionAndKind(apiVersion, kind).Group
-	if !workload.IsName(kind) || !workload.IsName(name) || group != "" && !workload.IsName(group) {
+	ref := workload.RefTo(apiVersion, kind, namespace, name)
+	if !workload.IsName(kind) || !workload.IsName(name) || ref.Group != "" && !workload.IsName(ref.Group) {
 		return workload.Ref{}
 	}
-	return workload.Ref{Group: group, Kind: kind, Namespace: namespace, Name: name}
+	return ref
 }

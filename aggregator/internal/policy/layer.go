@@ -23,7 +23,7 @@ type setting struct {
 	value     float64
 }
 
-// Parse reads flat keys, as a ConfigMap, an Analytics or --set has them. The
+// Parse reads flat keys, as a ConfigMap or an Analytics has them. The
 // notes name keys that are accepted and have no effect. The error names every
 // bad key; the Layer is then empty.
 func Parse(values map[string]string) (layer Layer, notes []string, err error) {
@@ -37,6 +37,22 @@ func Parse(values map[string]string) (layer Layer, notes []string, err error) {
 		r.read(written, "", name, values[written])
 	}
 	return r.finish()
+}
+
+// ParseFlags is Parse for the values of --set.
+func ParseFlags(settings []string) (layer Layer, notes []string, err error) {
+	values := map[string]string{}
+	for _, setting := range settings {
+		key, value, found := strings.Cut(setting, "=")
+		if !found {
+			return Layer{}, nil, fmt.Errorf("--set %q: want KEY=VALUE", setting)
+		}
+		values[key] = value
+	}
+	if layer, notes, err = Parse(values); err != nil {
+		return Layer{}, nil, fmt.Errorf("--set: %w", err)
+	}
+	return layer, notes, nil
 }
 
 // ParseAnnotations is Parse for an object's annotations. It reads
@@ -69,9 +85,8 @@ func (l Layer) With(stronger Layer) Layer {
 	return Layer{append(kept, stronger.settings...)}
 }
 
-// Equal reports whether both layers hold the same settings.
-func (l Layer) Equal(other Layer) bool {
-	return slices.Equal(l.settings, other.settings)
+func (l Layer) namesAContainer() bool {
+	return slices.ContainsFunc(l.settings, func(s setting) bool { return s.container != "" })
 }
 
 func (l Layer) apply(p *Policy, container string) {

@@ -4,6 +4,7 @@ package policy
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/snug-dev/snug/pkg/unit"
@@ -79,6 +80,16 @@ func Default() Policy {
 		OOMHistory:     7 * day,
 		ResizeMaxRatio: 16,
 	}
+}
+
+// ResolveEach is Resolve for any container. Most have no settings of their own, and those share one result.
+func ResolveEach(cluster Layer, later ...Layer) func(container string) Policy {
+	whole := Resolve("", cluster, later...)
+	if !slices.ContainsFunc(later, Layer.namesAContainer) {
+		return func(string) Policy { return whole }
+	}
+	layers := slices.Clone(later)
+	return func(container string) Policy { return Resolve(container, cluster, layers...) }
 }
 
 // Resolve returns a container's policy; container "" is the workload as a

@@ -80,7 +80,7 @@ func TestWithReplacesACeiling(t *testing.T) {
 	p := Resolve("", weak.With(flat(t, values{"mem-max": "2Gi"})))
 	assert.EqualValues(t, 2<<30, p.MemMax)
 	assert.Equal(t, Auto, p.Mode)
-	assert.True(t, weak.Equal(flat(t, values{"mem-max": "1024Mi", "mode": "auto"})), "With leaves its receiver alone")
+	assert.Equal(t, flat(t, values{"mem-max": "1024Mi", "mode": "auto"}), weak, "With leaves its receiver alone")
 }
 
 func TestAStrongerRiskTakesOverFromAPercentile(t *testing.T) {

@@ -19,7 +19,7 @@ import (
 // Kind is one sort of problem, with what an operator can do about it.
 type Kind struct{ name, remedy string }
 
-// The kinds. Their names are label values of snug_problems_total.
+// The kinds. Their names are label values of snug_aggregator_problems_total.
 var (
 	Malformed      = Kind{"malformed", "Find what else publishes on snug's subjects."}
 	Oversized      = Kind{"oversized", "Find what else publishes on snug's subjects: an agent never sends this much."}
@@ -50,7 +50,7 @@ func NewTally(log *slog.Logger, metrics prometheus.Registerer) *Tally {
 	return &Tally{
 		log: log,
 		total: promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
-			Name: "snug_problems_total", Help: "Input that was set aside and work that failed, by kind.",
+			Name: "snug_aggregator_problems_total", Help: "Input that was set aside and work that failed, by kind.",
 		}, []string{"kind"}),
 		kinds: map[Kind]readapi.Problem{},
 	}

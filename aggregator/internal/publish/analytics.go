@@ -15,6 +15,7 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/catalog"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
+	"github.com/snug-dev/snug/aggregator/internal/mirror"
 	"github.com/snug-dev/snug/aggregator/internal/problem"
 	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
 )
@@ -34,15 +35,8 @@ func (p *Publisher) keepAnalytics(ctx context.Context) {
 			return
 		case <-time.After(pause):
 		}
-		objects := p.objects.All()
-		pause = min(firstStatusPause+time.Duration(len(objects))*10*time.Millisecond, longestStatusPause)
-		made := map[types.UID][]v1alpha1.RecommendationRef{}
-		for name, o := range objects {
-			made[o.analytics] = append(made[o.analytics], v1alpha1.RecommendationRef{
-				ObjectRef: v1alpha1.ObjectRef{APIVersion: v1alpha1.GroupVersion.String(), Kind: "Recommendation", Namespace: name.Namespace, Name: name.Name},
-				UID:       string(o.uid), TargetRef: o.target,
-			})
-		}
+		made, total := p.made()
+		pause = min(firstStatusPause+time.Duration(total)*10*time.Millisecond, longestStatusPause)
 		for _, analytics := range p.catalog.AllAnalytics() {
 			// A conflict means that a newer version is on its way here.
 			if err := p.writeStatus(ctx, analytics, made[analytics.UID]); err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && ctx.Err() == nil {
@@ -53,10 +47,26 @@ func (p *Publisher) keepAnalytics(ctx context.Context) {
 	}
 }
 
+// made returns each Analytics' first Recommendations by name: one more than are listed, if it has so many.
+func (p *Publisher) made() (first map[types.UID][]v1alpha1.RecommendationRef, total int) {
+	first = map[types.UID][]v1alpha1.RecommendationRef{}
+	for name, o := range p.objects.All() {
+		total++
+		refs := first[o.analytics]
+		at, _ := slices.BinarySearchFunc(refs, name, func(ref v1alpha1.RecommendationRef, name mirror.Name) int {
+			return cmp.Or(cmp.Compare(ref.Namespace, name.Namespace), cmp.Compare(ref.Name, name.Name))
+		})
+		if at <= maxListed {
+			first[o.analytics] = slices.Insert(refs[:min(len(refs), maxListed)], at, v1alpha1.RecommendationRef{
+				ObjectRef: v1alpha1.ObjectRef{APIVersion: v1alpha1.GroupVersion.String(), Kind: "Recommendation", Namespace: name.Namespace, Name: name.Name},
+				UID:       string(o.uid), TargetRef: o.target,
+			})
+		}
+	}
+	return first, total
+}
+
 func (p *Publisher) writeStatus(ctx context.Context, analytics *catalog.Analytics, made []v1alpha1.RecommendationRef) error {
-	slices.SortFunc(made, func(a, b v1alpha1.RecommendationRef) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-	})
 	ready := metav1.Condition{Type: "Ready", Status: metav1.ConditionTrue, Reason: "Selecting", Message: "Each selected workload has a Recommendation."}
 	if len(made) > maxListed {
 		ready.Message += fmt.Sprintf(" The first %d are listed; the label %s finds all.", maxListed, v1alpha1.LabelAnalyticsUID)
@@ -71,7 +81,7 @@ func (p *Publisher) writeStatus(ctx context.Context, analytics *catalog.Analytic
 		return nil
 	}
 	next.Status.LastUpdateTime = new(metav1.Now())
-	p.writes.WithLabelValues("Analytics").Inc()
+	p.writes.WithLabelValues("analytics").Inc()
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	if _, err := p.clients.Analytics(next.Namespace).Update(ctx, next, metav1.UpdateOptions{FieldManager: kube.FieldManager}); err != nil {

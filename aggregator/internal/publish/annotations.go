@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/snug-dev/snug/aggregator/internal/advisor"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/workload"
 	"github.com/snug-dev/snug/pkg/annotation"
@@ -21,7 +22,7 @@ import (
 const retryKindAfter = 10 * time.Minute
 
 // annotations returns the write that a workload's annotations need, or nil.
-func (p *Publisher) annotations(a Advised) (*write, error) {
+func (p *Publisher) annotations(a advisor.Advised) (*write, error) {
 	w := a.Workload
 	if refused, found := p.refusedKinds.Load(w.GroupKind()); !a.Selected || w.UID == "" || found && time.Since(refused.(time.Time)) < retryKindAfter {
 		return nil, nil
@@ -32,8 +33,7 @@ func (p *Publisher) annotations(a Advised) (*write, error) {
 	}
 	differs := false
 	for key, value := range wanted {
-		current, present := w.Annotations[key]
-		differs = differs || present != (value != nil) || present && current != *value
+		differs = differs || !a.Written.Is(key, value)
 	}
 	if !differs {
 		return nil, nil
@@ -47,14 +47,14 @@ func (p *Publisher) annotations(a Advised) (*write, error) {
 }
 
 // wantedAnnotations has nil for each that should go, and leaves out those that are none of snug's business.
-func (p *Publisher) wantedAnnotations(a Advised) (map[string]*string, error) {
+func (p *Publisher) wantedAnnotations(a advisor.Advised) (map[string]*string, error) {
 	wanted := map[string]*string{}
 	object := p.objectOf(a.Workload.Ref)
 	optedOut := a.Policy("").Ignore || object != nil && object.adoption == v1alpha1.AdoptionStatus
 	if optedOut || len(a.Advice.Containers) == 0 {
 		// Advice that is no longer kept up must not be left for tools to apply. A Crane annotation without ours
 		// beside it is someone else's, and advice from before the history was lost is better than none.
-		if _, ours := a.Workload.Annotations[annotation.Key]; ours && optedOut {
+		if optedOut && !a.Written.Is(annotation.Key, nil) {
 			wanted[annotation.Key] = nil
 			if p.config.CraneAnnotation {
 				wanted[annotation.CraneKey] = nil
@@ -67,8 +67,8 @@ func (p *Publisher) wantedAnnotations(a Advised) (map[string]*string, error) {
 		return nil, err
 	}
 	wanted[annotation.Key] = &own
-	if p.config.CraneAnnotation && len(a.crane.Containers) > 0 {
-		crane, err := a.crane.Encode()
+	if advice := a.Crane(); p.config.CraneAnnotation && len(advice.Containers) > 0 {
+		crane, err := advice.Encode()
 		if err != nil {
 			return nil, err
 		}
@@ -81,8 +81,7 @@ func (p *Publisher) patch(ctx context.Context, ref workload.Ref, patch []byte) e
 	// Through status, a patch leaves the generation alone and cannot reach the template. Custom resources ignore
 	// metadata that is sent there.
 	var subresources []string
-	_, builtIn := workload.BuiltIn[ref.GroupKind()]
-	if builtIn {
+	if ref.IsBuiltIn() {
 		subresources = []string{"status"}
 	}
 	_, err := p.clients.Metadata.Resource(p.catalog.Resource(ref)).Namespace(ref.Namespace).
@@ -90,7 +89,7 @@ func (p *Publisher) patch(ctx context.Context, ref workload.Ref, patch []byte) e
 	switch {
 	case apierrors.IsNotFound(err):
 		return nil
-	case apierrors.IsForbidden(err) && !builtIn: // the right is optional, and the Recommendation has the advice
+	case apierrors.IsForbidden(err) && !ref.IsBuiltIn(): // the right is optional, and the Recommendation has the advice
 		p.refusedKinds.Store(ref.GroupKind(), time.Now())
 		return nil
 	}

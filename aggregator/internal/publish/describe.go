@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
 
+	"github.com/snug-dev/snug/aggregator/internal/advisor"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/plan"
 	"github.com/snug-dev/snug/aggregator/internal/workload"
@@ -22,16 +23,11 @@ const managedByLabel = "app.kubernetes.io/managed-by"
 // nameOf names a workload's Recommendation. The hash keeps long names, and kinds of the same name, apart.
 func nameOf(ref workload.Ref) string {
 	hash := sha256.Sum256([]byte(ref.Group + "/" + ref.Kind + "/" + ref.Name))
-	return fmt.Sprintf("%s-%x", cut(strings.ToLower(ref.Kind+"-"+ref.Name), 200), hash[:4])
-}
-
-// cut shortens a name so that it still ends as a name or a label's value must.
-func cut(name string, most int) string {
-	return strings.TrimRight(name[:min(len(name), most)], "-.")
+	return fmt.Sprintf("%s-%x", workload.Shorten(strings.ToLower(ref.Kind+"-"+ref.Name), 200), hash[:4])
 }
 
 // describe returns a selected workload's Recommendation, without its times.
-func describe(a Advised) (*v1alpha1.Recommendation, error) {
+func describe(a advisor.Advised) (*v1alpha1.Recommendation, error) {
 	w := a.Workload
 	target := v1alpha1.ObjectRef{APIVersion: w.APIVersion, Kind: w.Kind, Namespace: w.Namespace, Name: w.Name}
 	r := &v1alpha1.Recommendation{
@@ -40,11 +36,11 @@ func describe(a Advised) (*v1alpha1.Recommendation, error) {
 			managedByLabel:                kube.FieldManager,
 			v1alpha1.LabelTargetKind:      w.Kind,
 			v1alpha1.LabelTargetVersion:   schema.FromAPIVersionAndKind(w.APIVersion, w.Kind).Version,
-			v1alpha1.LabelTargetName:      cut(w.Name, validation.LabelValueMaxLength),
+			v1alpha1.LabelTargetName:      workload.Shorten(w.Name, validation.LabelValueMaxLength),
 			v1alpha1.LabelTargetNamespace: w.Namespace,
-			v1alpha1.LabelRuleName:        cut(a.Analytics.Name, validation.LabelValueMaxLength),
+			v1alpha1.LabelRuleName:        workload.Shorten(a.Analytics.Name, validation.LabelValueMaxLength),
 			v1alpha1.LabelRuleRecommender: string(v1alpha1.TypeResource),
-			v1alpha1.LabelAnalyticsName:   cut(a.Analytics.Name, validation.LabelValueMaxLength),
+			v1alpha1.LabelAnalyticsName:   workload.Shorten(a.Analytics.Name, validation.LabelValueMaxLength),
 			v1alpha1.LabelAnalyticsUID:    string(a.Analytics.UID),
 			v1alpha1.LabelAnalyticsType:   string(v1alpha1.TypeResource),
 		}},
@@ -65,7 +61,7 @@ func describe(a Advised) (*v1alpha1.Recommendation, error) {
 	return r, err
 }
 
-func statusOf(a Advised) (v1alpha1.RecommendationStatus, error) {
+func statusOf(a advisor.Advised) (v1alpha1.RecommendationStatus, error) {
 	status := v1alpha1.RecommendationStatus{Action: v1alpha1.ActionNone}
 	conclude := func(ready metav1.ConditionStatus, reason, description string) (v1alpha1.RecommendationStatus, error) {
 		status.Description = description
@@ -75,10 +71,11 @@ func statusOf(a Advised) (v1alpha1.RecommendationStatus, error) {
 	if len(a.Advice.Containers) == 0 {
 		return conclude(metav1.ConditionFalse, "NoHistory", "There is too little history for advice yet.")
 	}
-	if len(a.crane.Containers) == 0 {
+	crane := a.Crane()
+	if len(crane.Containers) == 0 {
 		return conclude(metav1.ConditionFalse, "WarmingUp", "The advice is provisional. The annotation "+annotation.Key+" has it, and when it settles.")
 	}
-	value, err := yaml.Marshal(map[string]annotation.Crane{"resourceRequest": a.crane})
+	value, err := yaml.Marshal(map[string]annotation.Crane{"resourceRequest": crane})
 	if err != nil {
 		return status, fmt.Errorf("encode the advice for %s: %w", a.Workload.Ref, err)
 	}

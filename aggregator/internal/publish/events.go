@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/snug-dev/snug/aggregator/internal/advisor"
 	"github.com/snug-dev/snug/aggregator/internal/catalog"
 	"github.com/snug-dev/snug/aggregator/internal/ingest"
 	"github.com/snug-dev/snug/aggregator/internal/workload"
@@ -70,7 +71,7 @@ func fate(kill *report.Kill) string {
 func inMi(bytes int64) unit.Bytes { return unit.Bytes(bytes).CeilMi() }
 
 // announceBumps tells of each OOM floor that is higher than before.
-func (p *Publisher) announceBumps(a Advised, before annotation.Recommendation) {
+func (p *Publisher) announceBumps(a advisor.Advised, before annotation.Recommendation) {
 	for _, c := range a.Advice.Containers {
 		if floorOf(&c) <= floorOf(before.Container(c.Name)) {
 			continue

@@ -1,4 +1,4 @@
-// Package publish keeps advice up to date and writes it to the API server: annotations, Recommendations and Events.
+// Package publish writes advice to the API server: annotations, Recommendations and Events.
 //
 // Work is level-triggered. A queue holds only a workload's name, and a worker compares what should be there with what is.
 package publish
@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/lru"
 
+	"github.com/snug-dev/snug/aggregator/internal/advisor"
 	"github.com/snug-dev/snug/aggregator/internal/catalog"
 	"github.com/snug-dev/snug/aggregator/internal/ingest"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
@@ -22,6 +23,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/mirror"
 	"github.com/snug-dev/snug/aggregator/internal/problem"
 	"github.com/snug-dev/snug/aggregator/internal/workload"
+	"github.com/snug-dev/snug/pkg/annotation"
 )
 
 const (
@@ -30,8 +32,6 @@ const (
 	routineWorkers     = 4
 	// Enough that kills do not queue behind each other when the API server is slow.
 	urgentWorkers = 32
-	// sweepInterval bounds how late advice follows the clock alone, as when a floor expires and no pod runs.
-	sweepInterval = 5 * time.Minute
 )
 
 // Config says what is written, so that snug can run beside a real Crane.
@@ -48,10 +48,10 @@ type Publisher struct {
 	clients  *kube.Clients
 	catalog  *catalog.Catalog
 	ledger   *ledger.Ledger
+	advisor  *advisor.Advisor
 	problems *problem.Tally
 
-	// stale workloads need their advice worked out again; routine and urgent ones may need a write too.
-	stale           workqueue.TypedDelayingInterface[workload.Ref]
+	// The queues have workloads that may need a write.
 	routine, urgent queue
 	pace            *rate.Limiter
 	// turns keep the two write queues off one workload at a time.
@@ -64,31 +64,28 @@ type Publisher struct {
 	strayKills    *lru.Cache
 	failureEvents *rate.Limiter
 
-	writes           *prometheus.CounterVec
-	recomputeSeconds prometheus.Gauge
+	writes *prometheus.CounterVec
 }
 
 // New returns a Publisher, which queues work at once and starts on it in Run.
-func New(config Config, clients *kube.Clients, c *catalog.Catalog, l *ledger.Ledger, problems *problem.Tally, metrics prometheus.Registerer) *Publisher {
+func New(config Config, clients *kube.Clients, c *catalog.Catalog, l *ledger.Ledger, a *advisor.Advisor, problems *problem.Tally, metrics prometheus.Registerer) *Publisher {
 	newQueue := func(longest time.Duration) queue {
 		return workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[workload.Ref](200*time.Millisecond, longest))
 	}
 	auto := promauto.With(metrics)
 	p := &Publisher{
-		config: config, clients: clients, catalog: c, ledger: l, problems: problems,
-		stale: workqueue.NewTypedDelayingQueue[workload.Ref](), routine: newQueue(time.Minute), urgent: newQueue(10 * time.Second),
+		config: config, clients: clients, catalog: c, ledger: l, advisor: a, problems: problems,
+		routine: newQueue(time.Minute), urgent: newQueue(10 * time.Second),
 		pace: rate.NewLimiter(workloadsPerSecond, workloadsPerSecond), seed: maphash.MakeSeed(),
 		rewrites:   rewrites{last: map[target]written{}},
 		strayKills: lru.New(4096), failureEvents: rate.NewLimiter(rate.Every(10*time.Second), 20),
 		writes: auto.NewCounterVec(prometheus.CounterOpts{
-			Name: "snug_api_writes_total", Help: "Writes to the API server, Events aside.",
+			Name: "snug_aggregator_api_writes_total", Help: "Writes to the API server, Events aside.",
 		}, []string{"object"}),
-		recomputeSeconds: auto.NewGauge(prometheus.GaugeOpts{
-			Name: "snug_recompute_all_seconds", Help: "How long it last took to work out every workload's advice.",
-		}),
 	}
-	auto.NewGaugeFunc(prometheus.GaugeOpts{Name: "snug_unpublished_workloads", Help: "Workloads that wait to be written."},
+	auto.NewGaugeFunc(prometheus.GaugeOpts{Name: "snug_aggregator_unpublished_workloads", Help: "Workloads that wait to be written."},
 		func() float64 { return float64(p.Waiting()) })
+	a.Notify(p.advised)
 	if config.CraneObjects {
 		p.followObjects()
 	}
@@ -98,9 +95,9 @@ func New(config Config, clients *kube.Clients, c *catalog.Catalog, l *ledger.Led
 // Changed says that a workload, or something that bears on it, has changed in the API server.
 func (p *Publisher) Changed(ref workload.Ref) { p.routine.Add(ref) }
 
-// Sampled waits for most of a window, so that a workload with many pods is worked out about once in each.
-func (p *Publisher) Sampled(s ingest.Sampled) {
-	p.stale.AddAfter(s.Workload, min(s.Window, time.Minute)*5/6)
+func (p *Publisher) advised(a advisor.Advised, before annotation.Recommendation) {
+	p.routine.Add(a.Workload.Ref)
+	p.announceBumps(a, before)
 }
 
 // Heard puts a kill or a warning ahead of all other work.
@@ -121,41 +118,32 @@ func (p *Publisher) Waiting() int { return p.routine.Len() + p.urgent.Len() }
 func (p *Publisher) Run(ctx context.Context, caughtUp <-chan struct{}) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	defer p.stale.ShutDown()
 	defer p.routine.ShutDown()
 	defer p.urgent.ShutDown()
-	reached := func(event <-chan struct{}) bool {
-		select {
-		case <-event:
-			return true
-		case <-ctx.Done():
-			return false
-		}
-	}
 	if p.objects != nil {
 		running.Go(func() { p.objects.Run(ctx) })
-		if !reached(p.objects.Synced()) {
+		if p.objects.AwaitSync(ctx) != nil {
 			return
 		}
 	}
 	for range urgentWorkers {
 		running.Go(func() { p.work(ctx, p.urgent) })
 	}
-	if !reached(caughtUp) {
+	select {
+	case <-caughtUp:
+	case <-ctx.Done():
 		return
 	}
-	p.sweep(ctx)
 	for range routineWorkers {
 		running.Go(func() { p.work(ctx, p.routine) })
 	}
-	running.Go(p.refreshStale)
 	if p.objects != nil {
 		running.Go(func() { p.keepAnalytics(ctx) })
 	}
-	for tick := time.NewTicker(sweepInterval); ; {
+	for tick := time.NewTicker(10 * time.Minute); ; {
 		select {
-		case <-tick.C:
-			p.sweep(ctx)
+		case now := <-tick.C:
+			p.rewrites.expire(now)
 		case <-ctx.Done():
 			return
 		}

@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -12,9 +13,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/snug-dev/snug/aggregator/internal/advisor"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/mirror"
 	"github.com/snug-dev/snug/aggregator/internal/workload"
@@ -29,12 +30,13 @@ type object struct {
 	analytics types.UID
 	adoption  v1alpha1.AdoptionType
 	digest    uint64
-	ready     []metav1.Condition
+	// ready is the status of the condition Ready, and readySince when it last changed.
+	ready      metav1.ConditionStatus
+	readySince metav1.Time
 }
 
 func (o *object) workload() workload.Ref {
-	group := schema.FromAPIVersionAndKind(o.target.APIVersion, o.target.Kind).Group
-	return workload.Ref{Group: group, Kind: o.target.Kind, Namespace: o.target.Namespace, Name: o.target.Name}
+	return workload.RefTo(o.target.APIVersion, o.target.Kind, o.target.Namespace, o.target.Name)
 }
 
 func (p *Publisher) followObjects() {
@@ -43,9 +45,11 @@ func (p *Publisher) followObjects() {
 		if r.Spec.Type != v1alpha1.TypeResource {
 			return nil
 		}
+		target, ready := r.Spec.TargetRef, cmp.Or(meta.FindStatusCondition(r.Status.Conditions, "Ready"), &metav1.Condition{})
+		target.APIVersion, target.Kind, target.Namespace = mirror.Shared(target.APIVersion), mirror.Shared(target.Kind), mirror.Shared(target.Namespace)
 		return &object{
-			uid: r.UID, target: r.Spec.TargetRef, analytics: types.UID(r.Labels[v1alpha1.LabelAnalyticsUID]),
-			adoption: r.Spec.AdoptionType, digest: p.digest(r), ready: r.Status.Conditions,
+			uid: r.UID, target: target, analytics: mirror.Shared(types.UID(r.Labels[v1alpha1.LabelAnalyticsUID])),
+			adoption: mirror.Shared(r.Spec.AdoptionType), digest: p.digest(r), ready: mirror.Shared(ready.Status), readySince: ready.LastTransitionTime,
 		}
 	}, func(name mirror.Name, before, after *object) {
 		for _, o := range []*object{before, after} {
@@ -75,7 +79,7 @@ func (p *Publisher) digest(r *v1alpha1.Recommendation) uint64 {
 }
 
 // recommendation returns the write that a workload's Recommendation needs, or nil.
-func (p *Publisher) recommendation(a Advised) (*write, error) {
+func (p *Publisher) recommendation(a advisor.Advised) (*write, error) {
 	if p.objects == nil {
 		return nil, nil
 	}
@@ -83,7 +87,7 @@ func (p *Publisher) recommendation(a Advised) (*write, error) {
 	ref := a.Workload.Ref
 	api, current := p.clients.Recommendations(ref.Namespace), p.objectOf(ref)
 	// An object of a custom kind is a workload only once it has had pods.
-	if _, builtIn := workload.BuiltIn[ref.GroupKind()]; !a.Selected || a.Policy("").Ignore || !builtIn && !a.hasHistory {
+	if !a.Selected || a.Policy("").Ignore || !ref.IsBuiltIn() && !a.HasHistory {
 		if current == nil {
 			return nil, nil
 		}
@@ -105,8 +109,8 @@ func (p *Publisher) recommendation(a Advised) (*write, error) {
 	}
 	ready := &wanted.Status.Conditions[0]
 	wanted.Status.LastUpdateTime, ready.LastTransitionTime = new(metav1.Now()), metav1.Now()
-	if current != nil && meta.IsStatusConditionPresentAndEqual(current.ready, ready.Type, ready.Status) {
-		ready.LastTransitionTime = meta.FindStatusCondition(current.ready, ready.Type).LastTransitionTime
+	if current != nil && current.ready == ready.Status {
+		ready.LastTransitionTime = current.readySince
 	}
 	body, err := json.Marshal(wanted)
 	if err != nil {

@@ -4,10 +4,6 @@ import (
 	"maps"
 	"sync"
 	"time"
-
-	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/snug-dev/snug/aggregator/internal/workload"
 )
 
 const (
@@ -23,13 +19,10 @@ type rewrites struct {
 	last map[target]written
 }
 
-type target struct {
-	workload.Ref
-	what string
-}
+// target is a hash of what was written to.
+type target uint64
 
 type written struct {
-	uid    types.UID
 	digest uint64
 	at     time.Time
 	pause  time.Duration
@@ -39,27 +32,27 @@ type written struct {
 func (w written) forgiven(now time.Time) bool { return now.Sub(w.at) > time.Hour+2*w.pause }
 
 // wait says how long to hold a write back.
-func (r *rewrites) wait(t target, uid types.UID, digest uint64, now time.Time) time.Duration {
+func (r *rewrites) wait(t target, digest uint64, now time.Time) time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if last, found := r.last[t]; found && last.uid == uid && last.digest == digest {
+	if last, found := r.last[t]; found && last.digest == digest {
 		return last.at.Add(last.pause).Sub(now)
 	}
 	return 0
 }
 
 // record notes a write, and returns how long a repeat of it would have to wait.
-func (r *rewrites) record(t target, uid types.UID, digest uint64, now time.Time) time.Duration {
+func (r *rewrites) record(t target, digest uint64, now time.Time) time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	last, pause := r.last[t], firstPause
-	if last.uid == uid && !last.forgiven(now) {
+	if !last.forgiven(now) {
 		pause = last.pause
 		if last.digest == digest {
 			pause = min(4*pause, longestPause)
 		}
 	}
-	r.last[t] = written{uid: uid, digest: digest, at: now, pause: pause}
+	r.last[t] = written{digest: digest, at: now, pause: pause}
 	return pause
 }
 

@@ -12,14 +12,14 @@ func TestAFightCostsAFewWritesADay(t *testing.T) {
 	now := start
 	for ; now.Sub(start) < 72*time.Hour; now = now.Add(time.Minute) {
 		r.expire(now)
-		if r.wait(target{}, "uid", 1, now) <= 0 {
-			r.record(target{}, "uid", 1, now)
+		if r.wait(1, 1, now) <= 0 {
+			r.record(1, 1, now)
 			writes++
 		}
 	}
 	assert.Equal(t, 14, writes)
-	assert.Positive(t, r.wait(target{}, "uid", 1, now))
-	assert.Zero(t, r.wait(target{}, "uid", 2, now), "new advice does not wait")
-	assert.Zero(t, r.wait(target{}, "another uid", 1, now), "nor does a workload that was made again")
-	assert.Equal(t, firstPause, r.record(target{}, "uid", 1, now.Add(48*time.Hour)), "a write that stood ends the fight")
+	assert.Positive(t, r.wait(1, 1, now))
+	assert.Zero(t, r.wait(1, 2, now), "new advice does not wait")
+	assert.Zero(t, r.wait(2, 1, now), "nor does another target")
+	assert.Equal(t, firstPause, r.record(1, 1, now.Add(48*time.Hour)), "a write that stood ends the fight")
 }

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/snug-dev/snug/aggregator/internal/advisor"
 	"github.com/snug-dev/snug/aggregator/internal/catalog"
 	"github.com/snug-dev/snug/aggregator/internal/problem"
 	"github.com/snug-dev/snug/aggregator/internal/store"
@@ -32,55 +34,51 @@ func (p *Publisher) work(ctx context.Context, q queue) {
 		if closed {
 			return
 		}
-		if err := p.publish(ctx, ref, q == p.routine); err != nil && ctx.Err() == nil {
+		wrote, err := p.publish(ctx, ref)
+		if err != nil && ctx.Err() == nil {
 			p.failed(ref, err, q.NumRequeues(ref))
 			q.AddRateLimited(ref)
 		} else {
 			q.Forget(ref)
 		}
 		q.Done(ref)
+		if wrote && q == p.routine {
+			_ = p.pace.Wait(ctx) // it fails only once the queue is closing
+		}
 	}
 }
 
 var errKindUnknown = errors.New("its kind is not listed yet")
 
-func (p *Publisher) publish(ctx context.Context, ref workload.Ref, paced bool) error {
+// publish says whether it had anything to write.
+func (p *Publisher) publish(ctx context.Context, ref workload.Ref) (wrote bool, err error) {
 	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	// The wait comes before the turn, which a kill may want meanwhile.
-	if paced {
-		if _, writes, err := p.due(ref); err != nil || len(writes) == 0 {
-			return err
-		}
-		if err := p.pace.Wait(ctx); err != nil {
-			return err
-		}
+		return false, ctx.Err()
 	}
 	turn := &p.turns[maphash.Comparable(p.seed, ref)%uint64(len(p.turns))]
 	turn.Lock()
 	defer turn.Unlock()
 	a, writes, err := p.due(ref)
 	if err != nil || len(writes) == 0 {
-		return err
+		return false, err
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	if err := p.save(ctx, ref); err != nil {
-		return err
+		return false, err
 	}
 	var errs []error
 	for _, w := range writes {
-		p.writes.WithLabelValues(w.what).Inc()
+		p.writes.WithLabelValues(strings.ToLower(w.what)).Inc()
 		if err := w.send(ctx); err != nil {
 			errs = append(errs, fmt.Errorf("write the %s of %s: %w", w.what, ref, err))
-		} else if pause := p.rewrites.record(target{ref, w.what}, a.Workload.UID, w.digest, time.Now()); pause > time.Minute {
+		} else if pause := p.rewrites.record(p.targetOf(a, w), w.digest, time.Now()); pause > time.Minute {
 			p.clients.Events.Eventf(catalog.Reference(a.Workload), corev1.EventTypeWarning, "AdviceOverwritten",
 				"Something keeps removing or changing snug's %s, so snug writes them back ever less often.", w.what)
 		}
 	}
-	return errors.Join(errs...)
+	return true, errors.Join(errs...)
 }
 
 // save stores advice before anyone sees it, so that a restart finds the same. A store that is full or away does not
@@ -97,17 +95,14 @@ func (p *Publisher) save(ctx context.Context, ref workload.Ref) error {
 }
 
 // due returns the writes that a workload needs now, and queues those that must wait.
-func (p *Publisher) due(ref workload.Ref) (a Advised, now []write, err error) {
-	// In this order: a list that lands in between must not make a live workload look gone.
-	known := p.catalog.Knows(ref)
-	p.expire(ref, time.Now())
-	if a = p.Refresh(ref); !known {
-		if a.hasHistory || p.objectOf(ref) != nil {
+func (p *Publisher) due(ref workload.Ref) (a advisor.Advised, now []write, err error) {
+	if a = p.advisor.Refresh(ref); !a.Known {
+		if a.HasHistory || p.objectOf(ref) != nil {
 			err = errKindUnknown
 		}
 		return a, nil, err
 	}
-	for _, plan := range []func(Advised) (*write, error){p.annotations, p.recommendation} {
+	for _, plan := range []func(advisor.Advised) (*write, error){p.annotations, p.recommendation} {
 		w, err := plan(a)
 		if err != nil {
 			return a, nil, err
@@ -115,13 +110,18 @@ func (p *Publisher) due(ref workload.Ref) (a Advised, now []write, err error) {
 		if w == nil {
 			continue
 		}
-		if wait := p.rewrites.wait(target{ref, w.what}, a.Workload.UID, w.digest, time.Now()); wait > 0 {
+		if wait := p.rewrites.wait(p.targetOf(a, *w), w.digest, time.Now()); wait > 0 {
 			p.routine.AddAfter(ref, wait)
 		} else {
 			now = append(now, *w)
 		}
 	}
 	return a, now, nil
+}
+
+// targetOf has the UID in it, so that a workload that is made again starts afresh.
+func (p *Publisher) targetOf(a advisor.Advised, w write) target {
+	return target(maphash.Comparable(p.seed, [...]any{a.Workload.Ref, a.Workload.UID, w.what}))
 }
 
 func (p *Publisher) failed(ref workload.Ref, err error, retries int) {

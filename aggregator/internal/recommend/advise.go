@@ -54,11 +54,12 @@ type subject struct {
 	guaranteed, rescuing bool
 }
 
-// scratch is the memory that advising one container needs.
+// scratch is the memory that advising one workload needs.
 type scratch struct {
 	usage    history.Usage
 	counts   history.Counts
 	forecast forecast
+	subjects []subject
 }
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
@@ -69,7 +70,8 @@ func Advise(in Input) annotation.Recommendation {
 	defer scratches.Put(work)
 
 	var advice annotation.Recommendation
-	subjects := in.subjects()
+	subjects := in.subjects(work.subjects[:0])
+	work.subjects = subjects
 	for i := range subjects {
 		s := &subjects[i]
 		c, ok := s.advise(work)
@@ -88,8 +90,8 @@ func Advise(in Input) annotation.Recommendation {
 	return advice
 }
 
-// subjects returns the containers that may get advice, by name.
-func (in *Input) subjects() []subject {
+// subjects appends the containers that may get advice, by name.
+func (in *Input) subjects(subjects []subject) []subject {
 	var newest time.Time
 	for _, series := range in.Series {
 		if last := series.Last(); last.After(newest) {
@@ -97,7 +99,6 @@ func (in *Input) subjects() []subject {
 		}
 	}
 	guaranteed, rescuing := in.guaranteed(annotation.Recommendation{}), false
-	subjects := make([]subject, 0, len(in.Series))
 	for _, name := range slices.Sorted(maps.Keys(in.Series)) {
 		s := subject{Input: in, name: name, series: in.Series[name], policy: in.Policy(name)}
 		if c := in.Workload.Container(name); c != nil {

@@ -7,18 +7,16 @@ import (
 )
 
 // A reason is the sentences that say how a number came about, in the order in which the rules applied.
-type reason struct{ text []byte }
+type reason struct{ text string }
 
 func (r *reason) add(format string, args ...any) {
-	if r.text == nil {
-		r.text = make([]byte, 0, 256)
-	} else {
-		r.text = append(r.text, ' ')
+	if r.text != "" {
+		r.text += " "
 	}
-	r.text = fmt.Appendf(r.text, format, args...)
+	r.text += fmt.Sprintf(format, args...)
 }
 
-func (r *reason) String() string { return string(r.text) }
+func (r *reason) String() string { return r.text }
 
 // percent writes a share such as 0.0025 as 0.25%.
 func percent(share float64) string {

@@ -111,9 +111,9 @@ func (z *sizing[T]) holdFor(target *workload.Target) {
 	}
 	z.reason.add("Held at %v, since HPA %s targets %d%% of it", z.oldRequest, target.HPA, target.Percent)
 	if z.request == z.oldRequest || z.request == 0 {
-		z.reason.text = append(z.reason.text, '.')
+		z.reason.text += "."
 	} else {
-		z.reason.text = append(z.reason.text, ';')
+		z.reason.text += ";"
 		z.reason.add("a request of %v with a target of %.0f%% would scale alike.",
 			z.request, float64(target.Percent)*float64(z.oldRequest)/float64(z.request))
 	}

@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/snug-dev/snug/aggregator/internal/advisor"
 	"github.com/snug-dev/snug/aggregator/internal/plan"
-	"github.com/snug-dev/snug/aggregator/internal/publish"
 	"github.com/snug-dev/snug/aggregator/internal/workload"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/report"
@@ -33,7 +33,7 @@ func (r *Resizer) resize(ctx context.Context, key podKey) error {
 	turn := &r.turns[maphash.Comparable(r.seed, key)%uint64(len(r.turns))]
 	turn.Lock()
 	defer turn.Unlock()
-	a := r.publisher.Refresh(key.workload)
+	a := r.advisor.Refresh(key.workload)
 	if !a.Resizes() || r.isUnsupported() {
 		return nil
 	}
@@ -86,7 +86,7 @@ func (r *Resizer) belongs(ctx context.Context, pod *corev1.Pod, ref workload.Ref
 
 // situationOf leaves out plain init containers, which cannot be resized, and injected ones, which have no template
 // to keep a ratio or a ceiling by.
-func (r *Resizer) situationOf(a publish.Advised, key podKey, container string, now workload.Requirements) (s situation, resizable bool) {
+func (r *Resizer) situationOf(a advisor.Advised, key podKey, container string, now workload.Requirements) (s situation, resizable bool) {
 	template := a.Workload.Container(container)
 	if template == nil || template.Role == annotation.Init {
 		return s, false
@@ -120,7 +120,7 @@ func killedWithin(advice annotation.Recommendation, span time.Duration) bool {
 	})
 }
 
-func (r *Resizer) changeOf(a publish.Advised, key podKey, pod *corev1.Pod, running *workload.Workload) change {
+func (r *Resizer) changeOf(a advisor.Advised, key podKey, pod *corev1.Pod, running *workload.Workload) change {
 	wanted := change{why: map[string]string{}}
 	for _, c := range running.Containers {
 		s, resizable := r.situationOf(a, key, c.Name, c.Requirements)

@@ -19,12 +19,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/snug-dev/snug/aggregator/internal/advisor"
 	"github.com/snug-dev/snug/aggregator/internal/catalog"
 	"github.com/snug-dev/snug/aggregator/internal/ingest"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/owners"
 	"github.com/snug-dev/snug/aggregator/internal/problem"
-	"github.com/snug-dev/snug/aggregator/internal/publish"
 	"github.com/snug-dev/snug/aggregator/internal/workload"
 	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
@@ -46,12 +46,12 @@ type podKey struct {
 
 // Resizer listens to ingest.
 type Resizer struct {
-	clients   *kube.Clients
-	catalog   *catalog.Catalog
-	owners    *owners.Resolver
-	publisher *publish.Publisher
-	problems  *problem.Tally
-	resizes   prometheus.Counter
+	clients  *kube.Clients
+	catalog  *catalog.Catalog
+	owners   *owners.Resolver
+	advisor  *advisor.Advisor
+	problems *problem.Tally
+	resizes  prometheus.Counter
 
 	urgent, routine workqueue.TypedRateLimitingInterface[podKey]
 	pace            *rate.Limiter
@@ -67,13 +67,13 @@ type Resizer struct {
 }
 
 // New returns a Resizer.
-func New(clients *kube.Clients, c *catalog.Catalog, o *owners.Resolver, publisher *publish.Publisher, problems *problem.Tally, metrics prometheus.Registerer) *Resizer {
+func New(clients *kube.Clients, c *catalog.Catalog, o *owners.Resolver, a *advisor.Advisor, problems *problem.Tally, metrics prometheus.Registerer) *Resizer {
 	newQueue := func() workqueue.TypedRateLimitingInterface[podKey] {
 		return workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[podKey](50*time.Millisecond, time.Minute))
 	}
 	return &Resizer{
-		clients: clients, catalog: c, owners: o, publisher: publisher, problems: problems,
-		resizes: promauto.With(metrics).NewCounter(prometheus.CounterOpts{Name: "snug_resizes_total", Help: "Pods resized in place."}),
+		clients: clients, catalog: c, owners: o, advisor: a, problems: problems,
+		resizes: promauto.With(metrics).NewCounter(prometheus.CounterOpts{Name: "snug_aggregator_resizes_total", Help: "Pods resized in place."}),
 		urgent:  newQueue(), routine: newQueue(), pace: rate.NewLimiter(podsPerSecond, podsPerSecond),
 		pacer: pacer{workloads: map[workload.Ref]*pace{}}, pods: map[podKey]*podState{}, seed: maphash.MakeSeed(),
 	}
@@ -84,7 +84,7 @@ func (r *Resizer) Heard(news ingest.News) {
 	if !news.Fresh || news.Workload == (workload.Ref{}) {
 		return
 	}
-	a := r.publisher.Standing(news.Workload)
+	a := r.advisor.Standing(news.Workload)
 	if !a.Resizes() {
 		return
 	}
@@ -115,7 +115,7 @@ func (r *Resizer) Sampled(s ingest.Sampled) {
 	if !s.Fresh {
 		return
 	}
-	a := r.publisher.Standing(s.Workload)
+	a := r.advisor.Standing(s.Workload)
 	if !a.Resizes() {
 		return
 	}
@@ -140,7 +140,7 @@ func (r *Resizer) Sampled(s ingest.Sampled) {
 }
 
 // differs spares the API server a read of each pod that has the right size already.
-func (r *Resizer) differs(a publish.Advised, key podKey, c *report.Container) bool {
+func (r *Resizer) differs(a advisor.Advised, key podKey, c *report.Container) bool {
 	now := workload.Requirements{
 		Requests: unit.Resources{CPU: unit.Millicores(c.GetCpuRequestMillicores()), Memory: unit.Bytes(c.GetMemoryRequestBytes())},
 		Limits:   unit.Resources{CPU: unit.Millicores(c.GetCpuLimitMillicores()), Memory: unit.Bytes(c.GetMemoryLimitBytes())},

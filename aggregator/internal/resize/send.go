@@ -12,14 +12,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/snug-dev/snug/aggregator/internal/advisor"
 	"github.com/snug-dev/snug/aggregator/internal/catalog"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/plan"
-	"github.com/snug-dev/snug/aggregator/internal/publish"
 )
 
 // send asks for a planned resize, and tells what came of it.
-func (r *Resizer) send(ctx context.Context, a publish.Advised, key podKey, pod *corev1.Pod, planned plan.Plan, wanted change) error {
+func (r *Resizer) send(ctx context.Context, a advisor.Advised, key podKey, pod *corev1.Pod, planned plan.Plan, wanted change) error {
 	_, err := r.clients.Typed.CoreV1().Pods(pod.Namespace).
 		Patch(ctx, pod.Name, types.StrategicMergePatchType, planned.Patch(), metav1.PatchOptions{FieldManager: kube.FieldManager}, "resize")
 	switch {

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
@@ -44,7 +45,7 @@ func (r *rig) connectAgents(ctx context.Context) error {
 			}
 			conn, err := nats.Connect(r.natsAddress, nats.Token(token), nats.CustomInboxPrefix(report.InboxPrefix(node.Name)),
 				nats.Secure(&tls.Config{ServerName: "snug-nats", MinVersion: tls.VersionTLS13}), nats.ClientTLSConfig(nil, r.roots),
-				nats.Timeout(time.Minute), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.ReconnectBufSize(-1),
+				nats.Timeout(30*time.Second), nats.PingInterval(20*time.Second), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.ReconnectBufSize(-1),
 				nats.CustomReconnectDelay(func(int) time.Duration { return time.Second + rand.N(9*time.Second) }))
 			if err != nil {
 				return err
@@ -105,7 +106,7 @@ func (a *agents) send(ctx context.Context, from *agent, r *report.Report) error 
 	if err != nil {
 		return err
 	}
-	if _, err := from.js.Publish(ctx, report.UsageSubject(from.Name), data); err != nil {
+	if _, err := from.js.Publish(ctx, report.UsageSubject(from.Name), data, jetstream.WithMsgID(fmt.Sprintf("%x-%d", r.GetRun(), r.GetSequence()))); err != nil {
 		if err := fleet.Publish(ctx, from.js, report.UsageSubject(from.Name), data); err != nil {
 			return err
 		}
@@ -136,12 +137,16 @@ func (a *agents) live(ctx context.Context) error {
 	return group.Wait()
 }
 
-// flood has all nodes at once send a report for each of some minutes, as fast as they are acknowledged.
+// reconnectSpread is the time over which agents come back after an outage.
+const reconnectSpread = 10 * time.Second
+
+// flood has all nodes send a report for each of some minutes, as fast as they are acknowledged.
 // A node's minutes share their samples, so that making them up takes little of the machine.
 func (a *agents) flood(ctx context.Context, from time.Time, minutes int) error {
 	group, ctx := errgroup.WithContext(ctx)
-	for _, agent := range a.all {
+	for i, agent := range a.all {
 		group.Go(func() error {
+			<-time.After(reconnectSpread * time.Duration(i) / time.Duration(len(a.all)))
 			agent.Restart()
 			r := agent.Report(from, from.Add(time.Minute))
 			agent.Restart()

@@ -15,6 +15,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/problem"
 	"github.com/snug-dev/snug/aggregator/internal/store"
 	"github.com/snug-dev/snug/aggregator/internal/workload"
+	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/test/fleet"
 )
 
@@ -94,10 +95,11 @@ func live(l *ledger.Ledger, pods []fleet.Pod, until time.Time) error {
 	for start, end := range fleet.Spans(until.Add(-14*24*time.Hour), until, time.Hour) {
 		turn++
 		pod := pods[turn%len(pods)]
-		var samples []ledger.Sample
+		usage := &report.PodUsage{}
 		for i := range pod.Workload.Containers {
-			samples = append(samples, ledger.Sample{Workload: refOf(pod.Workload), Usage: pod.Usage(i, start, end)})
+			usage.Containers = append(usage.Containers, pod.Usage(i, start, end))
 		}
+		samples := []ledger.Sample{{Workload: refOf(pod.Workload), Pod: usage}}
 		// A position in no log, and earlier than any.
 		if err := l.Count(store.Position{Log: uint64(turn), UnixNanos: int64(turn)}, start, end, samples); err != nil {
 			return err

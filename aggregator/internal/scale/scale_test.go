@@ -68,13 +68,13 @@ func (r *rig) backlog(f figures) {
 	})
 	r.until(func(m map[string]float64) bool {
 		f["disk_peak_mib"] = max(f["disk_peak_mib"], r.diskUse()/mib)
-		return int(m["snug_reports_total"]) == 60*len(r.agents.all)
+		return int(m["snug_aggregator_reports_total"]) == 60*len(r.agents.all)
 	})
 	f["backlog_hour_seconds"] = time.Since(began).Seconds()
 	close(drained)
 	require.NoError(r.b, group.Wait())
 	require.NotEmpty(r.b, took)
-	r.say("timed %d kills; %.0f workloads still wait", len(took), r.metrics()["snug_unpublished_workloads"])
+	r.say("timed %d kills; %.0f workloads still wait", len(took), r.metrics()["snug_aggregator_unpublished_workloads"])
 	f["oom_p50_ms_under_backlog"] = took[len(took)/2].Seconds() * 1000
 	f["oom_p99_ms_under_backlog"] = took[len(took)*99/100].Seconds() * 1000
 	f["aggregator_peak_rss_mib"] = r.peakRSS() / mib
@@ -88,7 +88,7 @@ func (r *rig) steadyState(f figures) {
 	group.Go(func() error { return r.agents.live(ctx) })
 	warm := time.Now().Add(time.Minute)
 	r.until(func(m map[string]float64) bool {
-		return time.Now().After(warm) && int(m["snug_api_writes_total"]) >= 2*len(r.fleet.Workloads) && m["snug_unpublished_workloads"] == 0
+		return time.Now().After(warm) && int(m["snug_aggregator_api_writes_total"]) >= 2*len(r.fleet.Workloads) && m["snug_aggregator_unpublished_workloads"] == 0
 	})
 
 	r.say("in steady state")
@@ -98,19 +98,19 @@ func (r *rig) steadyState(f figures) {
 		f["aggregator_rss_mib"] = max(f["aggregator_rss_mib"], m["process_resident_memory_bytes"]/mib)
 		f["disk_peak_mib"] = max(f["disk_peak_mib"], r.diskUse()/mib)
 		// The interval runs from a checkpoint's end.
-		return time.Since(began).Seconds() >= checkpointInterval.Seconds()+m["snug_checkpoint_seconds"]
+		return time.Since(began).Seconds() >= checkpointInterval.Seconds()+m["snug_aggregator_last_checkpoint_duration_seconds"]
 	})
 	after, seconds := r.metrics(), time.Since(began).Seconds()
 	rate := func(name string) float64 { return (after[name] - before[name]) / seconds }
 	f["aggregator_cpu_cores"] = rate("process_cpu_seconds_total")
-	f["api_writes_per_hour"] = 3600 * rate("snug_api_writes_total")
+	f["api_writes_per_hour"] = 3600 * rate("snug_aggregator_api_writes_total")
 	f["wire_bytes_per_container_minute"] = float64(r.agents.wireBytes.Load()-bytes) / float64(r.agents.containers.Load()-containers)
-	f["recompute_all_seconds"] = after["snug_recompute_all_seconds"]
-	f["checkpoint_seconds"] = after["snug_checkpoint_seconds"]
+	f["recompute_all_seconds"] = after["snug_aggregator_last_recompute_duration_seconds"]
+	f["checkpoint_seconds"] = after["snug_aggregator_last_checkpoint_duration_seconds"]
 	f["disk_mib"] = r.diskUse() / mib
 	stop()
 	require.NoError(r.b, group.Wait())
-	require.InEpsilon(r.b, len(r.agents.all), 60*rate("snug_reports_total"), 0.05, "the aggregator must keep up")
+	require.InEpsilon(r.b, len(r.agents.all), 60*rate("snug_aggregator_reports_total"), 0.05, "the aggregator must keep up")
 }
 
 // restart is a kill -9 with at least a whole interval's reports in the log, and all agents logging in again.

@@ -56,6 +56,8 @@ func newLog(js jetstream.JetStream, name, prefix string, replicas int, maxBytes 
 		Name: name, Subjects: []string{prefix + "*"}, Storage: jetstream.FileStorage, Replicas: replicas, MaxBytes: maxBytes,
 		// A full log refuses, and agents keep what it refused. Dropping the oldest would lose what was acknowledged.
 		Discard: jetstream.DiscardNew, MaxMsgsPerSubject: maxMessagesPerNode, DiscardNewPerSubject: true,
+		// Ingest sees through any repeat, so NATS need remember IDs only for the quick ones.
+		Duplicates: 10 * time.Second,
 	}}
 }
 

@@ -18,6 +18,11 @@ func IsName(text string) bool {
 		})
 }
 
+// Shorten cuts a name so that it still ends as a name or a label's value must.
+func Shorten(name string, most int) string {
+	return strings.TrimRight(name[:min(len(name), most)], "-.")
+}
+
 // Mapping finds where a custom kind is served, even if its CRD is newer than what the mapper has cached.
 func Mapping(mapper meta.ResettableRESTMapper, kind schema.GroupKind) (*meta.RESTMapping, error) {
 	mapping, err := mapper.RESTMapping(kind)

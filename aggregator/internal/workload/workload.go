@@ -21,6 +21,11 @@ type Ref struct {
 	Name      string `json:"name"`
 }
 
+// RefTo names an object as a reference does.
+func RefTo(apiVersion, kind, namespace, name string) Ref {
+	return Ref{Group: schema.FromAPIVersionAndKind(apiVersion, kind).Group, Kind: kind, Namespace: namespace, Name: name}
+}
+
 // GroupKind is the kind of workload that r names.
 func (r Ref) GroupKind() schema.GroupKind { return schema.GroupKind{Group: r.Group, Kind: r.Kind} }
 
@@ -32,6 +37,12 @@ var BuiltIn = map[schema.GroupKind]schema.GroupVersionResource{
 	{Group: "apps", Kind: "StatefulSet"}: {Group: "apps", Version: "v1", Resource: "statefulsets"},
 	{Group: "apps", Kind: "DaemonSet"}:   {Group: "apps", Version: "v1", Resource: "daemonsets"},
 	{Group: "batch", Kind: "CronJob"}:    {Group: "batch", Version: "v1", Resource: "cronjobs"},
+}
+
+// IsBuiltIn says whether r is of a kind in BuiltIn.
+func (r Ref) IsBuiltIn() bool {
+	_, found := BuiltIn[r.GroupKind()]
+	return found
 }
 
 // Workload is one object's metadata and pod template, reduced. It is never changed once made.
