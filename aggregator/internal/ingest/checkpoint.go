@@ -15,10 +15,12 @@ import (
 
 const (
 	pollInterval = time.Second
-	// A log this full is checkpointed and trimmed early, but not more often than earlyPause.
-	earlyShare = 0.5
+	// earlyPause is the least time between checkpoints that come ahead of their interval.
 	earlyPause = 10 * time.Second
 )
+
+// wantsTrim says that a log is half full, and that a checkpoint would help. It frees nothing that is still unread.
+func wantsTrim(log store.Fill) bool { return log.Share > 0.5 && log.ReadShare > 0.25 }
 
 // progress is the last value that a checkpoint writes: every workload's value holds all messages up to these positions.
 type progress struct {
@@ -168,7 +170,7 @@ func (in *Ingest) watchLogs(ctx context.Context, full chan<- struct{}) error {
 				close(in.caughtUp)
 			}
 		}
-		if max(usage.Share, urgent.Share) > earlyShare && time.Since(lastFull) > earlyPause {
+		if (wantsTrim(usage) || wantsTrim(urgent)) && time.Since(lastFull) > earlyPause {
 			select {
 			case full <- struct{}{}:
 				lastFull = time.Now()

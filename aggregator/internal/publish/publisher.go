@@ -42,6 +42,15 @@ type Config struct {
 
 type queue = workqueue.TypedRateLimitingInterface[workload.Ref]
 
+func newQueue(order workqueue.Queue[workload.Ref], longestRetry time.Duration) queue {
+	ordered := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[workload.Ref]{Queue: order})
+	return workqueue.NewTypedRateLimitingQueueWithConfig(
+		workqueue.NewTypedItemExponentialFailureRateLimiter[workload.Ref](200*time.Millisecond, longestRetry),
+		workqueue.TypedRateLimitingQueueConfig[workload.Ref]{
+			DelayingQueue: workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[workload.Ref]{Queue: ordered}),
+		})
+}
+
 // Publisher is the last stage.
 type Publisher struct {
 	config   Config
@@ -69,13 +78,10 @@ type Publisher struct {
 
 // New returns a Publisher, which queues work at once and starts on it in Run.
 func New(config Config, clients *kube.Clients, c *catalog.Catalog, l *ledger.Ledger, a *advisor.Advisor, problems *problem.Tally, metrics prometheus.Registerer) *Publisher {
-	newQueue := func(longest time.Duration) queue {
-		return workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[workload.Ref](200*time.Millisecond, longest))
-	}
 	auto := promauto.With(metrics)
 	p := &Publisher{
 		config: config, clients: clients, catalog: c, ledger: l, advisor: a, problems: problems,
-		routine: newQueue(time.Minute), urgent: newQueue(10 * time.Second),
+		routine: newQueue(&rounds{}, time.Minute), urgent: newQueue(workqueue.DefaultQueue[workload.Ref](), 10*time.Second),
 		pace: rate.NewLimiter(workloadsPerSecond, workloadsPerSecond), seed: maphash.MakeSeed(),
 		rewrites:   rewrites{last: map[target]written{}},
 		strayKills: lru.New(4096), failureEvents: rate.NewLimiter(rate.Every(10*time.Second), 20),

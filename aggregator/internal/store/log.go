@@ -154,8 +154,8 @@ func (l *Log) Follow(ctx context.Context, after Position, handle func(Message) e
 type Fill struct {
 	// Unread is the number of messages after the reader's position.
 	Unread uint64
-	// Share is how much of the log's space is in use, from 0 to 1.
-	Share float64
+	// Share is how much of the log's space is in use, from 0 to 1, and ReadShare how much a trim would free.
+	Share, ReadShare float64
 	// End is the position of the last message.
 	End Position
 }
@@ -178,12 +178,13 @@ func (l *Log) Fill(ctx context.Context, read Position) (Fill, error) {
 		}
 		fill.Unread = min(state.LastSeq-read.Sequence, state.Msgs)
 	}
+	fill.ReadShare = fill.Share * float64(state.Msgs-fill.Unread) / float64(max(state.Msgs, 1))
 	return fill, nil
 }
 
 // Trim drops the messages before p. The one at p stays, for Attach to know the log by.
 func (l *Log) Trim(ctx context.Context, p Position) error {
-	// To NATS, a purge up to 0 or 1 means all of it.
+	// To NATS, a purge up to 0 means all of it.
 	if p.Log != l.id || p.Sequence <= 1 {
 		return nil
 	}
