@@ -5,7 +5,7 @@ aggregator:
   replicas: 2
 nats:
   url: tls://nats-0.nats.nats.svc:4222,tls://nats-1.nats.nats.svc:4222,tls://nats-2.nats.nats.svc:4222
-  replicas: 3
+  streamReplicas: 3
   secret:
     name: nats
     credsKey: snug.creds

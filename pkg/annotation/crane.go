@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	goyaml "go.yaml.in/yaml/v2"
+	goyaml "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/yaml"
 
 	"github.com/snug-dev/snug/pkg/unit"

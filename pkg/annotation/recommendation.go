@@ -24,14 +24,14 @@ type Recommendation struct {
 	Containers []Container `json:"containers"`
 }
 
-// Role is a container's part in its pod.
+// Role is a container's part in its pod. A later release may add roles.
 type Role string
 
 // Init containers and native sidecars both stand under initContainers.
 const (
-	App     Role = "app"
-	Init    Role = "init"
-	Sidecar Role = "sidecar"
+	RoleApp     Role = "app"
+	RoleInit    Role = "init"
+	RoleSidecar Role = "sidecar"
 )
 
 // Container is the advice for one container. An amount of zero means no advice, or no limit.
@@ -59,14 +59,14 @@ type Reason struct {
 	Memory string `json:"memory,omitempty"`
 }
 
-// Cause is what ran out of memory.
+// Cause is what ran out of memory. A later release may add causes.
 type Cause string
 
 // The causes of a kill.
 const (
-	AtLimit  Cause = "limit"
-	NodeFull Cause = "node"
-	Evicted  Cause = "eviction"
+	CauseLimit    Cause = "limit"
+	CauseNode     Cause = "node"
+	CauseEviction Cause = "eviction"
 )
 
 // OOM is a kill, or an eviction for memory.

@@ -41,10 +41,10 @@ func BucketOf(value int64) Bucket {
 }
 
 // Upper is the largest value in b.
-func (b Bucket) Upper() float64 { return bounds[b] }
+func (b Bucket) Upper() float64 { return bounds[min(int(b), len(bounds)-1)] }
 
 // Value stands for all of b: it is within 2% of each value there.
-func (b Bucket) Value() float64 { return bounds[b] * (2 / (1 + growth)) }
+func (b Bucket) Value() float64 { return b.Upper() * (2 / (1 + growth)) }
 
 // Histogram is a count for each bucket. The zero value is empty and ready to use.
 type Histogram struct {
@@ -116,8 +116,8 @@ func (h *Histogram) Quantile(q float64) float64 {
 	return found.Value()
 }
 
-// Append encodes h after buf: for each bucket, the number of empty ones before it and its count, as varints.
-func (h *Histogram) Append(buf []byte) []byte {
+// Encode appends h to buf: for each bucket, the number of empty ones before it and its count, as varints.
+func (h *Histogram) Encode(buf []byte) []byte {
 	var next Bucket
 	for _, c := range h.cells {
 		buf = binary.AppendUvarint(buf, uint64(c.bucket()-next))
@@ -127,7 +127,7 @@ func (h *Histogram) Append(buf []byte) []byte {
 	return buf
 }
 
-// Decode replaces h with what Append wrote, and reuses h's memory. After an error h is empty.
+// Decode replaces h with what Encode wrote, and reuses h's memory. After an error h is empty.
 func (h *Histogram) Decode(data []byte) error {
 	h.Reset()
 	cells := h.cells

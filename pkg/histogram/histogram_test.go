@@ -51,7 +51,7 @@ func TestMergingLosesNothingInEitherOrder(t *testing.T) {
 func TestEncodingRoundTrips(t *testing.T) {
 	check(t, func(t *rapid.T) {
 		h, decoded := of(values.Draw(t, "values")), of([]int64{7})
-		require.NoError(t, decoded.Decode(h.Append(nil)))
+		require.NoError(t, decoded.Decode(h.Encode(nil)))
 		assert.Equal(t, h, decoded)
 	})
 }
@@ -61,8 +61,9 @@ func TestBucketsStayWhereTheyAre(t *testing.T) {
 	for value, want := range map[int64]Bucket{-5: 0, 0: 0, 1: 1, 2: 19, 1000: 178, 1 << 30: 532, MaxValue: 885, math.MaxInt64: 885} {
 		assert.Equal(t, want, BucketOf(value), value)
 	}
-	assert.Equal(t, []byte{0, 1, 177, 1, 2}, of([]int64{1000, 0, 1000}).Append(nil))
+	assert.Equal(t, []byte{0, 1, 177, 1, 2}, of([]int64{1000, 0, 1000}).Encode(nil))
 	assert.Zero(t, new(Histogram).Quantile(0.5))
+	assert.InDelta(t, BucketOf(MaxValue).Upper(), Bucket(math.MaxUint16).Upper(), 0, "a bucket past the last one")
 }
 
 func TestACountSaturates(t *testing.T) {
@@ -83,7 +84,7 @@ func FuzzDecode(f *testing.F) {
 			return
 		}
 		assert.LessOrEqual(t, h.Quantile(1), 1.04*MaxValue)
-		require.NoError(t, again.Decode(h.Append(nil)))
+		require.NoError(t, again.Decode(h.Encode(nil)))
 		assert.Equal(t, h, again)
 	})
 }

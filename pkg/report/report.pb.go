@@ -72,6 +72,7 @@ func (Role) EnumDescriptor() ([]byte, []int) {
 	return file_report_proto_rawDescGZIP(), []int{0}
 }
 
+// An aggregator sets aside a kill whose cause it does not know, so it is upgraded before the agents send a new one.
 type Cause int32
 
 const (
@@ -124,7 +125,7 @@ func (Cause) EnumDescriptor() ([]byte, []int) {
 	return file_report_proto_rawDescGZIP(), []int{1}
 }
 
-// Source is how a kill was seen.
+// Source is how a kill was seen. Of two accounts of one kill, that with the higher number stands.
 type Source int32
 
 const (

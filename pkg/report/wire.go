@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/klauspost/compress/zstd"
 	"google.golang.org/protobuf/proto"
@@ -19,8 +18,6 @@ import (
 const (
 	// MaxSize bounds an encoded message. It leaves room under NATS's default of 1 MiB.
 	MaxSize = 512 << 10
-	// Startup is how long after its start a container's samples count as start-up.
-	Startup = 2 * time.Minute
 
 	formatVersion  = 1
 	maxDecodedSize = 4 << 20
@@ -45,8 +42,8 @@ func UsageSubject(node string) string { return UsagePrefix + token(node) }
 // UrgentSubject is where node publishes each Urgent.
 func UrgentSubject(node string) string { return UrgentPrefix + token(node) }
 
-// InboxPrefix is under which node receives acknowledgements.
-func InboxPrefix(node string) string { return inboxPrefix + token(node) }
+// InboxPrefixOf is under which node receives acknowledgements.
+func InboxPrefixOf(node string) string { return inboxPrefix + token(node) }
 
 // NodeOf returns the node that a usage or urgent subject belongs to.
 func NodeOf(subject string) string {

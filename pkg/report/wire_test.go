@@ -49,7 +49,7 @@ func TestANodesNameIsOneToken(t *testing.T) {
 	const node = "ip-10-0-0-1.ec2.internal"
 	assert.Equal(t, "snug.usage.ip-10-0-0-1_ec2_internal", UsageSubject(node))
 	assert.Equal(t, node, NodeOf(UrgentSubject(node)))
-	assert.Equal(t, 2, strings.Count(InboxPrefix(node), "."))
+	assert.Equal(t, 2, strings.Count(InboxPrefixOf(node), "."))
 }
 
 func FuzzDecode(f *testing.F) {

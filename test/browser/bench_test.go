@@ -88,7 +88,7 @@ func createAdvised(b *testing.B, c *cluster.Cluster, workloads []fleet.Workload)
 			requests := corev1.ResourceList{"cpu": *container.Requests.CPU.Quantity(), "memory": *container.Requests.Memory.Quantity()}
 			template.Spec.Containers = append(template.Spec.Containers,
 				corev1.Container{Name: container.Name, Image: "app", Resources: corev1.ResourceRequirements{Requests: requests}})
-			advice.Containers = append(advice.Containers, annotation.Container{Name: container.Name, Role: annotation.App,
+			advice.Containers = append(advice.Containers, annotation.Container{Name: container.Name, Role: annotation.RoleApp,
 				Requests: unit.Resources{CPU: container.Usage.CPU * unit.Millicores(1+random.IntN(2)), Memory: (container.Usage.Memory * 5 / 4).CeilMi()}})
 		}
 		value, err := advice.Encode()

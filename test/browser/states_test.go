@@ -44,7 +44,7 @@ func TestEachStateSaysWhatToDo(t *testing.T) {
 
 	const markup = `<img src=x><b id=bold>text</b>`
 	advice, err := annotation.Recommendation{Provisional: true, Containers: []annotation.Container{{
-		Name: "app", Role: annotation.App, Provisional: true, Requests: unit.Resources{CPU: 200}, Reason: annotation.Reason{CPU: markup},
+		Name: "app", Role: annotation.RoleApp, Provisional: true, Requests: unit.Resources{CPU: 200}, Reason: annotation.Reason{CPU: markup},
 	}}}.Encode()
 	require.NoError(t, err)
 	deploy(fmt.Sprintf("%s: %q", annotation.Key, advice))

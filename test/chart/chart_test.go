@@ -99,7 +99,7 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		"customControllers[0].apiGroup=a.io,customControllers[0].resource=*":  "resource",
 		"customControllers[0].apiGroup=apps,customControllers[0].resource=ab": "apiGroup",
 		"aggregator.replicas=2":                                      "needs an outside NATS",
-		"nats.replicas=3":                                            "are for an outside NATS",
+		"nats.streamReplicas=3":                                      "are for an outside NATS",
 		"nats.url=nats://n,nats.secret.caKey=ca":                     "need nats.secret.name",
 		"nats.url=nats://n,nats.secret.name=s":                       "needs at least one of",
 		"nats.url=nats://n,nats.secret.name=s,nats.secret.certKey=c": "go together",

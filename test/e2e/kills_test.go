@@ -28,7 +28,7 @@ const (
 func (w *workload) requireBump(t *testing.T) {
 	t.Helper()
 	advice, crane := w.awaitAdvice(t, "a bump", bumped)
-	require.Equal(t, annotation.AtLimit, advice.LastOOM.Cause)
+	require.Equal(t, annotation.CauseLimit, advice.LastOOM.Cause)
 	require.Equal(t, tightLimit, advice.LastOOM.Limit)
 	require.Equal(t, bumpRequest, advice.Requests.Memory)
 	require.Equal(t, bumpLimit, advice.Limits.Memory)

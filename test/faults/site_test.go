@@ -136,7 +136,7 @@ func (s *site) startServers(n int) ([]string, error) {
 		s.servers = append(s.servers, server)
 		s.onClose(func() { server.abandon().Kill() })
 	}
-	return []string{"--nats-url", s.url, "--nats-replicas", fmt.Sprint(n)}, nil
+	return []string{"--nats-url", s.url, "--nats-stream-replicas", fmt.Sprint(n)}, nil
 }
 
 func (s *site) addAggregators(n int, flags []string) error {

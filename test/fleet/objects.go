@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/snug-dev/snug/pkg/unit"
+	"github.com/snug-dev/snug/test/cluster"
 )
 
 // Create puts the workloads in an API server, with their namespaces and each
@@ -51,7 +51,7 @@ func (w *Workload) create(ctx context.Context, client kubernetes.Interface) erro
 		template.Spec.Containers = append(template.Spec.Containers, corev1.Container{
 			Name:      c.Name,
 			Image:     "example.com/" + c.Name + ":1",
-			Resources: corev1.ResourceRequirements{Requests: resources(c.Requests), Limits: resources(c.Limits)},
+			Resources: corev1.ResourceRequirements{Requests: cluster.ResourceList(c.Requests), Limits: cluster.ResourceList(c.Limits)},
 		})
 	}
 
@@ -78,15 +78,4 @@ func (w *Workload) create(ctx context.Context, client kubernetes.Interface) erro
 		return err
 	}
 	return fmt.Errorf("the fleet has no kind %q", w.Kind)
-}
-
-func resources(r unit.Resources) corev1.ResourceList {
-	list := corev1.ResourceList{}
-	if r.CPU > 0 {
-		list[corev1.ResourceCPU] = *r.CPU.Quantity()
-	}
-	if r.Memory > 0 {
-		list[corev1.ResourceMemory] = *r.Memory.Quantity()
-	}
-	return list
 }

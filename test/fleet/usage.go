@@ -93,9 +93,9 @@ func (p Pod) Usage(i int, start, end time.Time) *report.Usage {
 		u.CpuMicros += micros
 		means.Add(int64(micros)/int64(length*1000), uint64(length)*1000)
 	}
-	u.CpuHistogram, u.MemoryHistogram = cpu.Append(nil), memory.Append(nil)
+	u.CpuHistogram, u.MemoryHistogram = cpu.Encode(nil), memory.Encode(nil)
 	if windows > 1 {
-		u.CpuMeansHistogram = means.Append(nil)
+		u.CpuMeansHistogram = means.Encode(nil)
 	}
 	if c.Limits.CPU > 0 {
 		u.Periods = 10 * uint64(seconds)

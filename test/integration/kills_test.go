@@ -51,7 +51,7 @@ func TestRealKills(t *testing.T) {
 		s.run(n, node.Workload{Name: "first"}, 128*unit.Mi, 256*unit.Mi, "hold=300Mi")
 		advice := s.memory("Deployment", "first", "356Mi", "712Mi")
 		assert.Equal(t, unit.Millicores(500), advice.Requests.CPU)
-		assert.Equal(t, annotation.AtLimit, advice.LastOOM.Cause)
+		assert.Equal(t, annotation.CauseLimit, advice.LastOOM.Cause)
 		object := s.get(t, "Deployment", "first")
 		assert.Equal(t, "containers:\n- containerName: app\n  target:\n    cpu: 500m\n    memory: 356Mi\n", object.GetAnnotations()[annotation.CraneKey])
 		assert.Equal(t, int64(1), object.GetGeneration())

@@ -148,7 +148,7 @@ func TestRescueRules(t *testing.T) {
 		warning.Container.MemoryLimitBytes, warning.GetWarning().GrowingSeconds = int64(512*unit.Mi), 3600
 		s.send(warning)
 		s.send(killOf(second, 256*unit.Mi, time.Now()))
-		s.event(s.ns, "leaky-2", "ResizeStopped", "leak")
+		s.event(s.ns, "leaky-2", "ResizeCapped", "leak")
 		assert.Equal(t, "256Mi", s.limit(t, second))
 	})
 	t.Run("each answer of the kubelet is one Event", func(t *testing.T) {
@@ -202,7 +202,7 @@ func TestAutoLowersOnePodAtATimeAndStopsAtThrottling(t *testing.T) {
 	})
 	assert.Equal(t, "256Mi", s.limit(t, first), "the node does not say that it can lower a memory limit")
 	reportNow(40)
-	s.event(s.ns, "web", "ResizeHalted", "new throttling in pod first")
+	s.event(s.ns, "web", "ResizeDownPaused", "new throttling in pod first")
 	assert.Equal(t, unit.Millicores(500), cpu(t, second))
 }
 

@@ -65,7 +65,7 @@ func (s *site) reportOf(start time.Time, used unit.Resources, pods ...*report.Po
 	flat := func(value int64) []byte {
 		var h histogram.Histogram
 		h.Add(value, 60)
-		return h.Append(nil)
+		return h.Encode(nil)
 	}
 	r := &report.Report{
 		Run: 1, Sequence: s.sequence.Add(1), StartUnixMillis: start.UnixMilli(), EndUnixMillis: start.Add(time.Minute).UnixMilli(),

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/snug-dev/snug/pkg/unit"
+	"github.com/snug-dev/snug/test/cluster"
 )
 
 // A Workload is what Deploy creates.
@@ -79,7 +80,7 @@ func (w Workload) template() corev1.PodTemplateSpec {
 			Name:      cmp.Or(c.Name, "app"),
 			Image:     "load",
 			Args:      c.Load,
-			Resources: corev1.ResourceRequirements{Requests: resourceList(c.Requests), Limits: resourceList(c.Limits)},
+			Resources: corev1.ResourceRequirements{Requests: cluster.ResourceList(c.Requests), Limits: cluster.ResourceList(c.Limits)},
 		}
 		if c.Sidecar {
 			container.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
@@ -91,17 +92,6 @@ func (w Workload) template() corev1.PodTemplateSpec {
 		}
 	}
 	return template
-}
-
-func resourceList(r unit.Resources) corev1.ResourceList {
-	list := corev1.ResourceList{}
-	if r.CPU > 0 {
-		list[corev1.ResourceCPU] = *r.CPU.Quantity()
-	}
-	if r.Memory > 0 {
-		list[corev1.ResourceMemory] = *r.Memory.Quantity()
-	}
-	return list
 }
 
 // createOwners returns the owner references for the workload's pods.

@@ -111,7 +111,7 @@ func TestContainersThatLiveUnderASecondHaveTheirPeaks(t *testing.T) {
 func (s *site) awaitTicks(n int) {
 	ticks := func() (count int) {
 		_, metrics := s.get("/metrics")
-		_, line, _ := strings.Cut(metrics, "\nsnug_agent_tick_seconds_count ")
+		_, line, _ := strings.Cut(metrics, "\nsnug_agent_sample_duration_seconds_count ")
 		_, err := fmt.Sscan(line, &count)
 		require.NoError(s, err)
 		return count

@@ -25,7 +25,7 @@ func newRegistry(account *report.Node, box *outbox.Outbox) *prometheus.Registry 
 	with.NewGauge(prometheus.GaugeOpts{
 		Name: "snug_agent_info", Help: "Always 1. The labels say how the agent sees this node.",
 		ConstLabels: prometheus.Labels{
-			"version": account.AgentVersion, "cgroups": account.CgroupVersion, "oom_source": collect.Label(account.OomSource),
+			"version": account.AgentVersion, "cgroup_version": account.CgroupVersion, "oom_source": collect.Label(account.OomSource),
 		},
 	}).Set(1)
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "snug_agent_outbox_reports", Help: "Reports that are not yet acknowledged."},

@@ -36,6 +36,8 @@ func (g *Group) Counters(buffer *Buffer) (Counters, error) {
 	read := g.place.countersV1
 	if g.place.unified {
 		read = g.place.countersV2
+	} else {
+		g.kills.close() // Kills opens it again, in crun's child if that has appeared since
 	}
 	counters, err := read()
 	if err != nil {

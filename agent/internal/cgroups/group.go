@@ -70,22 +70,20 @@ func (p Place) Open() (*Group, error) {
 // Close releases the descriptors.
 func (g *Group) Close() {
 	for _, d := range []*descriptor{&g.cpu, &g.usage, &g.stat, &g.kills} {
-		if *d != closed {
-			_ = unix.Close(int(*d)) // nothing was written
-			*d = closed
-		}
+		d.close()
 	}
 }
 
-// Sample reads the group without allocating. Once the cgroup is removed, it fails.
-func (g *Group) Sample(buffer *Buffer) (Sample, error) {
-	g.breakdown.reuses = 0
-	return g.Follow(buffer, 0)
+func (d *descriptor) close() {
+	if *d != closed {
+		_ = unix.Close(int(*d)) // nothing was written
+		*d = closed
+	}
 }
 
-// Follow is Sample for a regular series. memory.stat costs several times as much as the other
-// files together, so Follow skips it for a few samples while usage stands still, far from limit.
-func (g *Group) Follow(buffer *Buffer, limit unit.Bytes) (Sample, error) {
+// Sample reads the group without allocating. Once the cgroup is removed, it fails. memory.stat costs several times as
+// much as the other files together, so it is skipped for a few samples while usage stands still, far from limit.
+func (g *Group) Sample(buffer *Buffer, limit unit.Bytes) (Sample, error) {
 	cpu, err := g.readCPU(buffer)
 	if err != nil {
 		return Sample{}, err

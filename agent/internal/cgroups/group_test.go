@@ -34,7 +34,7 @@ func openGroup(t testing.TB, tree *Tree, id string) *Group {
 }
 
 func sample(t testing.TB, group *Group) Sample {
-	s, err := group.Sample(new(Buffer))
+	s, err := group.sampleAfresh(new(Buffer))
 	require.NoError(t, err)
 	return s
 }
@@ -85,7 +85,7 @@ func TestFollowSeesAChangeAtOnceAndHeapThatDisplacesCache(t *testing.T) {
 	const limit = 64 * unit.Mi
 	cgroup, group := oneContainer(t, unit.Resources{Memory: limit})
 	follow := func() int64 {
-		s, err := group.Follow(new(Buffer), limit)
+		s, err := group.Sample(new(Buffer), limit)
 		require.NoError(t, err)
 		return int64(s.Unreclaimable)
 	}
@@ -117,7 +117,7 @@ func TestSampleDoesNotAllocate(t *testing.T) {
 	startLoad(t, cgroup, "hold=1Mi")
 	var buffer Buffer
 	var err error
-	assert.Zero(t, testing.AllocsPerRun(100, func() { _, err = group.Sample(&buffer) }))
+	assert.Zero(t, testing.AllocsPerRun(100, func() { _, err = group.sampleAfresh(&buffer) }))
 	require.NoError(t, err)
 }
 
@@ -129,7 +129,7 @@ func TestVanishedCgroupIsAnErrorNeverAZero(t *testing.T) {
 
 	var buffer Buffer
 	for {
-		s, sampleErr := group.Sample(&buffer)
+		s, sampleErr := group.sampleAfresh(&buffer)
 		counters, countersErr := group.Counters(&buffer)
 		if sampleErr == nil {
 			require.Positive(t, s.CPU)
@@ -207,7 +207,7 @@ func BenchmarkHeadlineSample(b *testing.B) {
 	var buffer Buffer
 	sampleAll := func() {
 		for _, group := range groups {
-			if _, err := group.Sample(&buffer); err != nil {
+			if _, err := group.sampleAfresh(&buffer); err != nil {
 				b.Fatal(err)
 			}
 		}
@@ -233,4 +233,9 @@ func BenchmarkHeadlineSample(b *testing.B) {
 	b.ReportMetric(float64(ours[rounds/2]), "sample_ns")
 	b.ReportMetric(float64(theirs[rounds/2]), "cadvisor_sample_ns")
 	b.ReportMetric(testing.AllocsPerRun(10, sampleAll)/containers, "sample_allocations")
+}
+
+func (g *Group) sampleAfresh(buffer *Buffer) (Sample, error) {
+	g.breakdown.reuses = 0
+	return g.Sample(buffer, 0)
 }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 )
 
 // Version is how a node has mounted its cgroups.
@@ -63,7 +64,8 @@ func OpenTree(root string) (*Tree, error) {
 		return nil, err
 	}
 	if t.watcher, err = newWatcher(); err != nil {
-		return nil, err
+		// By default root has 128 instances, and containerd takes one for each container.
+		slog.Warn("Scanning for new containers instead, so the shortest-lived go unseen", "error", err)
 	}
 	if err := t.scanAll(); err != nil {
 		return nil, errors.Join(err, t.watcher.close())
@@ -139,6 +141,10 @@ func (t *Tree) Appeared() []string {
 
 // Run keeps the tree up to date until ctx ends, then releases it.
 func (t *Tree) Run(ctx context.Context) error {
+	if t.watcher == nil {
+		t.poll(ctx)
+		return nil
+	}
 	defer context.AfterFunc(ctx, func() { _ = t.watcher.close() })()
 	for {
 		changes, err := t.watcher.next()
@@ -149,6 +155,17 @@ func (t *Tree) Run(ctx context.Context) error {
 			return err
 		}
 		t.apply(changes)
+	}
+}
+
+func (t *Tree) poll(ctx context.Context) {
+	for tick := time.NewTicker(2 * time.Second); ; {
+		select {
+		case <-tick.C:
+			t.apply([]change{{kind: missed}})
+		case <-ctx.Done():
+			return
+		}
 	}
 }
 

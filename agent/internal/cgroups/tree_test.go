@@ -125,6 +125,18 @@ func TestMissedEventsAreMadeUpForByAScan(t *testing.T) {
 	assert.False(t, found)
 }
 
+func TestWithoutInotifyContainersAreFoundByScans(t *testing.T) {
+	box := sandbox.New(t)
+	tree, err := OpenTree(box.Root)
+	require.NoError(t, err)
+	require.NoError(t, tree.watcher.close())
+	tree.watcher = nil // as newWatcher leaves it
+	go func() { _ = tree.Run(t.Context()) }()
+
+	makeContainer(t, box, node.Systemd, containerID(1))
+	assert.Equal(t, []string{containerID(1)}, awaitAppeared(t, tree))
+}
+
 func TestRemovedPodsLeaveNothingBehind(t *testing.T) {
 	box := sandbox.New(t)
 	tree := openTree(t, box.Root)

@@ -25,6 +25,7 @@ const (
 )
 
 // watcher follows directories through one inotify instance. All but close is for one goroutine.
+// A nil watcher follows nothing.
 type watcher struct {
 	fd      int
 	file    *os.File // the same descriptor, through Go's poller, so that close ends a read
@@ -52,6 +53,9 @@ func newWatcher() (*watcher, error) {
 }
 
 func (w *watcher) watch(h *hierarchy, path string) error {
+	if w == nil {
+		return nil
+	}
 	id, err := unix.InotifyAddWatch(w.fd, path, unix.IN_CREATE|unix.IN_DELETE|unix.IN_ONLYDIR)
 	if err != nil {
 		return fmt.Errorf("watch %s (see the sysctl fs.inotify.max_user_watches): %w", path, err)
@@ -73,6 +77,9 @@ func (w *watcher) forget(path string) {
 }
 
 func (w *watcher) forgetAll() {
+	if w == nil {
+		return
+	}
 	for path := range w.byPath {
 		w.forget(path)
 	}
@@ -109,4 +116,9 @@ func (w *watcher) next() ([]change, error) {
 	return changes, nil
 }
 
-func (w *watcher) close() error { return w.file.Close() }
+func (w *watcher) close() error {
+	if w == nil {
+		return nil
+	}
+	return w.file.Close()
+}

@@ -12,8 +12,10 @@ import (
 )
 
 const (
+	// startup is how long after its start a container's samples count as start-up.
+	startup = 2 * time.Minute
 	// unnamedFor is how long a cgroup is sampled while no pod's status names it. A pod's sandbox never is named.
-	unnamedFor = report.Startup
+	unnamedFor = startup
 	// youngFor is how long a new cgroup is sampled fast, since a short job may be over before the next second.
 	youngFor = 3 * time.Second
 	// lingerFor is how long a container is kept once its pod no longer lists it, for kills that come late.
@@ -80,7 +82,7 @@ func (c *container) inStartup(now time.Time) bool {
 	if seconds := c.run.Container.GetStartedUnixSeconds(); seconds > 0 {
 		started = time.Unix(seconds, 0)
 	}
-	return now.Sub(started) < report.Startup
+	return now.Sub(started) < startup
 }
 
 func (c *container) unmeasurable(now time.Time) bool {

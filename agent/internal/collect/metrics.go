@@ -22,14 +22,14 @@ func newMetrics(registerer prometheus.Registerer) metrics {
 			Name: "snug_agent_containers", Help: "Container cgroups sampled in the last second.",
 		}),
 		tickSeconds: with.NewHistogram(prometheus.HistogramOpts{
-			Name: "snug_agent_tick_seconds", Help: "Time taken to sample all containers once.",
+			Name: "snug_agent_sample_duration_seconds", Help: "Time taken to sample all containers once.",
 			Buckets: prometheus.ExponentialBuckets(0.001, 4, 6),
 		}),
 		readErrors: with.NewCounter(prometheus.CounterOpts{
 			Name: "snug_agent_read_errors_total", Help: "Failed reads of cgroups that still exist.",
 		}),
 		warnings: with.NewCounter(prometheus.CounterOpts{
-			Name: "snug_agent_warnings_total", Help: "Warnings that a container is about to run out of memory.",
+			Name: "snug_agent_memory_warnings_total", Help: "Warnings that a container is about to run out of memory.",
 		}),
 		kills: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "snug_agent_oom_kills_total", Help: "OOM kills and evictions for memory that were recorded.",
@@ -37,8 +37,8 @@ func newMetrics(registerer prometheus.Registerer) metrics {
 	}
 }
 
-// Label returns a wire enum as logs and metrics show it: SOURCE_POD_STATUS is pod_status.
+// Label returns a wire enum as logs and metrics show it: SOURCE_POD_STATUS is pod-status.
 func Label(value fmt.Stringer) string {
 	_, name, _ := strings.Cut(value.String(), "_")
-	return strings.ToLower(name)
+	return strings.ReplaceAll(strings.ToLower(name), "_", "-")
 }

@@ -138,7 +138,7 @@ func (c *Collector) read(now time.Time, ctr *container) bool {
 	if ctr.group == nil {
 		return false
 	}
-	sample, err := ctr.group.Follow(&c.buffer, ctr.memoryLimit())
+	sample, err := ctr.group.Sample(&c.buffer, ctr.memoryLimit())
 	if !c.check(ctr, err) {
 		return false
 	}

@@ -67,7 +67,7 @@ func NewLink(node string, config LinkConfig) (*Link, error) {
 	}
 	options := append(config.credentials(),
 		nats.Name("snug-agent "+node),
-		nats.CustomInboxPrefix(report.InboxPrefix(node)),
+		nats.CustomInboxPrefix(report.InboxPrefixOf(node)),
 		nats.Timeout(connectTimeout),
 		nats.NoReconnect(),
 		nats.PingInterval(20*time.Second),

@@ -91,7 +91,7 @@ func minute(random *rand.Rand, first, pods int) *report.Report {
 			Pod: &report.Pod{Namespace: "shop", Name: fmt.Sprint("checkout-7c9d8f6b5-", first+pod)},
 			Containers: []*report.Usage{{
 				Container: &report.Container{Name: "app"}, SampledMillis: 60_000, CpuMicros: random.Uint64N(60_000_000),
-				CpuHistogram: samples.Append(nil), MemoryHistogram: samples.Append(nil), WorkingSetPeakBytes: random.Int64N(1 << 30),
+				CpuHistogram: samples.Encode(nil), MemoryHistogram: samples.Encode(nil), WorkingSetPeakBytes: random.Int64N(1 << 30),
 			}},
 		})
 	}

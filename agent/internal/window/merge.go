@@ -74,7 +74,7 @@ func means(usage *report.Usage) []byte {
 	var h histogram.Histogram
 	// Microseconds a millisecond are millicores.
 	h.Add(int64(usage.CpuMicros/usage.SampledMillis), usage.SampledMillis)
-	return h.Append(nil)
+	return h.Encode(nil)
 }
 
 func mergeHistograms(a, b []byte) ([]byte, error) {
@@ -83,5 +83,5 @@ func mergeHistograms(a, b []byte) ([]byte, error) {
 		return nil, err
 	}
 	sum.Merge(&other)
-	return sum.Append(nil), nil
+	return sum.Encode(nil), nil
 }

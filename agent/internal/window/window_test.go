@@ -107,7 +107,7 @@ func TestMergedWindowsEqualOneLongWindowAndKeepTheirMeans(t *testing.T) {
 			require.NoError(t, Merge(merged, reportOf("web", usage)))
 		}
 		want := long.Take(app, false)
-		want.CpuMeansHistogram = wantMeans.Append(nil)
+		want.CpuMeansHistogram = wantMeans.Encode(nil)
 		require.True(t, proto.Equal(reportOf("web", want), merged), "want %v\ngot %v", want, merged)
 	})
 }

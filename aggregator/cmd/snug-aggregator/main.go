@@ -28,6 +28,7 @@ func main() {
 			return app.Run(ctx, options, version)
 		},
 	}
+	command.Flags().Bool("version", false, "print the version") // or cobra would spend -v on it
 	options.AddFlags(command.Flags())
 	if command.Execute() != nil {
 		os.Exit(1)

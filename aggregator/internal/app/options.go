@@ -33,10 +33,10 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	o.broker.AddFlags(flags)
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "kubeconfig file; without it, the pod's ServiceAccount")
 	flags.StringVar(&o.namespace, "namespace", "", "snug's own namespace; without it, $POD_NAMESPACE or else default")
-	flags.StringVar(&o.configMap, "config-map", "recommendation-config", "ConfigMap in that namespace that holds the cluster's policy")
+	flags.StringVar(&o.configMap, "policy-configmap", "recommendation-config", "ConfigMap in that namespace that holds the cluster's policy")
 	flags.StringArrayVar(&o.set, "set", nil, "policy as `KEY=VALUE`, stronger than the ConfigMap; may be repeated")
 	flags.StringVar(&o.listen, "listen", ":9090", "address for /metrics, /healthz and /readyz")
-	flags.StringVar(&o.apiListen, "api-listen", "127.0.0.1:9091", "loopback address for the read API")
+	flags.StringVar(&o.apiListen, "api-listen", "127.0.0.1:9091", "loopback address for the read API; the CLI's port-forward needs the default port")
 	flags.StringVar(&o.logLevel, "log-level", "info", "debug, info, warn or error")
 	flags.DurationVar(&o.checkpointInterval, "checkpoint-interval", 5*time.Minute, "how often history is stored and the log is trimmed")
 	flags.IntVar(&o.maxSeries, "max-series", 100_000, "most containers of workloads to keep history for")
@@ -54,7 +54,7 @@ func (o *Options) check() error {
 	case len(validation.IsDNS1123Label(o.namespace)) > 0:
 		return fmt.Errorf("--namespace %q is no namespace's name", o.namespace)
 	case len(validation.IsDNS1123Subdomain(o.configMap)) > 0:
-		return fmt.Errorf("--config-map %q is no ConfigMap's name", o.configMap)
+		return fmt.Errorf("--policy-configmap %q is no ConfigMap's name", o.configMap)
 	case o.checkpointInterval < 100*time.Millisecond || o.checkpointInterval > 15*time.Minute:
 		return fmt.Errorf("--checkpoint-interval %s is not from 100ms to 15m", o.checkpointInterval)
 	case o.maxSeries < 1:

@@ -122,7 +122,8 @@ func (pl *pipeline) run(ctx context.Context) error {
 		running.Go(func() { pl.resizer.Run(ctx) })
 	}
 	if pl.objects {
-		running.Go(func() { pl.publishIdleNodes(ctx) })
+		period := func() time.Duration { return pl.catalog.ClusterPolicy().Period }
+		running.Go(func() { idle.Run(ctx, pl.clients, pl.namespace, period, pl.problems) })
 	}
 	pl.doors.phase.Store(&phase{ready: pl.ready, alive: pl.alive, api: inspect.Handler(pl.ledger, pl.catalog, pl.status)})
 	workloads, series, _ := pl.ledger.Size()
@@ -143,22 +144,6 @@ func (pl *pipeline) Heard(news ingest.News) {
 	pl.publisher.Heard(news)
 	if pl.resizer != nil {
 		pl.resizer.Heard(news)
-	}
-}
-
-func (pl *pipeline) publishIdleNodes(ctx context.Context) {
-	// Listing every pod is the heaviest thing that the aggregator does, so it keeps clear of the start.
-	for wait := min(pl.catalog.ClusterPolicy().Period, 10*time.Minute); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(max(wait, time.Second)):
-		}
-		wait = pl.catalog.ClusterPolicy().Period
-		if err := idle.Publish(ctx, pl.clients.Config, pl.namespace, wait); err != nil && ctx.Err() == nil {
-			pl.problems.Note(problem.Write, fmt.Errorf("publish idle nodes: %w", err))
-			wait = min(wait, 10*time.Minute)
-		}
 	}
 }
 

@@ -19,19 +19,20 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
 
+	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/workload"
 )
 
 // Client is safe for concurrent use.
 type Client struct {
-	kube    kubernetes.Interface
+	typed   kubernetes.Interface
 	dynamic dynamic.Interface
 	mapper  meta.ResettableRESTMapper
 }
 
 // New returns a client that acts as the config's user.
 func New(config *rest.Config) (*Client, error) {
-	kube, err := kubernetes.NewForConfig(config)
+	typed, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return nil, err
 	}
@@ -39,15 +40,15 @@ func New(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	mapper := restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(kube.Discovery()))
-	return &Client{kube: kube, dynamic: dyn, mapper: mapper}, nil
+	mapper := restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(typed.Discovery()))
+	return &Client{typed: typed, dynamic: dyn, mapper: mapper}, nil
 }
 
 func (c *Client) resource(kind schema.GroupKind, namespace string) (dynamic.ResourceInterface, error) {
 	if resource, found := workload.BuiltIn[kind]; found {
 		return c.dynamic.Resource(resource).Namespace(namespace), nil
 	}
-	mapping, err := workload.Mapping(c.mapper, kind)
+	mapping, err := kube.Mapping(c.mapper, kind)
 	if err != nil {
 		return nil, err
 	}
@@ -69,21 +70,24 @@ func (c *Client) object(ctx context.Context, ref workload.Ref) (*unstructured.Un
 // else the top custom controller. The aggregator files history by the same rule.
 func (c *Client) Owner(ctx context.Context, ref workload.Ref) (workload.Ref, error) {
 	for path := []workload.Ref{ref}; ; path = append(path, ref) {
-		if _, found := workload.BuiltIn[ref.GroupKind()]; found {
+		if ref.IsBuiltIn() {
 			return ref, nil
 		}
 		object, err := c.object(ctx, ref)
 		if err != nil {
 			return ref, err
 		}
+		if object.GetNamespace() == "" && len(path) > 1 { // a workload is in a namespace
+			return path[len(path)-2], nil
+		}
 		owner := metav1.GetControllerOfNoCopy(object)
 		if owner == nil || owner.Kind == "Node" {
-			if ref.GroupKind() == (schema.GroupKind{Kind: "Pod"}) || ref.GroupKind() == (schema.GroupKind{Group: "batch", Kind: "Job"}) {
-				return ref, fmt.Errorf("%s belongs to no workload: bare pods and one-off Jobs get OOM Events, but no advice", Name(path[0]))
+			if _, relay := workload.Relays[ref.GroupKind()]; relay || ref.GroupKind() == (schema.GroupKind{Kind: "Pod"}) {
+				return ref, fmt.Errorf("%s belongs to no workload: bare pods, bare ReplicaSets and one-off Jobs get OOM Events, but no advice", Name(path[0]))
 			}
 			return ref, nil
 		}
-		ref = workload.Ref{Group: schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).Group, Kind: owner.Kind, Namespace: ref.Namespace, Name: owner.Name}
+		ref = workload.RefTo(owner.APIVersion, owner.Kind, ref.Namespace, owner.Name)
 		if slices.Contains(path, ref) {
 			return ref, errors.New("the owners of " + Name(path[0]) + " form a loop")
 		}

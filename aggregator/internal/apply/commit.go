@@ -10,6 +10,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/snug-dev/snug/aggregator/internal/kube"
 )
 
 const commitAttempts = 5
@@ -59,7 +61,7 @@ func (c *Client) commit(ctx context.Context, change *Change, dryRun []string) er
 		if bytes.Equal(patch, rejected) {
 			break
 		}
-		_, err = resource.Patch(ctx, ref.Name, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: "snug", DryRun: dryRun})
+		_, err = resource.Patch(ctx, ref.Name, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: kube.FieldManager, DryRun: dryRun})
 		if !apierrors.IsInvalid(err) {
 			return err
 		}

@@ -13,13 +13,11 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/snug-dev/snug/aggregator/internal/plan"
+	"github.com/snug-dev/snug/aggregator/internal/policy"
 	"github.com/snug-dev/snug/aggregator/internal/workload"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/unit"
 )
-
-// firstAdvice is how long after a workload's first sample its provisional advice appears.
-const firstAdvice = 5 * time.Minute
 
 // Item is a workload with its advice.
 type Item struct {
@@ -115,7 +113,7 @@ func (i *Item) readAdvice(recommendation stored) (err error) {
 	crane, err := annotation.ParseCrane(value)
 	i.RequestsOnly = err == nil
 	for _, c := range crane.Containers {
-		i.Advice.Containers = append(i.Advice.Containers, annotation.Container{Name: c.Name, Role: annotation.App, Requests: c.Target})
+		i.Advice.Containers = append(i.Advice.Containers, annotation.Container{Name: c.Name, Role: annotation.RoleApp, Requests: c.Target})
 	}
 	return err
 }
@@ -124,7 +122,7 @@ func (i *Item) readAdvice(recommendation stored) (err error) {
 func whyNoAdvice(object *unstructured.Unstructured, w *workload.Workload, now time.Time) string {
 	suspended, _, _ := unstructured.NestedBool(object.Object, "spec", "suspend")
 	lastRun, _, _ := unstructured.NestedString(object.Object, "status", "lastScheduleTime")
-	wait := object.GetCreationTimestamp().Add(firstAdvice).Sub(now)
+	wait := object.GetCreationTimestamp().Add(policy.FirstAdvice).Sub(now)
 	ignored, _ := strconv.ParseBool(w.Annotations[ignoreKey])
 	switch {
 	case ignored:
@@ -141,4 +139,4 @@ func whyNoAdvice(object *unstructured.Unstructured, w *workload.Workload, now ti
 	return "advice comes 5 minutes after snug first samples a pod; if that has passed, see `snug status`, and that an Analytics selects it"
 }
 
-const ignoreKey = "policy.snug.dev/ignore"
+const ignoreKey = policy.AnnotationPrefix + "ignore"

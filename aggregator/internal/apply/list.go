@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/workload"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
@@ -56,7 +57,7 @@ func (c *Client) List(ctx context.Context, query Query) (Listing, error) {
 	for _, kind := range kinds {
 		resource, err := c.resource(kind, query.Namespace)
 		if err == nil {
-			err = each(ctx, resource.List, query.Selector, func(object *unstructured.Unstructured) error {
+			err = kube.Each(ctx, resource.List, query.Selector, func(object *unstructured.Unstructured) error {
 				ref := workload.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()}
 				if item, err := newItem(object, recommendations[ref], rules, now); err != nil {
 					listing.Warnings = append(listing.Warnings, err.Error())
@@ -108,14 +109,13 @@ func allKinds(recommendations map[workload.Ref]stored) []schema.GroupKind {
 // There are none where the CRD is missing or the user may not list them.
 func (c *Client) recommendations(ctx context.Context, namespace string) (map[workload.Ref]stored, error) {
 	found := map[workload.Ref]stored{}
-	err := each(ctx, c.dynamic.Resource(v1alpha1.RecommendationResource).Namespace(namespace).List, "", func(object *unstructured.Unstructured) error {
+	err := kube.Each(ctx, c.dynamic.Resource(v1alpha1.RecommendationResource).Namespace(namespace).List, "", func(object *unstructured.Unstructured) error {
 		field := func(path ...string) string {
 			value, _, _ := unstructured.NestedString(object.Object, path...)
 			return value
 		}
-		kind := schema.FromAPIVersionAndKind(field("spec", "targetRef", "apiVersion"), field("spec", "targetRef", "kind"))
 		// An object speaks only for its own namespace, or one team could advise another's workloads.
-		ref := workload.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.GetNamespace(), Name: field("spec", "targetRef", "name")}
+		ref := workload.RefTo(field("spec", "targetRef", "apiVersion"), field("spec", "targetRef", "kind"), object.GetNamespace(), field("spec", "targetRef", "name"))
 		if field("spec", "type") == string(v1alpha1.TypeResource) && cmp.Or(field("spec", "targetRef", "namespace"), ref.Namespace) == ref.Namespace {
 			found[ref] = stored{annotation: field("metadata", "annotations", annotation.Key), value: field("status", "recommendedValue")}
 		}

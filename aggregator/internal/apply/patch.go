@@ -24,10 +24,7 @@ type operation struct {
 }
 
 // Strategic says whether Patch is a strategic-merge patch. Custom resources take none, so theirs is a JSON patch.
-func (c *Change) Strategic() bool {
-	_, builtIn := workload.BuiltIn[c.Item.GroupKind()]
-	return builtIn
-}
+func (c *Change) Strategic() bool { return c.Item.IsBuiltIn() }
 
 // Patch is the change as YAML, for kubectl patch and Kustomize.
 func (c *Change) Patch() ([]byte, error) {

@@ -14,6 +14,7 @@ import (
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/plan"
 	"github.com/snug-dev/snug/aggregator/internal/workload"
 )
@@ -173,7 +174,7 @@ func (c *Client) surroundings(ctx context.Context, namespace string) (*surroundi
 	if around.recommendations, err = c.recommendations(ctx, namespace); err != nil {
 		return nil, err
 	}
-	err = each(ctx, c.kube.CoreV1().ResourceQuotas(namespace).List, "", func(quota *corev1.ResourceQuota) error {
+	err = kube.Each(ctx, c.typed.CoreV1().ResourceQuotas(namespace).List, "", func(quota *corev1.ResourceQuota) error {
 		around.quotas = append(around.quotas, *quota)
 		return nil
 	})
@@ -185,7 +186,7 @@ func (b *Batch) readNodes(ctx context.Context) error {
 		return nil
 	}
 	var nodes []corev1.Node
-	err := each(ctx, b.client.kube.CoreV1().Nodes().List, "", func(node *corev1.Node) error {
+	err := kube.Each(ctx, b.client.typed.CoreV1().Nodes().List, "", func(node *corev1.Node) error {
 		if len(node.Status.Allocatable) == 0 {
 			return nil // its kubelet has not said yet what it holds
 		}

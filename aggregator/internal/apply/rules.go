@@ -7,10 +7,8 @@ import (
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/pager"
 
+	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/workload"
 )
 
@@ -28,14 +26,14 @@ func (r rules) of(ref workload.Ref) workload.Constraints {
 
 func (c *Client) rules(ctx context.Context, namespace string) (rules, error) {
 	r := rules{limitRanges: map[string][]*corev1.LimitRange{}, targets: map[workload.Ref][]workload.Target{}}
-	err := each(ctx, c.kube.CoreV1().LimitRanges(namespace).List, "", func(limitRange *corev1.LimitRange) error {
+	err := kube.Each(ctx, c.typed.CoreV1().LimitRanges(namespace).List, "", func(limitRange *corev1.LimitRange) error {
 		r.limitRanges[limitRange.Namespace] = append(r.limitRanges[limitRange.Namespace], limitRange)
 		return nil
 	})
 	if err := optional(err, "LimitRanges", &r.unread); err != nil {
 		return r, err
 	}
-	err = each(ctx, c.kube.AutoscalingV2().HorizontalPodAutoscalers(namespace).List, "", func(hpa *autoscalingv2.HorizontalPodAutoscaler) error {
+	err = kube.Each(ctx, c.typed.AutoscalingV2().HorizontalPodAutoscalers(namespace).List, "", func(hpa *autoscalingv2.HorizontalPodAutoscaler) error {
 		ref, targets := workload.TargetsOf(hpa)
 		r.targets[ref] = append(r.targets[ref], targets...)
 		return nil
@@ -53,15 +51,4 @@ func optional(err error, what string, unread *[]string) error {
 		return fmt.Errorf("list %s: %w", what, err)
 	}
 	return nil
-}
-
-// each lists in pages, so that a large cluster is never held whole.
-func each[List runtime.Object, T runtime.Object](
-	ctx context.Context, list func(context.Context, metav1.ListOptions) (List, error), selector string, visit func(T) error,
-) error {
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return list(ctx, options)
-	})
-	pages.PageBufferSize = 1
-	return pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: selector}, func(object runtime.Object) error { return visit(object.(T)) })
 }

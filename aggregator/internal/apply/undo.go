@@ -16,7 +16,10 @@ import (
 // previousKey is the annotation that records the last change. It is written in the same patch, so neither comes alone.
 const previousKey = "snug.dev/previous"
 
+const recordVersion = 1
+
 type record struct {
+	Version    int                                              `json:"version"`
 	Containers map[string]recorded[corev1.ResourceRequirements] `json:"containers,omitempty"`
 	// NodeSelector has a nil Before for a key that the change added.
 	NodeSelector map[string]recorded[*string] `json:"nodeSelector,omitempty"`
@@ -28,7 +31,7 @@ type recorded[T any] struct {
 }
 
 func (c *Change) record() (string, error) {
-	r := record{Containers: map[string]recorded[corev1.ResourceRequirements]{}, NodeSelector: map[string]recorded[*string]{}}
+	r := record{Version: recordVersion, Containers: map[string]recorded[corev1.ResourceRequirements]{}, NodeSelector: map[string]recorded[*string]{}}
 	for _, container := range c.Plan.Containers {
 		if container.Changed() {
 			was, will := container.Written()
@@ -51,6 +54,9 @@ func planUndo(w *workload.Workload, constraints workload.Constraints, options pl
 	var r record
 	if err := json.Unmarshal([]byte(w.Annotations[previousKey]), &r); err != nil {
 		return plan.Plan{}, fmt.Errorf("read %s: %w", previousKey, err)
+	}
+	if r.Version > recordVersion {
+		return plan.Plan{}, fmt.Errorf("a later release of snug wrote %s, so undo it with that", previousKey)
 	}
 	var edited []string
 	earlier := map[string]corev1.ResourceRequirements{}

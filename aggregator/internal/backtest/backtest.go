@@ -97,7 +97,7 @@ const container = "trace"
 func newReplayer(p policy.Policy) *replayer {
 	r := &replayer{}
 	r.in = recommend.Input{
-		Workload: &workload.Workload{TemplatePath: []string{}, Containers: []workload.Container{{Name: container, Role: annotation.App}}},
+		Workload: &workload.Workload{TemplatePath: []string{}, Containers: []workload.Container{{Name: container, Role: annotation.RoleApp}}},
 		Series:   map[string]*history.Series{container: &r.series},
 		Policy:   func(string) policy.Policy { return p },
 	}
@@ -118,7 +118,7 @@ func (r *replayer) add(s Sample) {
 func (r *replayer) minuteOf(value int64, reuse []byte) []byte {
 	r.histogram.Reset()
 	r.histogram.Add(value, 60)
-	return r.histogram.Append(reuse[:0])
+	return r.histogram.Encode(reuse[:0])
 }
 
 // publish settles the advice. After a gap longer than the history there is none, and the last requests stand.

@@ -65,9 +65,6 @@ func Open(ctx context.Context, cfg Config, client kubernetes.Interface, namespac
 // JetStream has every right. It is the aggregator's own door.
 func (b *Broker) JetStream() jetstream.JetStream { return b.js }
 
-// Address is where the embedded server listens, or empty.
-func (b *Broker) Address() string { return b.address }
-
 // Started says that the aggregator has caught up. A large cluster's agents are kept waiting until then.
 func (b *Broker) Started() { b.queue.started() }
 

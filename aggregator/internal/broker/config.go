@@ -8,12 +8,13 @@ import (
 	"strconv"
 
 	"github.com/spf13/pflag"
-	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/snug-dev/snug/pkg/unit"
 )
 
 const (
-	defaultMaxDisk = 4 << 30
-	leastMaxDisk   = 16 << 20
+	defaultMaxDisk = 4 * unit.Gi
+	leastMaxDisk   = 16 * unit.Mi
 )
 
 // Config chooses between the embedded server and an outside NATS.
@@ -30,7 +31,7 @@ type Config struct {
 	Creds, CA, Cert, Key string // file names
 
 	Replicas int
-	MaxDisk  int64 // bytes
+	MaxDisk  unit.Bytes
 }
 
 // AddFlags registers the settings and sets their defaults.
@@ -39,15 +40,14 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.Listen, "nats-listen", "127.0.0.1:4222", "address of the embedded NATS server; any but loopback needs --agent-service-account")
 	flags.StringVar(&c.AdminListen, "nats-admin-listen", "", "loopback address that gives full access to the embedded NATS server with no login, for backups")
 	flags.StringVar(&c.AgentServiceAccount, "agent-service-account", "", "ServiceAccount in --namespace whose pods may report; turns on TLS and logins")
-	flags.StringVar(&c.CAConfigMap, "ca-configmap", "snug-ca", "ConfigMap in --namespace where agents find the embedded server's CA")
+	flags.StringVar(&c.CAConfigMap, "nats-ca-configmap", "snug-ca", "ConfigMap in --namespace where agents find the embedded server's CA")
 	flags.StringVar(&c.URL, "nats-url", "", "outside NATS to use in place of the embedded server; commas separate servers (default $SNUG_NATS_URL)")
 	flags.StringVar(&c.Creds, "nats-creds", "", "credentials file for the outside NATS")
 	flags.StringVar(&c.CA, "nats-ca", "", "CA file that signs the outside NATS's certificate")
 	flags.StringVar(&c.Cert, "nats-cert", "", "client certificate file for the outside NATS")
 	flags.StringVar(&c.Key, "nats-key", "", "key file for --nats-cert")
-	flags.IntVar(&c.Replicas, "nats-replicas", 1, "copies of the log and the checkpoints in the outside NATS")
-	c.MaxDisk = defaultMaxDisk
-	flags.Var((*byteSize)(&c.MaxDisk), "max-disk", "most space for the log and the checkpoints together")
+	flags.IntVar(&c.Replicas, "nats-stream-replicas", 1, "copies of the log and the checkpoints in the outside NATS")
+	flags.TextVar(&c.MaxDisk, "max-disk", defaultMaxDisk, "a `quantity`: the most space for the log and the checkpoints together")
 	// Not the flag's default, which --help would print with its password.
 	c.URL = os.Getenv("SNUG_NATS_URL")
 }
@@ -56,9 +56,9 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 func (c *Config) Validate() error {
 	switch {
 	case c.MaxDisk < leastMaxDisk:
-		return fmt.Errorf("--max-disk is %s, and must be at least %s", quantity(c.MaxDisk), quantity(leastMaxDisk))
+		return fmt.Errorf("--max-disk is %s, and must be at least %s", c.MaxDisk, leastMaxDisk)
 	case c.Replicas < 1 || c.Replicas > 5:
-		return fmt.Errorf("--nats-replicas is %d, and must be from 1 to 5", c.Replicas)
+		return fmt.Errorf("--nats-stream-replicas is %d, and must be from 1 to 5", c.Replicas)
 	case c.URL != "":
 		return c.validateOutside()
 	default:
@@ -70,6 +70,8 @@ func (c *Config) validateOutside() error {
 	switch {
 	case c.AgentServiceAccount != "":
 		return errors.New("--agent-service-account is for the embedded server; the NATS at --nats-url has its own logins")
+	case c.DataDir != "":
+		return errors.New("--data-dir is for the embedded server, and cannot go with --nats-url or $SNUG_NATS_URL")
 	case c.AdminListen != "":
 		return errors.New("--nats-admin-listen is for the embedded server, and cannot go with --nats-url")
 	case (c.Cert == "") != (c.Key == ""):
@@ -96,7 +98,7 @@ func (c *Config) validateEmbedded() error {
 	case c.AgentServiceAccount == "" && !IsLoopback(c.Listen):
 		return fmt.Errorf("--nats-listen %s would let the network in with no login: set --agent-service-account", c.Listen)
 	case c.Replicas != 1:
-		return errors.New("--nats-replicas needs --nats-url: the embedded server keeps one copy")
+		return errors.New("--nats-stream-replicas needs --nats-url: the embedded server keeps one copy")
 	case c.Creds+c.CA+c.Cert+c.Key != "":
 		return errors.New("--nats-creds, --nats-ca, --nats-cert and --nats-key need --nats-url")
 	case c.AdminListen != "" && !IsLoopback(c.AdminListen):
@@ -121,23 +123,4 @@ func splitAddress(address string) (host string, port int, err error) {
 func IsLoopback(address string) bool {
 	host, _, err := splitAddress(address)
 	return err == nil && (host == "localhost" || net.ParseIP(host).IsLoopback())
-}
-
-// byteSize is a flag in Kubernetes's notation, such as 4Gi.
-type byteSize int64
-
-func (b *byteSize) String() string { return quantity(int64(*b)) }
-func (*byteSize) Type() string     { return "quantity" }
-
-func (b *byteSize) Set(text string) error {
-	size, err := resource.ParseQuantity(text)
-	if err != nil {
-		return errors.New("want a size such as 4Gi")
-	}
-	*b = byteSize(size.Value())
-	return nil
-}
-
-func quantity(bytes int64) string {
-	return resource.NewQuantity(bytes, resource.BinarySI).String()
 }

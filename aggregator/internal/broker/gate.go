@@ -94,7 +94,7 @@ func listen(conn *nats.Conn, subject string, handle nats.MsgHandler) error {
 func (l *lane) forward(in *nats.Msg) {
 	node := report.NodeOf(in.Subject)
 	id := in.Header.Get(nats.MsgIdHdr)
-	if !strings.HasPrefix(in.Reply, report.InboxPrefix(node)+".") || len(id) > maxMessageID {
+	if !strings.HasPrefix(in.Reply, report.InboxPrefixOf(node)+".") || len(id) > maxMessageID {
 		l.refuse(node, "its reply subject or its ID is not an agent's")
 		return
 	}

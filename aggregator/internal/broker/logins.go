@@ -81,7 +81,7 @@ func (l *logins) Check(c server.ClientAuthentication) bool {
 		ConnectionDeadline: expiry,
 		Permissions: &server.Permissions{
 			Publish:   &server.SubjectPermission{Allow: []string{report.UsageSubject(node), report.UrgentSubject(node)}},
-			Subscribe: &server.SubjectPermission{Allow: []string{report.InboxPrefix(node) + ".>"}},
+			Subscribe: &server.SubjectPermission{Allow: []string{report.InboxPrefixOf(node) + ".>"}},
 		},
 	})
 	return true

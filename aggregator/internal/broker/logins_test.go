@@ -69,11 +69,11 @@ func TestAnAgentNeitherWritesAsAnotherNodeNorReads(t *testing.T) {
 		require.ErrorIs(t, conn.LastError(), nats.ErrPermissionViolation)
 		require.ErrorContains(t, conn.LastError(), fmt.Sprintf("%q", subject))
 	}
-	for _, subject := range []string{report.UsageSubject("b"), report.UrgentSubject("b"), report.InboxPrefix("b") + ".x", "$JS.API.STREAM.PURGE.log", "$KV.state.key", "$SYS.REQ.SERVER.PING"} {
+	for _, subject := range []string{report.UsageSubject("b"), report.UrgentSubject("b"), report.InboxPrefixOf("b") + ".x", "$JS.API.STREAM.PURGE.log", "$KV.state.key", "$SYS.REQ.SERVER.PING"} {
 		require.NoError(t, conn.PublishRequest(subject, conn.NewInbox(), nil))
 		denied(subject)
 	}
-	for _, subject := range []string{">", report.UsageSubject("a"), report.UsagePrefix + "*", report.InboxPrefix("b") + ".>", "snug.inbox.*.>", "_INBOX.>", "$KV.>"} {
+	for _, subject := range []string{">", report.UsageSubject("a"), report.UsagePrefix + "*", report.InboxPrefixOf("b") + ".>", "snug.inbox.*.>", "_INBOX.>", "$KV.>"} {
 		_, err := conn.SubscribeSync(subject)
 		require.NoError(t, err)
 		denied(subject)
@@ -91,7 +91,7 @@ func TestRepliesAndHeadersReachNothingElse(t *testing.T) {
 
 	conn, a := s.agent("a")
 	own := report.UsageSubject("a")
-	for _, target := range []string{"$KV.state.key", report.UsageSubject("b"), report.InboxPrefix("b") + ".x"} {
+	for _, target := range []string{"$KV.state.key", report.UsageSubject("b"), report.InboxPrefixOf("b") + ".x"} {
 		require.NoError(t, conn.PublishRequest(own, target, []byte("reply")))
 		require.NoError(t, conn.PublishMsg(&nats.Msg{Subject: own, Reply: conn.NewInbox(), Header: nats.Header{"Nats-Trace-Dest": {target}, "Nats-Trace-Only": {"true"}}}))
 	}

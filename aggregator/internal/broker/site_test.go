@@ -131,10 +131,10 @@ func (s *site) roots() (*x509.CertPool, error) {
 
 // dial connects as an agent does.
 func (s *site) dial(node string, options ...nats.Option) (*nats.Conn, error) {
-	conn, err := nats.Connect(s.Address(), append([]nats.Option{
+	conn, err := nats.Connect(s.address, append([]nats.Option{
 		nats.Secure(&tls.Config{ServerName: "snug-nats", MinVersion: tls.VersionTLS13}),
 		nats.ClientTLSConfig(nil, s.roots),
-		nats.CustomInboxPrefix(report.InboxPrefix(node)),
+		nats.CustomInboxPrefix(report.InboxPrefixOf(node)),
 		nats.Timeout(cluster.Patience),
 		nats.IgnoreAuthErrorAbort(),
 		nats.MaxReconnects(-1),

@@ -133,7 +133,7 @@ func (c *Catalog) readAnalytics(object *v1alpha1.Analytics, before *Analytics) *
 	if err == nil {
 		a.selectors, a.period = selectors, period
 	} else {
-		c.problems.Note(problem.BadPolicy, fmt.Errorf("spec of Analytics %s/%s: %w", object.Namespace, object.Name, err))
+		c.problems.Note(problem.InvalidPolicy, fmt.Errorf("spec of Analytics %s/%s: %w", object.Namespace, object.Name, err))
 		c.clients.Events.Eventf(holder, corev1.EventTypeWarning, "InvalidPolicy", "%v. The last good selectors stay in force.", err)
 	}
 	a.Invalid = err

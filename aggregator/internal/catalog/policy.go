@@ -45,7 +45,7 @@ func (c *Catalog) read(holder *corev1.ObjectReference, written map[string]string
 	if err == nil {
 		return &settings{written: written, layer: layer}
 	}
-	c.problems.Note(problem.BadPolicy, fmt.Errorf("%s %s: %w", holder.Kind, mirror.Name{Namespace: holder.Namespace, Name: holder.Name}, err))
+	c.problems.Note(problem.InvalidPolicy, fmt.Errorf("%s %s: %w", holder.Kind, mirror.Name{Namespace: holder.Namespace, Name: holder.Name}, err))
 	if before != nil {
 		c.clients.Events.Eventf(holder, corev1.EventTypeWarning, "InvalidPolicy", "%v. The last good policy stays in force.", err)
 		return &settings{written: written, layer: before.layer, err: err}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/mirror"
 	"github.com/snug-dev/snug/aggregator/internal/policy"
 	"github.com/snug-dev/snug/aggregator/internal/workload"
@@ -143,7 +144,7 @@ func (c *Catalog) kindOf(groupKind schema.GroupKind) *kind {
 }
 
 func (c *Catalog) discover(groupKind schema.GroupKind) {
-	mapping, err := workload.Mapping(c.clients.Mapper, groupKind)
+	mapping, err := kube.Mapping(c.clients.Mapper, groupKind)
 	if err != nil {
 		c.log.Debug("a custom controller's kind is not served", "error", err)
 		return

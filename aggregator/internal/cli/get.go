@@ -90,7 +90,7 @@ func (t getTable) print(out io.Writer, s adviceSummary, headers bool) {
 		if w.NoAdvice != "" {
 			frees = []string{"-", "-"}
 		}
-		for i, c := range w.Containers {
+		for i, c := range w.rows() {
 			from, to := c.Current, c.Recommended
 			amounts := func(from, to unit.Resources) []string {
 				if c.Injected {
@@ -138,7 +138,7 @@ func (t getTable) reason(w workloadSummary, c containerSummary) string {
 	note(c.Injected, "injected, so not in the template")
 	note(len(causes) == 0, direction(c.Current.Requests, c.Recommended.Requests))
 	for _, target := range w.item.Targets {
-		note(c.Role != annotation.Init && (target.Container == "" || target.Container == c.Name), fmt.Sprintf("HPA %s scales on %s", target.HPA, target.Resource))
+		note(c.Role != annotation.RoleInit && (target.Container == "" || target.Container == c.Name), fmt.Sprintf("HPA %s scales on %s", target.HPA, target.Resource))
 	}
 	if written := w.item.Container(c.Name); written != nil {
 		note(written.FixedHeap != "", "heap set by "+written.FixedHeap)
@@ -147,7 +147,7 @@ func (t getTable) reason(w workloadSummary, c containerSummary) string {
 	if wait := w.SettlesAt.Sub(t.now); w.Provisional && wait > 0 {
 		note(true, "provisional for "+duration.ShortHumanDuration(wait)+" more")
 	} else {
-		note(c.Provisional, "provisional")
+		note(w.Provisional, "provisional")
 	}
 	note(w.Blocked != "", "cannot be applied")
 	reason := strings.Join(causes, "; ")
@@ -176,9 +176,9 @@ func direction(from, to unit.Resources) string {
 
 func killText(cause annotation.Cause) string {
 	switch cause {
-	case annotation.Evicted:
+	case annotation.CauseEviction:
 		return "evicted for memory"
-	case annotation.NodeFull:
+	case annotation.CauseNode:
 		return "OOM killed on a full node"
 	default:
 		return "OOM killed"

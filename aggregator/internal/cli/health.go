@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/snug-dev/snug/aggregator/internal/problem"
 	"github.com/snug-dev/snug/aggregator/internal/readapi"
 )
 
@@ -77,7 +78,7 @@ func diagnose(status readapi.Status, cluster []metav1.PartialObjectMetadata) hea
 	}
 	for _, p := range status.Problems {
 		// Owners go unknown whenever something is deleted, so those are never a fault.
-		h.find(p.Kind != "unknown-owner" && status.Now.Sub(p.Last) < recentProblem,
+		h.find(p.Kind != problem.UnknownOwner.String() && status.Now.Sub(p.Last) < recentProblem,
 			fmt.Sprintf("%s, %s, last %s: %s", p.Kind, counted(p.Count, "time"), ago(p.Last, status.Now), p.Example), p.Remedy)
 	}
 	faults := slices.DeleteFunc(slices.Clone(h.Findings), func(f finding) bool { return !f.Fault })

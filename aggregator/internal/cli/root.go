@@ -48,6 +48,7 @@ func newRoot(env *env, version string) *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.Flags().Bool("version", false, "Print the version") // or cobra would spend kubectl's -v on it
 	root.SetIn(env.In)
 	root.SetOut(env.Out)
 	root.SetErr(env.ErrOut)

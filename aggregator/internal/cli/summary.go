@@ -2,6 +2,7 @@ package cli
 
 import (
 	"encoding/csv"
+	"encoding/json"
 	"fmt"
 	"io"
 	"regexp"
@@ -33,10 +34,14 @@ type requestSums struct {
 	Freed       amounts `json:"freed"`
 }
 
-// amounts are unit.Resources in which zero is an answer too.
+// amounts are sums. They can be zero or less, and scripts add them up, so they are plain numbers.
 type amounts struct {
-	CPU    unit.Millicores `json:"cpu"`
-	Memory unit.Bytes      `json:"memory"`
+	CPU    unit.Millicores
+	Memory unit.Bytes
+}
+
+func (a amounts) MarshalJSON() ([]byte, error) {
+	return json.Marshal(map[string]int64{"cpuMillicores": int64(a.CPU), "memoryBytes": int64(a.Memory)})
 }
 
 func (a *amounts) add(b amounts) { a.CPU, a.Memory = a.CPU+b.CPU, a.Memory+b.Memory }
@@ -95,7 +100,7 @@ func summarizeWorkload(item apply.Item) workloadSummary {
 		NoAdvice: item.NoAdvice, Provisional: item.Advice.Provisional, SettlesAt: item.Advice.SettlesAt,
 		ManagedBy: item.ManagedBy, Blocked: item.Blocked, Warnings: item.Plan.Warnings,
 		requestSums: requestSums{amounts(item.Requested()), amounts(item.Recommended()), amounts(item.Freed())},
-		item:        item,
+		Containers:  []containerSummary{}, item: item,
 	}
 	for _, c := range item.Plan.Containers {
 		w.Containers = append(w.Containers, containerSummary{Name: c.Name, Role: c.Role, Current: c.Before, Recommended: c.After})
@@ -110,17 +115,22 @@ func summarizeWorkload(item apply.Item) workloadSummary {
 		c := &w.Containers[i]
 		if c.advice = item.Advice.Container(c.Name); c.advice != nil {
 			c.Reason, c.LastOOM = c.advice.Reason, c.advice.LastOOM
-			c.Provisional, c.Capped, c.SuspectedLeak = c.advice.Provisional || w.Provisional, c.advice.Capped, c.advice.SuspectedLeak
+			c.Provisional, c.Capped, c.SuspectedLeak = c.advice.Provisional, c.advice.Capped, c.advice.SuspectedLeak
 		}
-	}
-	if len(w.Containers) == 0 { // a custom controller with no template and no advice still has a row
-		w.Containers = []containerSummary{{Name: "-", Role: annotation.App}}
 	}
 	return w
 }
 
+// rows has one even for a custom controller with no template and no advice.
+func (w workloadSummary) rows() []containerSummary {
+	if len(w.Containers) == 0 {
+		return []containerSummary{{Name: "-", Role: annotation.RoleApp}}
+	}
+	return w.Containers
+}
+
 func (c containerSummary) label() string {
-	if c.Role == annotation.Init || c.Role == annotation.Sidecar {
+	if c.Role == annotation.RoleInit || c.Role == annotation.RoleSidecar {
 		return c.Name + " (" + string(c.Role) + ")"
 	}
 	return c.Name
@@ -148,7 +158,7 @@ func (s adviceSummary) printCSV(out io.Writer, header bool) error {
 	}
 	for _, w := range s.Items {
 		freed := w.Freed
-		for _, c := range w.Containers {
+		for _, c := range w.rows() {
 			row := []string{textCell(w.Namespace), textCell(w.Kind), textCell(w.Name), fmt.Sprint(w.Pods), textCell(c.Name), textCell(string(c.Role))}
 			for _, r := range []unit.Resources{c.Current.Requests, c.Recommended.Requests, c.Current.Limits, c.Recommended.Limits} {
 				row = append(row, numberCell(r.CPU), numberCell(r.Memory))
@@ -157,7 +167,7 @@ func (s adviceSummary) printCSV(out io.Writer, header bool) error {
 			if w.NoAdvice != "" {
 				reason = "No advice: " + w.NoAdvice
 			}
-			rows = append(rows, append(row, fmt.Sprint(int64(freed.CPU)), fmt.Sprint(int64(freed.Memory)), fmt.Sprint(c.Provisional), textCell(reason)))
+			rows = append(rows, append(row, fmt.Sprint(int64(freed.CPU)), fmt.Sprint(int64(freed.Memory)), fmt.Sprint(w.Provisional), textCell(reason)))
 			freed = amounts{}
 		}
 	}

@@ -47,7 +47,7 @@ func window(memory unit.Bytes, millicores ...int64) *report.Usage {
 		bytes.Add(int64(memory), 1)
 		u.CpuMicros += 1000 * uint64(m)
 	}
-	u.CpuHistogram, u.MemoryHistogram = cpu.Append(nil), bytes.Append(nil)
+	u.CpuHistogram, u.MemoryHistogram = cpu.Encode(nil), bytes.Encode(nil)
 	return u
 }
 
@@ -132,7 +132,7 @@ func TestAMergedReportCountsAsItsWindowsDo(t *testing.T) {
 	var means histogram.Histogram
 	means.Add(100, 60_000)
 	means.Add(900, 60_000)
-	merged.CpuMeansHistogram = means.Append(nil)
+	merged.CpuMeansHistogram = means.Encode(nil)
 	together.Add(epoch, epoch.Add(2*time.Minute), merged)
 	assert.Equal(t, stored(t, &apart), stored(t, &together))
 }

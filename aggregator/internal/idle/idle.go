@@ -11,15 +11,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 
+	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/packing"
+	"github.com/snug-dev/snug/aggregator/internal/problem"
 	"github.com/snug-dev/snug/aggregator/internal/snapshot"
 	"github.com/snug-dev/snug/aggregator/internal/workload"
 	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
@@ -31,18 +28,31 @@ const ruleName = "snug-idle-nodes"
 // The description names no pod and no number, so that it changes only when the verdict does.
 const description = "By today's requests, this node can be emptied together with the other idle nodes. `snug nodes --current` shows where its pods would go."
 
+// Run publishes once a period until ctx ends.
+func Run(ctx context.Context, clients *kube.Clients, namespace string, period func() time.Duration, problems *problem.Tally) {
+	// Listing every pod is the heaviest thing that the aggregator does. So it keeps clear of the start, and however
+	// short the period, it takes a tenth of the time at most.
+	const retry = 10 * time.Minute
+	for wait := max(min(period(), retry), time.Second); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(wait):
+		}
+		began := time.Now()
+		wait = period()
+		if err := Publish(ctx, clients, namespace, wait); err != nil && ctx.Err() == nil {
+			problems.Note(problem.Write, fmt.Errorf("publish idle nodes: %w", err))
+			wait = min(wait, retry)
+		}
+		wait = max(wait, 9*time.Since(began), time.Second)
+	}
+}
+
 // Publish plans by today's requests, and makes the IdleNode Recommendations in the namespace agree
-// with the plan. It writes only what differs. The period is for readers: calling again is up to the caller.
-func Publish(ctx context.Context, config *rest.Config, namespace string, period time.Duration) error {
-	client, err := kubernetes.NewForConfig(config)
-	if err != nil {
-		return err
-	}
-	objects, err := dynamic.NewForConfig(config)
-	if err != nil {
-		return err
-	}
-	cluster, err := snapshot.Load(ctx, client, nil)
+// with the plan. It writes only what differs. The period is for readers.
+func Publish(ctx context.Context, clients *kube.Clients, namespace string, period time.Duration) error {
+	cluster, err := snapshot.Load(ctx, clients.Typed, nil)
 	if err != nil {
 		return fmt.Errorf("find idle nodes: %w", err)
 	}
@@ -53,16 +63,16 @@ func Publish(ctx context.Context, config *rest.Config, namespace string, period 
 			wanted[r.Name] = r
 		}
 	}
-	return reconcile(ctx, objects.Resource(v1alpha1.RecommendationResource).Namespace(namespace), wanted)
+	return reconcile(ctx, clients.Recommendations(namespace), wanted)
 }
 
-func reconcile(ctx context.Context, api dynamic.ResourceInterface, wanted map[string]*v1alpha1.Recommendation) error {
+func reconcile(ctx context.Context, api *kube.RecommendationClient, wanted map[string]*v1alpha1.Recommendation) error {
 	existing, err := api.List(ctx, metav1.ListOptions{LabelSelector: v1alpha1.LabelRuleName + "=" + ruleName})
 	if err != nil {
 		return fmt.Errorf("list IdleNode Recommendations: %w", err)
 	}
 	// Nodes are removable only as a set, so none is added while one of the old set is still there.
-	found := map[string]*unstructured.Unstructured{}
+	found := map[string]*v1alpha1.Recommendation{}
 	for i, object := range existing.Items {
 		name := object.GetName()
 		if wanted[name] != nil {
@@ -86,31 +96,21 @@ func reconcile(ctx context.Context, api dynamic.ResourceInterface, wanted map[st
 	return first
 }
 
-func write(ctx context.Context, api dynamic.ResourceInterface, existing *unstructured.Unstructured, want *v1alpha1.Recommendation) error {
-	if existing != nil {
-		var have v1alpha1.Recommendation
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(existing.Object, &have); err != nil {
-			return err
-		}
-		next := have.DeepCopy()
-		next.Labels, next.OwnerReferences = labels.Merge(have.Labels, want.Labels), want.OwnerReferences
-		next.Spec, next.Status = want.Spec, want.Status
-		next.Status.LastUpdateTime = have.Status.LastUpdateTime
-		if equality.Semantic.DeepEqual(next, &have) {
-			return nil
-		}
-		want = next
-	}
-	want.Status.LastUpdateTime = new(metav1.Now())
-	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(want)
-	if err != nil {
+func write(ctx context.Context, api *kube.RecommendationClient, have, want *v1alpha1.Recommendation) error {
+	if have == nil {
+		want.Status.LastUpdateTime = new(metav1.Now())
+		_, err := api.Create(ctx, want, metav1.CreateOptions{FieldManager: kube.FieldManager})
 		return err
 	}
-	if object := (&unstructured.Unstructured{Object: fields}); existing == nil {
-		_, err = api.Create(ctx, object, metav1.CreateOptions{})
-	} else {
-		_, err = api.Update(ctx, object, metav1.UpdateOptions{})
+	next := have.DeepCopy()
+	next.Labels, next.OwnerReferences = labels.Merge(have.Labels, want.Labels), want.OwnerReferences
+	next.Spec, next.Status = want.Spec, want.Status
+	next.Status.LastUpdateTime = have.Status.LastUpdateTime
+	if equality.Semantic.DeepEqual(next, have) {
+		return nil
 	}
+	next.Status.LastUpdateTime = new(metav1.Now())
+	_, err := api.Update(ctx, next, metav1.UpdateOptions{FieldManager: kube.FieldManager})
 	return err
 }
 

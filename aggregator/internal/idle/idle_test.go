@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/snug-dev/snug/aggregator/internal/idle"
+	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
 	"github.com/snug-dev/snug/test/cluster"
 )
@@ -30,8 +31,10 @@ func TestRecommendationsFollowThePlan(t *testing.T) {
 	require.NoError(t, c.Apply(ctx, `{apiVersion: analysis.crane.io/v1alpha1, kind: Recommendation, metadata: {name: cranes},
   spec: {type: IdleNode, targetRef: {kind: Node, name: foreign}}}`))
 
+	clients, err := kube.New(ctx, c.Config)
+	require.NoError(t, err)
 	publish := func() map[string]v1alpha1.Recommendation {
-		require.NoError(t, idle.Publish(ctx, c.Config, "default", 12*time.Hour))
+		require.NoError(t, idle.Publish(ctx, clients, "default", 12*time.Hour))
 		list, err := c.Dynamic.Resource(v1alpha1.RecommendationResource).List(ctx, metav1.ListOptions{})
 		require.NoError(t, err)
 		byNode := map[string]v1alpha1.Recommendation{}

@@ -33,7 +33,6 @@ const FieldManager = "snug"
 // Clients have no rate limit of their own: routine writes are paced where they are queued, so that a kill never
 // waits for a token.
 type Clients struct {
-	Config   *rest.Config
 	Typed    kubernetes.Interface
 	Dynamic  dynamic.Interface
 	Metadata metadata.Interface
@@ -49,7 +48,7 @@ func New(ctx context.Context, config *rest.Config) (*Clients, error) {
 	config = rest.CopyConfig(config)
 	config.QPS = -1
 	scheme := runtime.NewScheme()
-	c := &Clients{Config: config, codec: runtime.NewParameterCodec(scheme)}
+	c := &Clients{codec: runtime.NewParameterCodec(scheme)}
 
 	analysis := rest.CopyConfig(config)
 	analysis.GroupVersion, analysis.APIPath = &v1alpha1.GroupVersion, "/apis"
@@ -84,8 +83,11 @@ func (c *Clients) Analytics(namespace string) *gentype.ClientWithList[*v1alpha1.
 		func() *v1alpha1.AnalyticsList { return &v1alpha1.AnalyticsList{} })
 }
 
+// RecommendationClient reads and writes Recommendations.
+type RecommendationClient = gentype.ClientWithList[*v1alpha1.Recommendation, *v1alpha1.RecommendationList]
+
 // Recommendations is the client for one namespace, or for all if that is "".
-func (c *Clients) Recommendations(namespace string) *gentype.ClientWithList[*v1alpha1.Recommendation, *v1alpha1.RecommendationList] {
+func (c *Clients) Recommendations(namespace string) *RecommendationClient {
 	return gentype.NewClientWithList(v1alpha1.RecommendationResource.Resource, c.analysis, c.codec, namespace,
 		func() *v1alpha1.Recommendation { return &v1alpha1.Recommendation{} },
 		func() *v1alpha1.RecommendationList { return &v1alpha1.RecommendationList{} })

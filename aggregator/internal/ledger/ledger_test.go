@@ -16,10 +16,11 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/store"
 	"github.com/snug-dev/snug/aggregator/internal/workload"
 	"github.com/snug-dev/snug/pkg/report"
+	"github.com/snug-dev/snug/pkg/unit"
 	"github.com/snug-dev/snug/test/fleet"
 )
 
-func newLedger(t *testing.T, maxBytes int64) *Ledger {
+func newLedger(t *testing.T, maxBytes unit.Bytes) *Ledger {
 	quiet := slog.New(slog.DiscardHandler)
 	b, err := broker.Open(t.Context(), broker.Config{DataDir: t.TempDir(), Listen: "127.0.0.1:0", Replicas: 1, MaxDisk: 32 << 20}, nil, "", quiet)
 	require.NoError(t, err)

@@ -10,14 +10,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/metadata"
 
+	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/mirror"
 	"github.com/snug-dev/snug/aggregator/internal/store"
 	"github.com/snug-dev/snug/aggregator/internal/workload"
@@ -38,17 +37,6 @@ var (
 	ErrNoWorkload = errors.New("pod has no workload")
 	// ErrUnknown is for a pod whose ReplicaSet or Job was gone before it was seen.
 	ErrUnknown = errors.New("owner is unknown")
-)
-
-var (
-	replicaSet = schema.GroupKind{Group: appsv1.GroupName, Kind: "ReplicaSet"}
-	job        = schema.GroupKind{Group: batchv1.GroupName, Kind: "Job"}
-	// Relays stand between a pod and its workload, and are never one themselves.
-	relays = map[schema.GroupKind]schema.GroupVersionResource{
-		replicaSet:                      appsv1.SchemeGroupVersion.WithResource("replicasets"),
-		job:                             batchv1.SchemeGroupVersion.WithResource("jobs"),
-		{Kind: "ReplicationController"}: {Version: "v1", Resource: "replicationcontrollers"},
-	}
 )
 
 // controlled is a ReplicaSet or a Job.
@@ -76,8 +64,8 @@ type Resolver struct {
 func New(client metadata.Interface, mapper meta.ResettableRESTMapper, st *store.Store) *Resolver {
 	r := &Resolver{client: client, mapper: mapper, links: newLinks(st), watched: map[schema.GroupKind]*mirror.Mirror[controlled]{}}
 	r.rechecks = make(chan workload.Ref, 1024)
-	for _, kind := range []schema.GroupKind{replicaSet, job} {
-		r.watched[kind] = mirror.New(relays[kind].Resource, mirror.From(client.Resource(relays[kind])),
+	for _, kind := range []schema.GroupKind{workload.ReplicaSet, workload.Job} {
+		r.watched[kind] = mirror.New(workload.Relays[kind].Resource, mirror.From(client.Resource(workload.Relays[kind])),
 			func(object *metav1.PartialObjectMetadata) *controlled { return &controlled{by: controllerOf(object)} },
 			func(name mirror.Name, before, after *controlled) {
 				if after == nil {
@@ -109,11 +97,13 @@ func (r *Resolver) Run(ctx context.Context) {
 
 // AwaitSync returns when the first lists are in.
 func (r *Resolver) AwaitSync(ctx context.Context) error {
-	return cmp.Or(r.watched[replicaSet].AwaitSync(ctx), r.watched[job].AwaitSync(ctx))
+	return cmp.Or(r.watched[workload.ReplicaSet].AwaitSync(ctx), r.watched[workload.Job].AwaitSync(ctx))
 }
 
 // Err says why the API server cannot be watched, if it cannot.
-func (r *Resolver) Err() error { return errors.Join(r.watched[replicaSet].Err(), r.watched[job].Err()) }
+func (r *Resolver) Err() error {
+	return errors.Join(r.watched[workload.ReplicaSet].Err(), r.watched[workload.Job].Err())
+}
 
 // Restore takes back a link that Save stored.
 func (r *Resolver) Restore(child workload.Ref, data []byte) error {
@@ -132,7 +122,7 @@ func (r *Resolver) Resolve(ctx context.Context, pod *report.Pod) (workload.Ref, 
 		if ref.IsBuiltIn() {
 			return ref, nil
 		}
-		_, relay := relays[ref.GroupKind()]
+		_, relay := workload.Relays[ref.GroupKind()]
 		if !relay && ref.Group == "" { // nothing, a Node or a Pod
 			break
 		}
@@ -205,9 +195,9 @@ func (r *Resolver) parentOf(ctx context.Context, ref workload.Ref, relay bool) (
 var errClusterScoped = errors.New("owner is not namespaced")
 
 func (r *Resolver) ask(ctx context.Context, ref workload.Ref) (workload.Ref, error) {
-	resource, relay := relays[ref.GroupKind()]
+	resource, relay := workload.Relays[ref.GroupKind()]
 	if !relay {
-		mapping, err := workload.Mapping(r.mapper, ref.GroupKind())
+		mapping, err := kube.Mapping(r.mapper, ref.GroupKind())
 		if err != nil {
 			return workload.Ref{}, err
 		}

@@ -60,7 +60,7 @@ func (r *nodeRules) judge(n *corev1.Node) verdict {
 func (r *nodeRules) judgeTaint(taint *corev1.Taint) verdict {
 	// The first toleration that matches decides how long a pod may stay.
 	i := slices.IndexFunc(r.tolerations, func(t corev1.Toleration) bool {
-		return t.ToleratesTaint(logr.Discard(), taint, false)
+		return t.ToleratesTaint(logr.Discard(), taint, true) // a pod has Lt or Gt only where the cluster allows them
 	})
 	switch {
 	case i < 0 && taint.Effect == corev1.TaintEffectPreferNoSchedule:

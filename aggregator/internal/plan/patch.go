@@ -35,7 +35,7 @@ func (c Container) Written() (was, will corev1.ResourceRequirements) {
 
 // List is the field of the pod spec that the container stands in.
 func (c Container) List() string {
-	if c.Role == annotation.App {
+	if c.Role == annotation.RoleApp {
 		return "containers"
 	}
 	return "initContainers"

@@ -83,7 +83,7 @@ func Make(w *workload.Workload, advice annotation.Recommendation, c workload.Con
 	for i := range p.Containers {
 		container := &p.Containers[i]
 		a := advice.Container(container.Name)
-		if a == nil || opts.InPlace && container.Role == annotation.Init {
+		if a == nil || opts.InPlace && container.Role == annotation.RoleInit {
 			continue
 		}
 		container.Advised = true

@@ -39,7 +39,7 @@ func (p *planner) containerTotal(of func(Container) workload.Requirements, d dim
 		s := d.span(of(c))
 		with := span{running.request + s.request, running.limit + s.limit}
 		peak = span{max(peak.request, with.request), max(peak.limit, with.limit)}
-		if c.Role != annotation.Init {
+		if c.Role != annotation.RoleInit {
 			running = with
 		}
 	}

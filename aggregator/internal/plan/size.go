@@ -5,7 +5,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/snug-dev/snug/aggregator/internal/workload"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -33,7 +32,7 @@ func (p *planner) size(c *Container, advice *annotation.Container, d dimension) 
 		return nil
 	}
 	to = p.clamp(c, d, to)
-	if target, found := p.scaledOn(c, d); found && to.request != from.request && from.request > 0 && !rescues(advice, d, from) {
+	if target := p.constraints.TargetOn(d.name, c.Name, c.Role); target != nil && to.request != from.request && from.request > 0 && !rescues(advice, d, from) {
 		p.Warnings = p.Warnings[:warnings]
 		p.warn("%s keeps its %s request of %s, not %s: HPA %s scales at %d%% of it",
 			c.Name, d.name, d.format(from.request), d.format(to.request), target.HPA, target.Percent)
@@ -132,16 +131,6 @@ func pin(d dimension, from, to span) span {
 		amount = roundUp(amount, int64(unit.Core))
 	}
 	return span{amount, amount}
-}
-
-// scaledOn finds an HPA whose replica count would move with the container's request.
-func (p *planner) scaledOn(c *Container, d dimension) (workload.Target, bool) {
-	for _, target := range p.constraints.Targets {
-		if target.Resource == d.name && c.Role != annotation.Init && (target.Container == "" || target.Container == c.Name) {
-			return target, true
-		}
-	}
-	return workload.Target{}, false
 }
 
 // rescues says that an OOM floor calls for more than the container requests, which overrides an HPA.

@@ -73,15 +73,6 @@ func ceilingKey[T ~int64 | ~float64](name string, parse parser, field func(*Poli
 	return k
 }
 
-// Keys lists the name of every setting.
-func Keys() []string {
-	names := make([]string, len(keys))
-	for i, k := range keys {
-		names[i] = k.name
-	}
-	return names
-}
-
 // inert reports whether name is a key of Crane's that snug has no use for.
 func inert(name string) bool {
 	if strings.HasPrefix(name, "replicas.") || name == "config.yaml" {

@@ -64,6 +64,9 @@ type Policy struct {
 
 const day = 24 * time.Hour
 
+// FirstAdvice is how long after the first sample provisional advice appears, unless the warm-up is shorter.
+const FirstAdvice = 5 * time.Minute
+
 // Default is the policy when nothing is set.
 func Default() Policy {
 	return Policy{

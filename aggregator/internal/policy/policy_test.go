@@ -39,7 +39,7 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 		"oom-protection": "false", "oom-bump-ratio": "1.5", "oom-history-length": "48h",
 		"resize-max-ratio": "4", "resize-down-on-autoscaled-nodes": "true",
 	}
-	require.Len(t, all, len(Keys()))
+	require.Len(t, all, len(keys))
 	assert.Equal(t, Policy{
 		Ignore: true, Mode: Rescue, Limits: Keep, Period: 90 * time.Minute,
 		CPU:    Model{History: 7 * day, Risk: 0.2, Percentile: 0.9, Margin: 0.3, TargetUtilization: 0.8},

@@ -26,6 +26,9 @@ func (p *Publisher) announce(news ingest.News) {
 		return
 	}
 	subject := fmt.Sprintf("Container %s of pod %s", news.GetContainer().GetName(), pod.GetName())
+	if process := kill.GetProcess(); process != "" {
+		subject += fmt.Sprintf(" (process %.32q)", process)
+	}
 	if news.Workload == (workload.Ref{}) {
 		if kill != nil && p.isNewStray(kill) {
 			holder := &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.GetNamespace(), Name: pod.GetName(), UID: types.UID(pod.GetUid())}

@@ -29,8 +29,6 @@ type Input struct {
 
 const (
 	day = 24 * time.Hour
-	// firstAdvice is how long after the first sample provisional advice appears.
-	firstAdvice = 5 * time.Minute
 	// removedAfter is how far a container outside the template may lag the others before it counts as removed.
 	removedAfter = time.Hour
 )
@@ -108,7 +106,7 @@ func (in *Input) subjects(subjects []subject) []subject {
 		} else {
 			s.describeFromPods()
 			// Init containers run once a pod, so their silence says nothing.
-			if s.role != annotation.Init && newest.Sub(s.series.Last()) > removedAfter {
+			if s.role != annotation.RoleInit && newest.Sub(s.series.Last()) > removedAfter {
 				continue
 			}
 		}
@@ -139,11 +137,11 @@ func (s *subject) describeFromPods() {
 	s.current = workload.Constraints{}.Admitted(s.written)
 	switch latest.Role {
 	case report.Role_ROLE_INIT:
-		s.role = annotation.Init
+		s.role = annotation.RoleInit
 	case report.Role_ROLE_SIDECAR:
-		s.role = annotation.Sidecar
+		s.role = annotation.RoleSidecar
 	default:
-		s.role = annotation.App
+		s.role = annotation.RoleApp
 	}
 }
 
@@ -157,11 +155,11 @@ func (s *subject) settlesAt() time.Time {
 }
 
 func (s *subject) advise(work *scratch) (c annotation.Container, ok bool) {
-	job := s.Workload.Schedule != "" || s.role == annotation.Init
+	job := s.Workload.Schedule != "" || s.role == annotation.RoleInit
 	s.series.Read(&work.usage, s.since(max(s.policy.CPU.History, s.policy.Memory.History)), job)
 	// A node's clock may be ahead of ours.
 	age := max(s.Now.Sub(s.series.First()), s.series.Last().Sub(s.series.First()))
-	seen := !s.series.First().IsZero() && age >= min(firstAdvice, s.policy.WarmUp)
+	seen := !s.series.First().IsZero() && age >= min(policy.FirstAdvice, s.policy.WarmUp)
 	measured := seen && len(work.usage.Days) > 0
 	c = annotation.Container{
 		Name: s.name, Role: s.role, Injected: s.injected,

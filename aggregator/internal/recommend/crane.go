@@ -17,7 +17,7 @@ func Crane(advice annotation.Recommendation, in Input) annotation.Crane {
 	rescuing := slices.ContainsFunc(advice.Containers, func(c annotation.Container) bool { return floorIn(&c) > 0 })
 	var crane annotation.Crane
 	for _, c := range advice.Containers {
-		if c.Role != annotation.App || c.Injected || c.Provisional && !rescuing || c.Requests == (unit.Resources{}) {
+		if c.Role != annotation.RoleApp || c.Injected || c.Provisional && !rescuing || c.Requests == (unit.Resources{}) {
 			continue
 		}
 		s := subject{Input: &in, name: c.Name, role: c.Role, policy: in.Policy(c.Name)}

@@ -48,7 +48,7 @@ func newWorld(t require.TestingT, requests, limits unit.Resources) *world {
 		Now:      epoch,
 	}}
 	w.set()
-	return w.with("app", annotation.App, requests, limits)
+	return w.with("app", annotation.RoleApp, requests, limits)
 }
 
 var none unit.Resources
@@ -106,7 +106,7 @@ func (l load) usage() *report.Usage {
 	return &report.Usage{
 		Container: &report.Container{Role: l.role}, Startup: l.startup, SampledMillis: 1000 * seconds,
 		CpuMicros:    1000 * (uint64(l.cpu)*(seconds-l.burstSeconds) + uint64(l.burst)*l.burstSeconds),
-		CpuHistogram: cpu.Append(nil), MemoryHistogram: memory.Append(nil), CpuPeakMillicores: int64(max(l.cpu, l.burst)),
+		CpuHistogram: cpu.Encode(nil), MemoryHistogram: memory.Encode(nil), CpuPeakMillicores: int64(max(l.cpu, l.burst)),
 		WorkingSetPeakBytes: int64(l.memory + l.cache), UnreclaimablePeakBytes: int64(l.memory),
 		Periods: 10 * seconds, ThrottledPeriods: seconds * l.throttled / 10,
 		CpuPressureMicros: seconds * l.cpuWait * 10_000, MemoryPressureMicros: seconds * l.memoryWait * 10_000,

@@ -122,11 +122,11 @@ func leakLimit(kills []history.Kill) unit.Bytes {
 func CauseOf(cause report.Cause) annotation.Cause {
 	switch cause {
 	case report.Cause_CAUSE_NODE:
-		return annotation.NodeFull
+		return annotation.CauseNode
 	case report.Cause_CAUSE_EVICTION:
-		return annotation.Evicted
+		return annotation.CauseEviction
 	default:
-		return annotation.AtLimit
+		return annotation.CauseLimit
 	}
 }
 

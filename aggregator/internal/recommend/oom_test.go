@@ -20,7 +20,7 @@ func TestAKillBeforeAnySampleIsBumpedAtOnce(t *testing.T) {
 	c := w.app()
 	assert.Equal(t, res(200, 356*mi), c.Requests)
 	assert.Equal(t, res(0, 712*mi), c.Limits)
-	assert.Equal(t, &annotation.OOM{Time: epoch, Cause: annotation.AtLimit, Limit: 256 * mi, Floor: 356 * mi}, c.LastOOM)
+	assert.Equal(t, &annotation.OOM{Time: epoch, Cause: annotation.CauseLimit, Limit: 256 * mi, Floor: 356 * mi}, c.LastOOM)
 	assert.Equal(t, "OOM floor of 356Mi: the container was killed at its limit of 256Mi on Mar 2 09:00 UTC.", c.Reason.Memory)
 	assert.Equal(t, []annotation.CraneContainer{{Name: "app", Target: res(200, 356*mi)}}, w.crane())
 }
@@ -171,7 +171,7 @@ func TestSteadyGrowthUntilEachKillIsALeakAndRaisingStops(t *testing.T) {
 }
 
 func TestAKillDuringWarmUpLowersNothing(t *testing.T) {
-	w := small(t).with("proxy", annotation.App, res(1000, unit.Gi), none)
+	w := small(t).with("proxy", annotation.RoleApp, res(1000, unit.Gi), none)
 	w.run(time.Hour, load{cpu: 10, memory: 100 * mi}, load{name: "proxy", cpu: 10, memory: 20 * mi})
 	assert.Empty(t, w.crane())
 	assert.Equal(t, []annotation.CraneContainer{

@@ -106,7 +106,7 @@ func TestAKillWithoutABumpIsPublishedAndMovesNoNumber(t *testing.T) {
 	before := w.standing()
 	require.True(t, w.kill(&report.Kill{Cause: report.Cause_CAUSE_NODE, RequestBytes: 1 << 30, UsageBytes: 1 << 20}).publish())
 	assert.Equal(t, before.Requests, w.standing().Requests)
-	assert.Equal(t, annotation.NodeFull, w.standing().LastOOM.Cause)
+	assert.Equal(t, annotation.CauseNode, w.standing().LastOOM.Cause)
 }
 
 func TestAnEarlyWarningRaisesTheLimitBeforeItsReportArrives(t *testing.T) {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/policy"
 	"github.com/snug-dev/snug/aggregator/internal/workload"
-	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/histogram"
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -177,12 +176,7 @@ func lowest[T amount](grain, most T, key string, node T) bound[T] {
 
 // target returns the HPA target that the container's request of a resource feeds, or nil.
 func (s *subject) target(resource corev1.ResourceName) *workload.Target {
-	for i, t := range s.Constraints.Targets {
-		if t.Resource == resource && (t.Container == s.name || t.Container == "" && s.role != annotation.Init) {
-			return &s.Constraints.Targets[i]
-		}
-	}
-	return nil
+	return s.Constraints.TargetOn(resource, s.name, s.role)
 }
 
 // nameDefaults says so where today's values come from a LimitRange, which a look at the template would not show.

@@ -116,12 +116,12 @@ func TestPageCacheThatFillsAnyLimitDoesNotRatchetAdviceUp(t *testing.T) {
 }
 
 func TestEveryRoleHasAdviceButCraneListsOnlyTheTemplatesOrdinaryContainers(t *testing.T) {
-	w := newWorld(t, none, none).with("proxy", annotation.Sidecar, none, none).with("migrate", annotation.Init, none, none)
+	w := newWorld(t, none, none).with("proxy", annotation.RoleSidecar, none, none).with("migrate", annotation.RoleInit, none, none)
 	w.run(time.Minute, load{name: "migrate", role: report.Role_ROLE_INIT, startup: true, cpu: 700, memory: 900 * mi})
 	w.run(2*day, steady, load{name: "proxy", cpu: 200, memory: 200 * mi}, load{name: "mesh", cpu: 200, memory: 200 * mi})
 
-	assert.Equal(t, annotation.Sidecar, w.advice("proxy").Role)
-	assert.Equal(t, annotation.Init, w.advice("migrate").Role)
+	assert.Equal(t, annotation.RoleSidecar, w.advice("proxy").Role)
+	assert.Equal(t, annotation.RoleInit, w.advice("migrate").Role)
 	between(t, 900*mi, 1200*mi, w.advice("migrate").Requests.Memory)
 	assert.True(t, w.advice("mesh").Injected)
 	between(t, 200, 280, w.advice("mesh").Requests.CPU)
@@ -152,7 +152,7 @@ func TestZerosFromASandboxGiveNoNumbers(t *testing.T) {
 }
 
 func TestARequestThatFeedsAnHPAHolds(t *testing.T) {
-	w := newWorld(t, res(1000, 2*unit.Gi), none).with("proxy", annotation.Sidecar, res(50, 0), none)
+	w := newWorld(t, res(1000, 2*unit.Gi), none).with("proxy", annotation.RoleSidecar, res(50, 0), none)
 	w.Constraints.Targets = []workload.Target{{HPA: "web", Resource: corev1.ResourceCPU, Percent: 80}}
 	w.run(14*day, load{cpu: 800, memory: 450 * mi}, load{name: "proxy", cpu: 200, memory: 50 * mi})
 	assert.EqualValues(t, 1000, w.app().Requests.CPU)

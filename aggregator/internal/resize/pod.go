@@ -88,7 +88,7 @@ func (r *Resizer) belongs(ctx context.Context, pod *corev1.Pod, ref workload.Ref
 // to keep a ratio or a ceiling by.
 func (r *Resizer) situationOf(a advisor.Advised, key podKey, container string, now workload.Requirements) (s situation, resizable bool) {
 	template := a.Workload.Container(container)
-	if template == nil || template.Role == annotation.Init {
+	if template == nil || template.Role == annotation.RoleInit {
 		return s, false
 	}
 	s = situation{
@@ -103,7 +103,7 @@ func (r *Resizer) situationOf(a advisor.Advised, key podKey, container string, n
 	}
 	s.room = node.Allocatable.Memory
 	for _, other := range a.Workload.Containers {
-		if other.Name != container && other.Role != annotation.Init {
+		if other.Name != container && other.Role != annotation.RoleInit {
 			s.room -= a.Constraints.AdmittedContainer(&other).Requests.Memory
 		}
 	}
@@ -129,7 +129,7 @@ func (r *Resizer) changeOf(a advisor.Advised, key podKey, pod *corev1.Pod, runni
 		}
 		t := targetOf(s)
 		if t.stopped != "" {
-			r.obstacle(key, referenceTo(pod), "ResizeStopped", fmt.Sprintf("The memory of container %s is not raised past %s.", c.Name, t.stopped))
+			r.obstacle(key, referenceTo(pod), "ResizeCapped", fmt.Sprintf("The memory of container %s is not raised past %s.", c.Name, t.stopped))
 		}
 		// To the planner, no request means no change.
 		advice := annotation.Container{Name: c.Name, Role: c.Role, Requests: t.Requests, Limits: t.Limits}

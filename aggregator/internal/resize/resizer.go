@@ -152,7 +152,7 @@ func (r *Resizer) differs(a advisor.Advised, key podKey, c *report.Container) bo
 func (r *Resizer) halt(e catalog.Entry, cause string) {
 	length := max(e.Policy("").Period, leastHalt)
 	if r.pacer.halt(e.Workload.Ref, time.Now(), length) {
-		r.clients.Events.Eventf(catalog.Reference(e.Workload), corev1.EventTypeWarning, "ResizeHalted", "No pod is lowered for %s, after %s.", length, cause)
+		r.clients.Events.Eventf(catalog.Reference(e.Workload), corev1.EventTypeWarning, "ResizeDownPaused", "No pod is lowered for %s, after %s.", length, cause)
 	}
 }
 

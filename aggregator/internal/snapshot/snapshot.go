@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/pager"
 
+	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/packing"
 )
 
@@ -44,12 +44,8 @@ func Load(ctx context.Context, client kubernetes.Interface, advise func(*corev1.
 // Lister returns a function that pages through a list and visits each item.
 func Lister[List, Item runtime.Object](what string, list func(context.Context, metav1.ListOptions) (List, error), visit func(Item)) func(context.Context) error {
 	return func(ctx context.Context) error {
-		pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return list(ctx, options)
-		})
-		pages.PageBufferSize = 0 // One page is read while the next is fetched.
-		err := pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-			visit(item.(Item))
+		err := kube.Each(ctx, list, "", func(item Item) error {
+			visit(item)
 			return nil
 		})
 		if err != nil {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/problem"
 	"github.com/snug-dev/snug/pkg/report"
+	"github.com/snug-dev/snug/pkg/unit"
 )
 
 // The names in JetStream.
@@ -55,8 +56,8 @@ type Store struct {
 }
 
 // New shares maxBytes among the logs and the bucket, and keeps some back for NATS's own use.
-func New(js jetstream.JetStream, replicas int, maxBytes int64, problems *problem.Tally) *Store {
-	percent := maxBytes / 100
+func New(js jetstream.JetStream, replicas int, maxBytes unit.Bytes, problems *problem.Tally) *Store {
+	percent := int64(maxBytes / 100)
 	return &Store{
 		Usage:    newLog(js, UsageStream, report.UsagePrefix, replicas, 50*percent),
 		Urgent:   newLog(js, UrgentStream, report.UrgentPrefix, replicas, 5*percent),
@@ -75,7 +76,10 @@ func (s *Store) Claim(ctx context.Context, progress Value) (err error) {
 		return fmt.Errorf("set up bucket %s: %w", Bucket, err)
 	}
 	s.term++
-	return s.swap(ctx, ProgressKey, seal(s.term, progress), s.revision(ProgressKey))
+	if err = s.swap(ctx, ProgressKey, seal(s.term, progress), s.revision(ProgressKey)); IsRefusal(err) {
+		return fmt.Errorf("the checkpoints fill their share of --max-disk, so raise it: %w", err)
+	}
+	return err
 }
 
 // Put stores a value. Calls for one key must not overlap.

@@ -3,8 +3,6 @@ package survey
 import (
 	"context"
 
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -16,12 +14,6 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/snapshot"
 	"github.com/snug-dev/snug/aggregator/internal/workload"
 )
-
-// The kinds that stand between most pods and their workloads. They are listed, rather than fetched one by one.
-var links = map[schema.GroupKind]schema.GroupVersionResource{
-	{Group: "apps", Kind: "ReplicaSet"}: appsv1.SchemeGroupVersion.WithResource("replicasets"),
-	{Group: "batch", Kind: "Job"}:       batchv1.SchemeGroupVersion.WithResource("jobs"),
-}
 
 // adviser knows what each pod would request once its workload's advice is applied.
 type adviser struct {
@@ -49,7 +41,7 @@ func loadAdvice(ctx context.Context, config *rest.Config) (*adviser, error) {
 	for i := range a.items {
 		if item := &a.items[i]; item.NoAdvice == "" && item.Blocked == "" {
 			a.advice[item.Ref] = requestsOf(item)
-			a.custom = a.custom || !isBuiltIn(item.Ref)
+			a.custom = a.custom || !item.IsBuiltIn()
 		}
 	}
 	if len(a.advice) == 0 {
@@ -65,14 +57,7 @@ func requestsOf(item *apply.Item) packing.Advice {
 		if !c.Advised {
 			continue
 		}
-		requests := corev1.ResourceList{}
-		if cpu := c.After.Requests.CPU; cpu > 0 {
-			requests[corev1.ResourceCPU] = *cpu.Quantity()
-		}
-		if memory := c.After.Requests.Memory; memory > 0 {
-			requests[corev1.ResourceMemory] = *memory.Quantity()
-		}
-		advice[c.Name] = requests
+		advice[c.Name] = workload.ListOf(c.After.Requests)
 	}
 	return advice
 }
@@ -82,7 +67,9 @@ func (a *adviser) loadLinks(ctx context.Context, config *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	for kind, resource := range links {
+	// These are listed, rather than fetched one by one.
+	for _, kind := range []schema.GroupKind{workload.ReplicaSet, workload.Job} {
+		resource := workload.Relays[kind]
 		err := snapshot.Lister(resource.Resource, client.Resource(resource).List, func(object *metav1.PartialObjectMetadata) {
 			if owner, ok := ownerOf(object); ok {
 				a.owners[workload.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.Namespace, Name: object.Name}] = owner
@@ -105,7 +92,7 @@ func (a *adviser) forPod(ctx context.Context) func(*corev1.Pod) packing.Advice {
 			ref = owner
 		}
 		advice, known := a.advice[ref]
-		if _, link := links[ref.GroupKind()]; known || link || !a.custom || isBuiltIn(ref) {
+		if kind := ref.GroupKind(); known || kind == workload.ReplicaSet || kind == workload.Job || !a.custom || ref.IsBuiltIn() {
 			return advice
 		}
 		// One custom controller may stand under another. If it cannot be read, its pods keep their requests.
@@ -117,16 +104,10 @@ func (a *adviser) forPod(ctx context.Context) func(*corev1.Pod) packing.Advice {
 	}
 }
 
-func isBuiltIn(ref workload.Ref) bool {
-	_, ok := workload.BuiltIn[ref.GroupKind()]
-	return ok
-}
-
 func ownerOf(object metav1.Object) (workload.Ref, bool) {
 	owner := metav1.GetControllerOfNoCopy(object)
 	if owner == nil || owner.Kind == "Node" {
 		return workload.Ref{}, false
 	}
-	group := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).Group
-	return workload.Ref{Group: group, Kind: owner.Kind, Namespace: object.GetNamespace(), Name: owner.Name}, true
+	return workload.RefTo(owner.APIVersion, owner.Kind, object.GetNamespace(), owner.Name), true
 }

@@ -5,8 +5,8 @@ import (
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
@@ -82,13 +82,20 @@ func or(set, fallback unit.Resources) unit.Resources {
 	return unit.Resources{CPU: cmp.Or(set.CPU, fallback.CPU), Memory: cmp.Or(set.Memory, fallback.Memory)}
 }
 
+// TargetOn returns an HPA's target whose replica count would move with a container's request, or nil.
+func (c Constraints) TargetOn(resource corev1.ResourceName, container string, role annotation.Role) *Target {
+	for i, t := range c.Targets {
+		if t.Resource == resource && role != annotation.RoleInit && (t.Container == "" || t.Container == container) {
+			return &c.Targets[i]
+		}
+	}
+	return nil
+}
+
 // TargetsOf returns the workload that an HPA scales, and its utilisation targets.
 func TargetsOf(hpa *autoscalingv2.HorizontalPodAutoscaler) (Ref, []Target) {
 	scaled := hpa.Spec.ScaleTargetRef
-	ref := Ref{
-		Group: schema.FromAPIVersionAndKind(scaled.APIVersion, scaled.Kind).Group,
-		Kind:  scaled.Kind, Namespace: hpa.Namespace, Name: scaled.Name,
-	}
+	ref := RefTo(scaled.APIVersion, scaled.Kind, hpa.Namespace, scaled.Name)
 	if len(hpa.Spec.Metrics) == 0 {
 		return ref, []Target{{HPA: hpa.Name, Resource: corev1.ResourceCPU, Percent: 80}}
 	}

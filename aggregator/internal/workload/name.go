@@ -1,11 +1,8 @@
 package workload
 
 import (
-	"fmt"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
@@ -21,17 +18,4 @@ func IsName(text string) bool {
 // Shorten cuts a name so that it still ends as a name or a label's value must.
 func Shorten(name string, most int) string {
 	return strings.TrimRight(name[:min(len(name), most)], "-.")
-}
-
-// Mapping finds where a custom kind is served, even if its CRD is newer than what the mapper has cached.
-func Mapping(mapper meta.ResettableRESTMapper, kind schema.GroupKind) (*meta.RESTMapping, error) {
-	mapping, err := mapper.RESTMapping(kind)
-	if meta.IsNoMatchError(err) {
-		mapper.Reset()
-		mapping, err = mapper.RESTMapping(kind)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("find %s: %w", kind, err)
-	}
-	return mapping, nil
 }

@@ -81,14 +81,14 @@ func replicas(object *unstructured.Unstructured) int {
 func (w *Workload) readSpec(spec *corev1.PodSpec) {
 	w.Containers = make([]Container, 0, len(spec.InitContainers)+len(spec.Containers))
 	for i := range spec.InitContainers {
-		c, role := &spec.InitContainers[i], annotation.Init
+		c, role := &spec.InitContainers[i], annotation.RoleInit
 		if c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways {
-			role = annotation.Sidecar
+			role = annotation.RoleSidecar
 		}
 		w.Containers = append(w.Containers, readContainer(c, role))
 	}
 	for i := range spec.Containers {
-		w.Containers = append(w.Containers, readContainer(&spec.Containers[i], annotation.App))
+		w.Containers = append(w.Containers, readContainer(&spec.Containers[i], annotation.RoleApp))
 	}
 	if spec.Resources != nil {
 		w.Pod = requirementsOf(*spec.Resources)

@@ -39,6 +39,19 @@ var BuiltIn = map[schema.GroupKind]schema.GroupVersionResource{
 	{Group: "batch", Kind: "CronJob"}:    {Group: "batch", Version: "v1", Resource: "cronjobs"},
 }
 
+// Relays stand between a pod and its workload, and are never one themselves.
+var Relays = map[schema.GroupKind]schema.GroupVersionResource{
+	ReplicaSet:                      {Group: "apps", Version: "v1", Resource: "replicasets"},
+	Job:                             {Group: "batch", Version: "v1", Resource: "jobs"},
+	{Kind: "ReplicationController"}: {Version: "v1", Resource: "replicationcontrollers"},
+}
+
+// The relays that most pods have.
+var (
+	ReplicaSet = schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}
+	Job        = schema.GroupKind{Group: "batch", Kind: "Job"}
+)
+
 // IsBuiltIn says whether r is of a kind in BuiltIn.
 func (r Ref) IsBuiltIn() bool {
 	_, found := BuiltIn[r.GroupKind()]
@@ -99,6 +112,18 @@ func (w *Workload) Container(name string) *Container {
 		}
 	}
 	return nil
+}
+
+// ListOf leaves out the amounts that are not set.
+func ListOf(r unit.Resources) corev1.ResourceList {
+	list := corev1.ResourceList{}
+	if r.CPU > 0 {
+		list[corev1.ResourceCPU] = *r.CPU.Quantity()
+	}
+	if r.Memory > 0 {
+		list[corev1.ResourceMemory] = *r.Memory.Quantity()
+	}
+	return list
 }
 
 // ResourcesOf picks CPU and memory from a list.

@@ -35,12 +35,8 @@ crane:
   annotation: true
   # Reads Analytics and writes Recommendations. Off, every workload is selected. Turn it off beside a real Crane.
   objects: true
-
-analytics:
   # Installs the Analytics `housekeeper-default`, which selects every workload. Without one, only your own Analytics select.
-  create: true
-  # Its `periodSeconds`.
-  periodSeconds: 43200 # {"minimum": 0}
+  defaultAnalytics: true
 
 # Other kinds that own pods, as `[{apiGroup: argoproj.io, resource: rollouts}]`. `annotate: true` also grants `patch`, which annotations need and which can change the kind's pod template.
 customControllers: [] # {"items": {"type": "object", "required": ["apiGroup", "resource"], "additionalProperties": false, "properties": {"apiGroup": {"type": "string", "pattern": "^[a-z0-9-]+(\\.[a-z0-9-]+)+$"}, "resource": {"type": "string", "pattern": "^[a-z0-9-]+$"}, "annotate": {"type": "boolean"}}}}
@@ -59,7 +55,7 @@ nats:
   # An outside NATS with JetStream, in place of the embedded one. Commas separate servers.
   url: ""
   # Copies of the log and the checkpoints in the outside NATS.
-  replicas: 1 # {"minimum": 1, "maximum": 5}
+  streamReplicas: 1 # {"minimum": 1, "maximum": 5}
   secret:
     # The Secret with the outside NATS's login and TLS files.
     name: ""
@@ -74,7 +70,7 @@ nats:
     # The key of a client certificate.
     certKey: ""
     # The key of that certificate's private key.
-    keyKey: ""
+    privateKeyKey: ""
 
 agent:
   # Sees OOM kills through eBPF. Off, the agent runs as a plain user with no capabilities, and reads kill counters.

@@ -218,11 +218,6 @@ spec:
                       type: string
                     kind:
                       type: string
-                    lastStartTime:
-                      format: date-time
-                      type: string
-                    message:
-                      type: string
                     name:
                       type: string
                     namespace:

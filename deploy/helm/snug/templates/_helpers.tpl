@@ -102,8 +102,8 @@ readinessProbe:
 {{- if not .secret.urlKey }}
 - {{ printf "--nats-url=%s" .url | quote }}
 {{- end }}
-{{- range $file := list "creds" "ca" "cert" "key" }}
-{{- with get $.Values.nats.secret (print $file "Key") }}
+{{- range $file, $key := dict "creds" .secret.credsKey "ca" .secret.caKey "cert" .secret.certKey "key" .secret.privateKeyKey }}
+{{- with $key }}
 - {{ printf "--nats-%s=/etc/snug/nats/%s" $file . | quote }}
 {{- end }}
 {{- end }}

@@ -37,7 +37,7 @@ spec:
         - {{ include "snug.container" $aggregator | indent 10 | trim }}
           args:
             - --log-level={{ .Values.logLevel }}
-            - --config-map={{ .Values.configMapName }}
+            - --policy-configmap={{ .Values.configMapName }}
             - --crane-annotation={{ .Values.crane.annotation }}
             - --crane-objects={{ .Values.crane.objects }}
             - --resize={{ .Values.resize.enabled }}
@@ -46,10 +46,10 @@ spec:
             - --data-dir=/var/lib/snug
             - --nats-listen=:4222
             - --agent-service-account=snug-agent
-            - --ca-configmap=snug-ca
+            - --nats-ca-configmap=snug-ca
             {{- else }}
             - --leader-elect
-            - --nats-replicas={{ .Values.nats.replicas }}
+            - --nats-stream-replicas={{ .Values.nats.streamReplicas }}
             {{- include "snug.outsideArgs" . | trim | nindent 12 }}
             {{- end }}
             {{- range .Values.aggregator.extraArgs }}

@@ -1,12 +1,12 @@
 {{- /* Faults that the schema cannot see, since they lie between two values. */ -}}
 {{- $secret := .Values.nats.secret }}
-{{- $keys := or $secret.urlKey $secret.credsKey $secret.caKey $secret.certKey $secret.keyKey }}
+{{- $keys := or $secret.urlKey $secret.credsKey $secret.caKey $secret.certKey $secret.privateKeyKey }}
 {{- if include "snug.embedded" . }}
   {{- if gt (int .Values.aggregator.replicas) 1 }}
     {{- fail "aggregator.replicas above 1 needs an outside NATS: set nats.url" }}
   {{- end }}
-  {{- if or $keys $secret.name $secret.agentName (gt (int .Values.nats.replicas) 1) }}
-    {{- fail "nats.secret and nats.replicas are for an outside NATS: set nats.url or nats.secret.urlKey" }}
+  {{- if or $keys $secret.name $secret.agentName (gt (int .Values.nats.streamReplicas) 1) }}
+    {{- fail "nats.secret and nats.streamReplicas are for an outside NATS: set nats.url or nats.secret.urlKey" }}
   {{- end }}
   {{- with .Values.persistence }}
     {{- if and .enabled (not .existingClaim) (le (include "snug.mebibytes" .size | atoi) (include "snug.mebibytes" $.Values.aggregator.maxDisk | atoi)) }}
@@ -17,8 +17,8 @@
   {{- fail "the keys under nats.secret need nats.secret.name" }}
 {{- else if and (or $secret.name $secret.agentName) (not $keys) }}
   {{- fail "nats.secret.name needs at least one of urlKey, credsKey, caKey and certKey" }}
-{{- else if ne (empty $secret.certKey) (empty $secret.keyKey) }}
-  {{- fail "nats.secret.certKey and nats.secret.keyKey go together" }}
+{{- else if ne (empty $secret.certKey) (empty $secret.privateKeyKey) }}
+  {{- fail "nats.secret.certKey and nats.secret.privateKeyKey go together" }}
 {{- else if contains "@" .Values.nats.url }}
   {{- fail "a login in nats.url would show in every pod's arguments: put the URL in a Secret and set nats.secret.urlKey" }}
 {{- end }}

@@ -7,7 +7,7 @@ data:
   {{ quote $key }}: {{ include "snug.text" $value | quote }}
   {{- end }}
 {{- end }}
-{{- if and .Values.crane.objects .Values.analytics.create }}
+{{- if and .Values.crane.objects .Values.crane.defaultAnalytics }}
 ---
 apiVersion: analysis.crane.io/v1alpha1
 kind: Analytics
@@ -16,7 +16,7 @@ spec:
   type: Resource
   completionStrategy:
     completionStrategyType: Periodical
-    periodSeconds: {{ int64 .Values.analytics.periodSeconds }}
+    periodSeconds: 43200 # config.period replaces it
   resourceSelectors:
     - {apiVersion: apps/v1, kind: Deployment}
     - {apiVersion: apps/v1, kind: StatefulSet}

@@ -92,10 +92,6 @@ type RecommendationRef struct {
 	UID string `json:"uid,omitempty"`
 	// +optional
 	TargetRef ObjectRef `json:"targetRef,omitzero"`
-	// +optional
-	LastStartTime *metav1.Time `json:"lastStartTime,omitempty"`
-	// +optional
-	Message string `json:"message,omitempty"`
 }
 
 // AnalyticsList is a list of Analytics.
