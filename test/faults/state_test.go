@@ -97,6 +97,16 @@ func TestADamagedCheckpointCostsOneWorkloadsHistory(t *testing.T) {
 	require.NoError(t, s.awaitCounted(t.Context(), script))
 }
 
+func TestMaxDiskCanBeLowered(t *testing.T) {
+	t.Parallel()
+	s, script := usedSite(t, layout{})
+	s.stop(t)
+	s.aggregators[0].command = append(s.aggregators[0].command, "--max-disk=16Mi")
+	require.NoError(t, s.start(t.Context()))
+	s.mustPlay(t, script.next(sceneLength, time.Minute))
+	require.NoError(t, s.awaitCounted(t.Context(), script))
+}
+
 func TestADamagedPositionCountsNothingTwice(t *testing.T) {
 	t.Parallel()
 	s, script := usedSite(t, layout{servers: 1})

@@ -81,7 +81,7 @@ func TestTmpfsCannotBeReclaimed(t *testing.T) {
 	assert.Eventually(t, func() bool { return sample(t, group).Unreclaimable > 31*unit.Mi }, cluster.Patience, 50*time.Millisecond)
 }
 
-func TestFollowSeesAChangeAtOnceAndHeapThatDisplacesCache(t *testing.T) {
+func TestSampleSeesAChangeAtOnceAndHeapThatDisplacesCache(t *testing.T) {
 	const limit = 64 * unit.Mi
 	cgroup, group := oneContainer(t, unit.Resources{Memory: limit})
 	follow := func() int64 {
@@ -188,6 +188,25 @@ func TestKillCounterAndWhichLimitWasHit(t *testing.T) {
 			assert.Equal(t, hitsLimit, group.place.HitLimit(Hits{}, limit), "after the container's cgroup is gone")
 		})
 	}
+}
+
+func TestKillsAreCountedInAChildThatCrunMakesLater(t *testing.T) {
+	scope, group := oneContainer(t, unit.Resources{Memory: 128 * unit.Mi})
+	kills, err := group.Kills(new(Buffer))
+	require.NoError(t, err)
+	require.Zero(t, kills)
+
+	child, err := scope.Make(crunChild)
+	require.NoError(t, err)
+	require.NoError(t, child.Limit(unit.Resources{Memory: 32 * unit.Mi}))
+	_, err = group.Counters(new(Buffer))
+	require.NoError(t, err)
+	load, err := child.Start(t.Context(), "hold=64Mi")
+	require.NoError(t, err)
+	require.Error(t, load.Wait())
+	kills, err = group.Kills(new(Buffer))
+	require.NoError(t, err)
+	assert.EqualValues(t, 1, kills)
 }
 
 // BenchmarkHeadlineSample reads the same cgroups in turn with snug and with cAdvisor.

@@ -9,14 +9,17 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"net"
 	"net/url"
 	"os"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sys/unix"
 
 	"github.com/snug-dev/snug/pkg/report"
 )
@@ -30,6 +33,18 @@ const (
 	// After an outage, every node's reports wait in one queue too. Sending one again would only lengthen it.
 	usageTimeout = 30 * time.Second
 )
+
+// dialer has the kernel give up on a server that has been silent for 30 s. NATS's own pings would do that too, but from
+// every node of a large cluster they cost the aggregator as much as the reports do.
+var dialer = &net.Dialer{
+	Timeout:         connectTimeout,
+	KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 15 * time.Second, Interval: 5 * time.Second},
+	Control: func(_, _ string, conn syscall.RawConn) error {
+		return conn.Control(func(fd uintptr) {
+			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, 30_000) // else the pings notice, in minutes
+		})
+	},
+}
 
 // LinkConfig says how to reach NATS.
 type LinkConfig struct {
@@ -70,7 +85,7 @@ func NewLink(node string, config LinkConfig) (*Link, error) {
 		nats.CustomInboxPrefix(report.InboxPrefixOf(node)),
 		nats.Timeout(connectTimeout),
 		nats.NoReconnect(),
-		nats.PingInterval(20*time.Second),
+		nats.SetCustomDialer(dialer),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { slog.Warn("NATS refused", "error", err) }),
 	)
 	for _, option := range options {

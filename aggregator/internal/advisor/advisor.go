@@ -18,7 +18,7 @@ import (
 	"github.com/snug-dev/snug/pkg/annotation"
 )
 
-// sweepInterval bounds how late advice follows the clock alone, as when a floor expires and no pod runs.
+// sweepInterval bounds how late advice follows quiet usage, or the clock alone, as when a floor expires.
 const sweepInterval = 5 * time.Minute
 
 // Advisor stands between the ledger and the stages that act on advice.
@@ -54,7 +54,11 @@ func (a *Advisor) Notify(changed func(now Advised, before annotation.Recommendat
 }
 
 // Sampled waits for most of a window, so that a workload with many pods is worked out about once in each.
+// Quiet usage of the present is left to the next sweep.
 func (a *Advisor) Sampled(s ingest.Sampled) {
+	if s.Fresh && s.Quiet {
+		return
+	}
 	key := maphash.Comparable(a.seed, s.Workload)
 	a.mu.Lock()
 	_, waits := a.sampled[key]

@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
-	"runtime/debug"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -48,10 +46,6 @@ func Run(ctx context.Context, options Options, version string) (err error) {
 		return err
 	}
 	klog.SetSlogLogger(p.log)
-	// Most of the heap is history, which lives long and has few pointers, so collecting often costs little.
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(20)
-	}
 	if p.flags, err = p.policy(p.log); err != nil {
 		return err
 	}

@@ -54,7 +54,7 @@ func (p *process) lead(ctx context.Context) error {
 	}
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastCheckpointTimeout)
 	defer cancel()
-	if err := pl.ingest.Checkpoint(last); err != nil {
+	if err := pl.ingest.Checkpoint(last, true); err != nil {
 		p.log.Warn("the last checkpoint failed; the next start reads the log instead", "error", err)
 	}
 	return nil
@@ -89,6 +89,7 @@ func (pl *pipeline) run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 
+	running.Go(func() { paceGC(ctx, pl.busy) })
 	// Neither waits for the other: it shortens the start, and agents can deliver while the API server is away.
 	start, starting := errgroup.WithContext(ctx)
 	start.Go(func() error { return pl.retry(starting, "loading the state from NATS", pl.ingest.Restore) })
@@ -157,9 +158,22 @@ func (pl *pipeline) reachable() error {
 	return nil
 }
 
+func (pl *pipeline) busy() bool {
+	select {
+	case <-pl.ingest.CaughtUp():
+		backlog, _ := pl.ingest.Progress()
+		return backlog > 1000
+	default:
+		return true
+	}
+}
+
 func (pl *pipeline) ready() error {
 	select {
 	case <-pl.ingest.CaughtUp():
+		if !pl.publisher.Synced() {
+			return cmp.Or(pl.reachable(), errors.New("listing the Recommendations"))
+		}
 		return pl.reachable()
 	default:
 		return cmp.Or(pl.reachable(), errors.New("reading the log since the last checkpoint"))

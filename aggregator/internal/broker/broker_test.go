@@ -109,4 +109,7 @@ func TestAnOutsideNATSIsWaitedForAndFoundAgain(t *testing.T) {
 	require.Eventually(t, func() bool { return b.Ready() != nil }, time.Minute, 10*time.Millisecond)
 	start()
 	require.Eventually(t, func() bool { return b.Ready() == nil }, time.Minute, 10*time.Millisecond)
+
+	b.JetStream().Conn().Close() // as the client does after an error that it does not know
+	assert.ErrorContains(t, b.Watch(t.Context()), "for good")
 }

@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -87,14 +86,11 @@ func newObject(w *workload.Workload, s *settings) *object {
 }
 
 func reduce(o runtime.Object, kind schema.GroupVersionKind) (*workload.Workload, error) {
-	o.(metav1.Object).SetManagedFields(nil) // the larger half of most objects
-	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(o)
-	if err != nil {
-		return nil, err
+	if custom, ok := o.(*unstructured.Unstructured); ok {
+		custom.SetGroupVersionKind(kind)
+		return workload.FromObject(custom)
 	}
-	plain := &unstructured.Unstructured{Object: fields}
-	plain.SetGroupVersionKind(kind)
-	return workload.FromObject(plain)
+	return workload.FromTyped(o, kind)
 }
 
 func refOf(kind schema.GroupKind, name mirror.Name) workload.Ref {

@@ -71,6 +71,13 @@ func TestUndoDoesNotOverwriteALaterEdit(t *testing.T) {
 	assert.Equal(t, asItWas, s.sizes(web))
 }
 
+func TestUndoRefusesALaterReleasesRecord(t *testing.T) {
+	s := newSite(t)
+	s.workload(fixture{})
+	s.kubectl("annotate", "deploy/web", `snug.dev/previous={"version":2}`)
+	s.fails("a later release of snug wrote", "apply", "deploy/web", "--undo", "--yes")
+}
+
 func TestApplyWorksFromAnyonesCraneAnnotation(t *testing.T) {
 	s := newSite(t)
 	value := "# by another tool\ncontainers:\n- containerName: app\n  target:\n    cpu: 114m\n    memory: \"58243235\"\n"
@@ -177,6 +184,8 @@ func TestOwnersAreFollowedToTheFirstBuiltInWorkloadOrElseTheTop(t *testing.T) {
 		s.create("{apiVersion: v1, kind: Pod, metadata: {" + ownedBy(between) + " name: " + pod + "}, spec: {containers: [{name: app, image: app}]}}")
 		assert.Contains(t, s.ok("get", "pod/"+pod), want)
 	}
+	s.workload(fixture{kind: "ReplicaSet", name: "bare"})
+	s.fails("belongs to no workload", "get", "rs/bare")
 }
 
 // hesitation is a user who does something else before answering yes.

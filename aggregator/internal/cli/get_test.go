@@ -12,8 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"sigs.k8s.io/yaml"
-
-	"github.com/snug-dev/snug/pkg/unit"
 )
 
 func shop(t *testing.T) *site {
@@ -58,10 +56,10 @@ func TestGetTakesKubectlsFormsAndFormats(t *testing.T) {
 	}
 
 	var summary struct {
-		Total struct{ Recommended unit.Resources }
+		Total struct{ Recommended map[string]int64 }
 	}
 	require.NoError(t, yaml.Unmarshal([]byte(s.ok("get", "-o", "yaml")), &summary))
-	assert.Equal(t, unit.Resources{CPU: 8500, Memory: 11660 * unit.Mi}, summary.Total.Recommended)
+	assert.Equal(t, map[string]int64{"cpuMillicores": 8500, "memoryBytes": 11660 << 20}, summary.Total.Recommended)
 	assert.Regexp(t, `^deployment/web .* 2 → 1 +2Gi → 1Gi .*CPU: Mostly idle\.\n$`, s.ok("get", "deploy/web", "-o", "wide", "--no-headers"))
 
 	r := s.snug("get", "deploy", "gone", "api")

@@ -56,6 +56,15 @@ func (t *Tally) Throttled() float64 {
 // empty reports whether d lacks what every report adds, and what readers therefore count on.
 func (d *Day) empty() bool { return d.Hours == [24]Hour{} || d.CPUMinutes.Total() == 0 }
 
+// peaks are the day's busiest second, its working set and its memory that could not be reclaimed.
+func (d *Day) peaks() [3]int64 {
+	var workingSet, unreclaimable unit.Bytes
+	for i := range d.Hours {
+		workingSet, unreclaimable = max(workingSet, d.Hours[i].WorkingSet), max(unreclaimable, d.Hours[i].Unreclaimable)
+	}
+	return [3]int64{int64(d.CPUPeak), int64(workingSet), int64(unreclaimable)}
+}
+
 // reset empties d and keeps its memory.
 func (d *Day) reset(number int64) {
 	*d = Day{

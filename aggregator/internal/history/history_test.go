@@ -64,7 +64,7 @@ func kill(id string, offset time.Duration, limit unit.Bytes) *report.Kill {
 }
 
 func stored(t require.TestingT, s *Series) []byte {
-	data, err := s.MarshalBinary()
+	data, err := s.AppendBinary(nil)
 	require.NoError(t, err)
 	return data
 }

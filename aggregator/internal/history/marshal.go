@@ -19,12 +19,12 @@ const formatVersion = 1
 // ErrVersion means that a later release wrote the data, which is intact.
 var ErrVersion = errors.New("history has an unknown format version")
 
-// MarshalBinary returns the series as it is stored: the format version, the first and last times, the latest
+// AppendBinary appends the series as it is stored: the format version, the first and last times, the latest
 // container and warning, the kills, the day records, and a CRC-32 of all that. Equal series give equal bytes. It never fails.
-func (s *Series) MarshalBinary() ([]byte, error) {
-	buf := s.appendHead(make([]byte, 0, 64+48*len(s.kills)+len(s.packed)))
-	buf = append(buf, s.packed...)
-	return binary.LittleEndian.AppendUint32(buf, crc32.ChecksumIEEE(buf)), nil
+func (s *Series) AppendBinary(buf []byte) ([]byte, error) {
+	start := len(buf)
+	buf = append(s.appendHead(buf), s.packed...)
+	return binary.LittleEndian.AppendUint32(buf, crc32.ChecksumIEEE(buf[start:])), nil
 }
 
 func (s *Series) appendHead(buf []byte) []byte {
@@ -37,7 +37,7 @@ func (s *Series) appendHead(buf []byte) []byte {
 	return buf
 }
 
-// UnmarshalBinary replaces s with what MarshalBinary wrote. After an error s is as it was.
+// UnmarshalBinary replaces s with what AppendBinary wrote. After an error s is as it was.
 func (s *Series) UnmarshalBinary(data []byte) error {
 	size := len(data) - crc32.Size
 	if size < 1 || binary.LittleEndian.Uint32(data[size:]) != crc32.ChecksumIEEE(data[:size]) {

@@ -62,11 +62,11 @@ type scratch struct {
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
 // Add counts one container's usage from start to end, all of it in the hour of start.
-// Adding the same usage twice counts it twice.
-func (s *Series) Add(start, end time.Time, u *report.Usage) {
+// Adding the same usage twice counts it twice. It reports whether the usage set a new peak for its day.
+func (s *Series) Add(start, end time.Time, u *report.Usage) (peaked bool) {
 	s.observe(max(start.UnixMilli(), 1), max(end.UnixMilli(), 1), u)
 	if u.GetUnmeasurable() || u.GetSampledMillis() == 0 {
-		return
+		return false
 	}
 	work := scratches.Get().(*scratch)
 	defer scratches.Put(work)
@@ -78,12 +78,14 @@ func (s *Series) Add(start, end time.Time, u *report.Usage) {
 	for r := range records(s.packed[from:to]) {
 		work.day.unpack(r)
 	}
+	before := work.day.peaks()
 	work.day.add(int(hour%24), u, &work.histogram)
 	work.record = work.day.pack(work.record[:0], key)
 	s.splice(from, to, work.record)
 	if !isNewest {
 		s.findNewest()
 	}
+	return work.day.peaks() != before
 }
 
 // find returns where a key's record is, or would be, and whether its day is the last one.

@@ -45,6 +45,8 @@ type Sampled struct {
 	Window time.Duration
 	// Fresh says that the report tells of the present, and comes from no backlog.
 	Fresh bool
+	// Quiet says that the usage gives no cause to raise the advice.
+	Quiet bool
 }
 
 // News is an urgent message.

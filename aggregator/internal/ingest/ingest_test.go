@@ -174,7 +174,7 @@ func FuzzMessages(f *testing.F) {
 		require.NoError(t, in.urgent(t.Context(), stamped(report.UrgentSubject(node), sequence, data), deaf{}))
 		in.ledger.View(web, func(account ledger.Account) {
 			for _, series := range account.Series {
-				stored, err := series.MarshalBinary()
+				stored, err := series.AppendBinary(nil)
 				require.NoError(t, err)
 				require.NoError(t, new(history.Series).UnmarshalBinary(stored))
 			}

@@ -62,7 +62,7 @@ func (in *Ingest) usage(ctx context.Context, m store.Message, next Listener) err
 	in.containers.Add(float64(containers))
 	in.nodes.reported(node, stored, r)
 	for _, s := range samples {
-		next.Sampled(Sampled{Node: node, Workload: s.Workload, Usage: s.Pod, Window: windowOf(r), Fresh: fresh})
+		next.Sampled(Sampled{Node: node, Workload: s.Workload, Usage: s.Pod, Window: windowOf(r), Fresh: fresh, Quiet: s.Quiet})
 	}
 	return nil
 }

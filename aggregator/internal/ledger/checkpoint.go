@@ -1,8 +1,8 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,9 +10,11 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/snug-dev/snug/aggregator/internal/history"
@@ -20,8 +22,15 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/workload"
 )
 
-// writers hides the round trip to a NATS cluster.
-const writers = 4
+const (
+	// writers hides the round trip to a NATS cluster.
+	writers = 4
+	// A checkpoint that is in no hurry writes at this pace. NATS holds in memory each file that it has touched in the last
+	// 10 s, and a kill's write waits behind whatever is queued.
+	bytesPerSecond = 4 << 20
+)
+
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // Restore takes back an Account that Save stored.
 func (l *Ledger) Restore(ref workload.Ref, value store.Value) error {
@@ -40,7 +49,11 @@ func (l *Ledger) Restore(ref workload.Ref, value store.Value) error {
 }
 
 // SaveAll stores every Account that has changed. When it succeeds, all that was counted before the call is stored.
-func (l *Ledger) SaveAll(ctx context.Context) error {
+func (l *Ledger) SaveAll(ctx context.Context, hurry bool) error {
+	pace := rate.NewLimiter(bytesPerSecond, 2*bytesPerSecond)
+	if hurry {
+		pace.SetLimit(rate.Inf)
+	}
 	var empty, rest []workload.Ref
 	for _, ref := range l.Workloads() {
 		l.View(ref, func(account Account) {
@@ -52,21 +65,29 @@ func (l *Ledger) SaveAll(ctx context.Context) error {
 		})
 	}
 	// Deletes come first, or a full bucket would never get its space back.
-	if err := l.saveEach(ctx, empty); err != nil {
+	if err := l.saveEach(ctx, empty, pace); err != nil {
 		return err
 	}
-	return l.saveEach(ctx, rest)
+	return l.saveEach(ctx, rest, pace)
 }
 
 // saveEach goes on past a value that NATS refuses, but not past a NATS that is away.
-func (l *Ledger) saveEach(ctx context.Context, refs []workload.Ref) error {
+func (l *Ledger) saveEach(ctx context.Context, refs []workload.Ref, pace *rate.Limiter) error {
 	var refusal error
 	var once sync.Once
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(writers)
+	var written atomic.Int64
 	for _, ref := range refs {
+		// Waiting for many at once spares a wake-up for each.
+		if written.Load() > bytesPerSecond/16 {
+			if err := pace.WaitN(ctx, min(int(written.Swap(0)), pace.Burst())); err != nil {
+				return cmp.Or(group.Wait(), err)
+			}
+		}
 		group.Go(func() error {
-			err := l.Save(ctx, ref)
+			size, err := l.save(ctx, ref)
+			written.Add(int64(size))
 			if store.IsRefusal(err) {
 				once.Do(func() { refusal = err })
 				return nil
@@ -82,30 +103,37 @@ func (l *Ledger) saveEach(ctx context.Context, refs []workload.Ref) error {
 
 // Save stores one Account if it has changed, or deletes it if no series is left.
 func (l *Ledger) Save(ctx context.Context, ref workload.Ref) error {
+	_, err := l.save(ctx, ref)
+	return err
+}
+
+func (l *Ledger) save(ctx context.Context, ref workload.Ref) (size int, err error) {
 	l.mu.Lock()
 	e := l.entries[ref]
 	l.mu.Unlock()
 	if e == nil {
-		return nil
+		return 0, nil
 	}
 	e.saving.Lock()
 	defer e.saving.Unlock()
 
-	value, version, err := l.snapshot(e)
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	value, version, err := l.snapshot(e, buffer)
 	if err != nil {
-		return fmt.Errorf("encode %s: %w", ref, err)
+		return 0, fmt.Errorf("encode %s: %w", ref, err)
 	}
 	key := store.Key{Shelf: store.History, Ref: ref}
 	switch {
 	case version == e.savedVersion:
-		return nil
+		return 0, nil
 	case value.Data == nil:
 		err = l.store.Delete(ctx, key)
 	default:
 		err = l.store.Put(ctx, key, value)
 	}
 	if err != nil {
-		return err
+		return 0, err
 	}
 	e.savedVersion = version
 	l.mu.Lock()
@@ -113,25 +141,25 @@ func (l *Ledger) Save(ctx context.Context, ref workload.Ref) error {
 	if value.Data == nil && e.version == version {
 		delete(l.entries, ref)
 	}
-	return nil
+	return len(value.Data), nil
 }
 
-func (l *Ledger) snapshot(e *entry) (value store.Value, version uint64, err error) {
+func (l *Ledger) snapshot(e *entry, buffer *[]byte) (value store.Value, version uint64, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if e.version != e.savedVersion && len(e.Series) > 0 {
-		value.Position = e.position
-		value.Data, err = encodeToFit(e.Account)
+		*buffer, err = encodeToFit((*buffer)[:0], e.Account)
+		value = store.Value{Position: e.position, Data: *buffer}
 	}
 	return value, e.version, err
 }
 
 // encodeToFit gives up a workload's oldest days rather than have a value that NATS never takes, and so a log that is
 // never trimmed. That needs dozens of containers and a history of months.
-func encodeToFit(account Account) ([]byte, error) {
+func encodeToFit(buf []byte, account Account) ([]byte, error) {
 	const day = 24 * time.Hour
 	for keep := 365 * day; ; keep = keep * 9 / 10 {
-		data, err := encode(account)
+		data, err := encode(buf, account)
 		if err != nil || len(data) <= store.MaxValueSize || keep < day {
 			return data, err
 		}
@@ -141,26 +169,23 @@ func encodeToFit(account Account) ([]byte, error) {
 	}
 }
 
-// encode writes pieces that each start with their length: the published advice as JSON, then each container's name
+// encode appends pieces that each start with their length: the published advice as JSON, then each container's name
 // and series.
-func encode(account Account) ([]byte, error) {
+func encode(buf []byte, account Account) ([]byte, error) {
 	published, err := json.Marshal(account.Published)
 	if err != nil {
 		return nil, err
 	}
-	pieces, size := [][]byte{published}, len(published)
+	buf = protowire.AppendBytes(buf, published)
+	series := buffers.Get().(*[]byte)
+	defer buffers.Put(series)
 	for _, name := range slices.Sorted(maps.Keys(account.Series)) {
-		series, err := account.Series[name].MarshalBinary()
-		if err != nil {
+		if *series, err = account.Series[name].AppendBinary((*series)[:0]); err != nil {
 			return nil, err
 		}
-		pieces, size = append(pieces, []byte(name), series), size+len(name)+len(series)
+		buf = protowire.AppendBytes(protowire.AppendString(buf, name), *series)
 	}
-	data := make([]byte, 0, size+len(pieces)*binary.MaxVarintLen32)
-	for _, piece := range pieces {
-		data = protowire.AppendBytes(data, piece)
-	}
-	return data, nil
+	return buf, nil
 }
 
 func decode(data []byte) (Account, error) {

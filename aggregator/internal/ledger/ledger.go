@@ -20,6 +20,9 @@ import (
 // maxContainers keeps one workload's checkpoint well under NATS's 1 MiB.
 const maxContainers = 64
 
+// matureAfter is when a history is so long that one ordinary minute hardly moves its advice.
+const matureAfter = 48 * time.Hour
+
 // Account is what is known of one workload.
 type Account struct {
 	Series    map[string]*history.Series
@@ -57,6 +60,8 @@ func New(st *store.Store, maxSeries int) *Ledger {
 type Sample struct {
 	Workload workload.Ref
 	Pod      *report.PodUsage
+	// Quiet is set by Count, for usage that gives no cause to raise the advice.
+	Quiet bool
 }
 
 // Count adds one report's samples, but to no workload whose checkpoint already held that report.
@@ -65,19 +70,22 @@ func (l *Ledger) Count(at store.Position, start, end time.Time, samples []Sample
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	counted := make([]*entry, 0, 256)
-	for _, sample := range samples {
+	for i := range samples {
+		sample := &samples[i]
 		e := l.entries[sample.Workload]
 		if e != nil && e.position.Covers(at) {
 			continue
 		}
+		sample.Quiet = true
 		for _, usage := range sample.Pod.GetContainers() {
 			opened, series, err := l.open(e, sample.Workload, usage.GetContainer().GetName())
 			if err != nil {
 				refused = err
 				continue
 			}
-			series.Add(start, end, usage)
 			e, counted = opened, append(counted, opened)
+			peaked := series.Add(start, end, usage)
+			sample.Quiet = sample.Quiet && !peaked && e.Published.Covers(usage) && start.Sub(series.First()) > matureAfter
 		}
 	}
 	// Only now, since a report may have several pods of one workload.

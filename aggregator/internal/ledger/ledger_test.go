@@ -56,7 +56,7 @@ func live(t *testing.T, l *Ledger, name string, containers, days int) workload.R
 			usage.Container.Name = fmt.Sprint("c", i)
 			used.Containers = append(used.Containers, usage)
 		}
-		require.NoError(t, l.Count(store.Position{Log: 1, Sequence: uint64(1 + day)}, start, start.Add(time.Hour), []Sample{{ref, used}}))
+		require.NoError(t, l.Count(store.Position{Log: 1, Sequence: uint64(1 + day)}, start, start.Add(time.Hour), []Sample{{Workload: ref, Pod: used}}))
 	}
 	return ref
 }
@@ -65,7 +65,7 @@ func TestAHistoryTooLargeForOneValueLosesItsOldestDays(t *testing.T) {
 	const days = 250
 	l := newLedger(t, 32<<20)
 	ref := live(t, l, "huge", maxContainers, days)
-	require.NoError(t, l.SaveAll(t.Context()))
+	require.NoError(t, l.SaveAll(t.Context(), true))
 	assert.Equal(t, []string{"huge"}, stored(t, l))
 	l.View(ref, func(account Account) {
 		outline := account.Series["c0"].Summary(false).Outline
@@ -78,13 +78,13 @@ func TestAHistoryTooLargeForOneValueLosesItsOldestDays(t *testing.T) {
 func TestAValueThatDoesNotFitTheBucketHoldsNoOtherBack(t *testing.T) {
 	l := newLedger(t, 100<<10)
 	gone := live(t, l, "z-gone", 1, 1)
-	require.NoError(t, l.SaveAll(t.Context()))
+	require.NoError(t, l.SaveAll(t.Context(), true))
 	l.Edit(gone, func(account *Account) bool { clear(account.Series); return true })
 	for i := range 2 * writers {
 		live(t, l, fmt.Sprint("large-", i), 30, 30)
 	}
 	live(t, l, "small", 1, 1)
 
-	require.ErrorContains(t, l.SaveAll(t.Context()), "maximum bytes")
+	require.ErrorContains(t, l.SaveAll(t.Context(), true), "maximum bytes")
 	assert.Equal(t, []string{"small"}, stored(t, l))
 }

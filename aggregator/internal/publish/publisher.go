@@ -156,6 +156,9 @@ func (p *Publisher) Run(ctx context.Context, caughtUp <-chan struct{}) {
 	}
 }
 
+// Synced says whether the Recommendations are listed, which every write waits for.
+func (p *Publisher) Synced() bool { return p.objects == nil || p.objects.Synced() }
+
 // Err says why Recommendations cannot be watched, if they cannot.
 func (p *Publisher) Err() error {
 	if p.objects == nil {

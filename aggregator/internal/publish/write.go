@@ -34,7 +34,7 @@ func (p *Publisher) work(ctx context.Context, q queue) {
 		if closed {
 			return
 		}
-		wrote, err := p.publish(ctx, ref)
+		wrote, err := p.publish(ctx, ref, q == p.urgent)
 		if err != nil && ctx.Err() == nil {
 			p.failed(ref, err, q.NumRequeues(ref))
 			q.AddRateLimited(ref)
@@ -51,7 +51,7 @@ func (p *Publisher) work(ctx context.Context, q queue) {
 var errKindUnknown = errors.New("its kind is not listed yet")
 
 // publish says whether it had anything to write.
-func (p *Publisher) publish(ctx context.Context, ref workload.Ref) (wrote bool, err error) {
+func (p *Publisher) publish(ctx context.Context, ref workload.Ref, urgent bool) (wrote bool, err error) {
 	if ctx.Err() != nil {
 		return false, ctx.Err()
 	}
@@ -65,24 +65,32 @@ func (p *Publisher) publish(ctx context.Context, ref workload.Ref) (wrote bool, 
 
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
+	// Advice is stored before anyone sees it, so that a restart finds the same. A kill does not wait for that: it is in
+	// the log, and gives the same advice again.
+	if urgent {
+		return true, errors.Join(p.send(ctx, a, writes), p.save(ctx, ref))
+	}
 	if err := p.save(ctx, ref); err != nil {
 		return false, err
 	}
+	return true, p.send(ctx, a, writes)
+}
+
+func (p *Publisher) send(ctx context.Context, a advisor.Advised, writes []write) error {
 	var errs []error
 	for _, w := range writes {
 		p.writes.WithLabelValues(strings.ToLower(w.what)).Inc()
 		if err := w.send(ctx); err != nil {
-			errs = append(errs, fmt.Errorf("write the %s of %s: %w", w.what, ref, err))
+			errs = append(errs, fmt.Errorf("write the %s of %s: %w", w.what, a.Workload.Ref, err))
 		} else if pause := p.rewrites.record(p.targetOf(a, w), w.digest, time.Now()); pause > time.Minute {
 			p.clients.Events.Eventf(catalog.Reference(a.Workload), corev1.EventTypeWarning, "AdviceOverwritten",
 				"Something keeps removing or changing snug's %s, so snug writes them back ever less often.", w.what)
 		}
 	}
-	return true, errors.Join(errs...)
+	return errors.Join(errs...)
 }
 
-// save stores advice before anyone sees it, so that a restart finds the same. A store that is full or away does not
-// hold a kill's advice back; only a successor does.
+// save fails only once there is a successor. A store that is full or away holds no advice back.
 func (p *Publisher) save(ctx context.Context, ref workload.Ref) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()

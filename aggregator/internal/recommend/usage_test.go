@@ -308,7 +308,7 @@ func TestRareToweringPeaksAreCoveredOnceTheyPassTwiceTheRisk(t *testing.T) {
 
 func TestARestoredHistoryGivesTheSameAdviceToARecreatedWorkload(t *testing.T) {
 	w := small(t).run(3*day, steady).killAt(256 * mi)
-	data, err := w.series("app").MarshalBinary()
+	data, err := w.series("app").AppendBinary(nil)
 	require.NoError(t, err)
 	again := small(t)
 	again.Now, again.Workload.UID, again.Series["app"] = w.Now, "another", &history.Series{}

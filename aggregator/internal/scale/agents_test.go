@@ -45,7 +45,7 @@ func (r *rig) connectAgents(ctx context.Context) error {
 			}
 			conn, err := nats.Connect(r.natsAddress, nats.Token(token), nats.CustomInboxPrefix(report.InboxPrefixOf(node.Name)),
 				nats.Secure(&tls.Config{ServerName: "snug-nats", MinVersion: tls.VersionTLS13}), nats.ClientTLSConfig(nil, r.roots),
-				nats.Timeout(30*time.Second), nats.PingInterval(20*time.Second), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.ReconnectBufSize(-1),
+				nats.Timeout(30*time.Second), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.ReconnectBufSize(-1),
 				nats.CustomReconnectDelay(func(int) time.Duration { return time.Second + rand.N(9*time.Second) }))
 			if err != nil {
 				return err

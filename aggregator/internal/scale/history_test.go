@@ -64,7 +64,7 @@ func seedHistory(ctx context.Context, dir string, f *fleet.Fleet, until time.Tim
 			return err
 		}
 	}
-	if err := l.SaveAll(ctx); err != nil {
+	if err := l.SaveAll(ctx, true); err != nil {
 		return err
 	}
 	values := map[workload.Ref]store.Value{}

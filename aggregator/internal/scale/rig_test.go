@@ -50,6 +50,8 @@ type rig struct {
 	agents  agents
 	process *cluster.Process
 	began   time.Time
+	// checkpointed is when a checkpoint ended in steady state.
+	checkpointed time.Time
 
 	dir, natsAddress, listen, apiListen string
 }

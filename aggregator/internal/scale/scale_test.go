@@ -3,6 +3,7 @@ package scale
 import (
 	"cmp"
 	"context"
+	"math"
 	"os"
 	"strconv"
 	"testing"
@@ -12,7 +13,10 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-const mib = 1 << 20
+const (
+	mib               = 1 << 20
+	checkpointSeconds = "snug_aggregator_last_checkpoint_duration_seconds"
+)
 
 // figures are by the names under which they are reported.
 type figures map[string]float64
@@ -97,8 +101,10 @@ func (r *rig) steadyState(f figures) {
 	r.until(func(m map[string]float64) bool {
 		f["aggregator_rss_mib"] = max(f["aggregator_rss_mib"], m["process_resident_memory_bytes"]/mib)
 		f["disk_peak_mib"] = max(f["disk_peak_mib"], r.diskUse()/mib)
-		// The interval runs from a checkpoint's end.
-		return time.Since(began).Seconds() >= checkpointInterval.Seconds()+m["snug_aggregator_last_checkpoint_duration_seconds"]
+		if r.checkpointed.IsZero() && m[checkpointSeconds] != before[checkpointSeconds] {
+			r.checkpointed = time.Now()
+		}
+		return time.Since(began) >= checkpointInterval && !r.checkpointed.IsZero()
 	})
 	after, seconds := r.metrics(), time.Since(began).Seconds()
 	rate := func(name string) float64 { return (after[name] - before[name]) / seconds }
@@ -106,19 +112,21 @@ func (r *rig) steadyState(f figures) {
 	f["api_writes_per_hour"] = 3600 * rate("snug_aggregator_api_writes_total")
 	f["wire_bytes_per_container_minute"] = float64(r.agents.wireBytes.Load()-bytes) / float64(r.agents.containers.Load()-containers)
 	f["recompute_all_seconds"] = after["snug_aggregator_last_recompute_duration_seconds"]
-	f["checkpoint_seconds"] = after["snug_aggregator_last_checkpoint_duration_seconds"]
+	f["checkpoint_seconds"] = after[checkpointSeconds]
 	f["disk_mib"] = r.diskUse() / mib
 	stop()
 	require.NoError(r.b, group.Wait())
 	require.InEpsilon(r.b, len(r.agents.all), 60*rate("snug_aggregator_reports_total"), 0.05, "the aggregator must keep up")
 }
 
-// restart is a kill -9 with at least a whole interval's reports in the log, and all agents logging in again.
+// restart is a kill -9 with as much in the log as just before a checkpoint ends, and all agents logging in again.
 func (r *rig) restart(f figures) {
-	require.NoError(r.b, r.agents.flood(r.b.Context(), time.Now(), int(checkpointInterval.Minutes())))
+	minutes := int(math.Ceil((checkpointInterval - time.Since(r.checkpointed)).Minutes()))
+	require.NoError(r.b, r.agents.flood(r.b.Context(), time.Now(), minutes))
 	r.process.Kill()
 	ready := r.start()
 	began := time.Now().Add(-ready)
+	f["restart_replayed_reports"] = r.metrics()["snug_aggregator_reports_total"]
 	f["restart_to_ready_seconds"] = ready.Seconds()
 	r.until(func(map[string]float64) bool { return r.agents.connected() == len(r.agents.all) })
 	f["restart_to_all_agents_seconds"] = time.Since(began).Seconds()

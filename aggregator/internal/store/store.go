@@ -76,16 +76,20 @@ func (s *Store) Claim(ctx context.Context, progress Value) (err error) {
 		return fmt.Errorf("set up bucket %s: %w", Bucket, err)
 	}
 	s.term++
-	if err = s.swap(ctx, ProgressKey, seal(s.term, progress), s.revision(ProgressKey)); IsRefusal(err) {
+	if err = s.swap(ctx, ProgressKey, seal(nil, s.term, progress), s.revision(ProgressKey)); IsRefusal(err) {
 		return fmt.Errorf("the checkpoints fill their share of --max-disk, so raise it: %w", err)
 	}
 	return err
 }
 
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
 // Put stores a value. Calls for one key must not overlap.
 func (s *Store) Put(ctx context.Context, key Key, value Value) error {
-	sealed := seal(s.term, value)
-	return s.fenced(ctx, key, func(revision uint64) error { return s.swap(ctx, key, sealed, revision) })
+	sealed := buffers.Get().(*[]byte)
+	defer buffers.Put(sealed)
+	*sealed = seal(*sealed, s.term, value)
+	return s.fenced(ctx, key, func(revision uint64) error { return s.swap(ctx, key, *sealed, revision) })
 }
 
 // Delete removes a value.

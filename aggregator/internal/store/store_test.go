@@ -165,7 +165,7 @@ func TestDeletedAndDamagedValuesLeaveNothingBehind(t *testing.T) {
 func TestANewerFormatIsRefusedAndNeverOverwritten(t *testing.T) {
 	ctx, js := t.Context(), newJetStream(t)
 	s := takeOver(t, js)
-	newer := seal(0, text("newer"))
+	newer := seal(nil, 0, text("newer"))
 	newer[checksumSize]++
 	binary.BigEndian.PutUint32(newer, crc32.Checksum(newer[checksumSize:], castagnoli))
 	_, err := s.bucket.Put(ctx, keyOf("web").String(), newer)
@@ -193,11 +193,11 @@ func TestAValueThatNeverReachedTheDiskLeavesTheOneBefore(t *testing.T) {
 }
 
 func FuzzUnseal(f *testing.F) {
-	f.Add(seal(3, Value{Position: Position{Log: 1, Sequence: 2, UnixNanos: 3}, Data: []byte("data")}))
+	f.Add(seal(nil, 3, Value{Position: Position{Log: 1, Sequence: 2, UnixNanos: 3}, Data: []byte("data")}))
 	f.Add([]byte("rubbish"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if term, value, err := unseal(data); err == nil && data[checksumSize] == formatVersion {
-			assert.Equal(t, data, seal(term, value))
+			assert.Equal(t, data, seal(nil, term, value))
 		}
 	})
 }

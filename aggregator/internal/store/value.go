@@ -31,8 +31,9 @@ const checksumSize = 4
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-func seal(term uint64, v Value) []byte {
-	buf := make([]byte, checksumSize, checksumSize+binary.Size(header{})+len(v.Data))
+// seal reuses the memory of buf.
+func seal(buf []byte, term uint64, v Value) []byte {
+	buf = append(buf[:0], make([]byte, checksumSize)...)
 	buf, _ = binary.Append(buf, binary.BigEndian, header{formatVersion, term, v.Position}) // fails only for sizes that vary
 	buf = append(buf, v.Data...)
 	binary.BigEndian.PutUint32(buf, crc32.Checksum(buf[checksumSize:], castagnoli))

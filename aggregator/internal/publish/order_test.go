@@ -1,0 +1,22 @@
+package publish
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/snug-dev/snug/aggregator/internal/workload"
+)
+
+func TestARoundIsSortedAndNoLatecomerJumpsIn(t *testing.T) {
+	var r rounds
+	for _, name := range []string{"d", "b", "c"} {
+		r.Push(workload.Ref{Name: name})
+	}
+	order := r.Pop().Name
+	r.Push(workload.Ref{Name: "a"})
+	for r.Len() > 0 {
+		order += r.Pop().Name
+	}
+	assert.Equal(t, "bcda", order)
+}
