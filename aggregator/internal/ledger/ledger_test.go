@@ -15,6 +15,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/problem"
 	"github.com/snug-dev/snug/aggregator/internal/store"
 	"github.com/snug-dev/snug/aggregator/internal/workload"
+	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
 	"github.com/snug-dev/snug/test/fleet"
@@ -87,4 +88,40 @@ func TestAValueThatDoesNotFitTheBucketHoldsNoOtherBack(t *testing.T) {
 
 	require.ErrorContains(t, l.SaveAll(t.Context(), true), "maximum bytes")
 	assert.Equal(t, []string{"small"}, stored(t, l))
+}
+
+func TestOnlyUsageThatCannotRaiseAdviceIsQuiet(t *testing.T) {
+	ref, first := workload.Ref{Name: "web"}, time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
+	for name, test := range map[string]struct {
+		age    time.Duration
+		change func(*report.Usage, *annotation.Container)
+	}{
+		"":                      {72 * time.Hour, func(*report.Usage, *annotation.Container) {}},
+		"a young history":       {24 * time.Hour, func(*report.Usage, *annotation.Container) {}},
+		"provisional advice":    {72 * time.Hour, func(_ *report.Usage, c *annotation.Container) { c.Provisional = true }},
+		"no advice":             {72 * time.Hour, func(_ *report.Usage, c *annotation.Container) { c.Name = "other" }},
+		"CPU above the request": {72 * time.Hour, func(u *report.Usage, _ *annotation.Container) { u.CpuMicros *= 3 }},
+		"a new burst":           {72 * time.Hour, func(u *report.Usage, _ *annotation.Container) { u.CpuPeakMillicores++ }},
+		"a new working set":     {72 * time.Hour, func(u *report.Usage, _ *annotation.Container) { u.WorkingSetPeakBytes++ }},
+		"a new heap":            {72 * time.Hour, func(u *report.Usage, _ *annotation.Container) { u.UnreclaimablePeakBytes++ }},
+		"throttling":            {72 * time.Hour, func(u *report.Usage, _ *annotation.Container) { u.ThrottledPeriods = 100 }},
+		"waiting for CPU":       {72 * time.Hour, func(u *report.Usage, _ *annotation.Container) { u.CpuPressureMicros = 30e6 }},
+		"waiting for memory":    {72 * time.Hour, func(u *report.Usage, _ *annotation.Container) { u.MemoryPressureMicros = 30e6 }},
+	} {
+		l, advice := New(nil, 1), annotation.Container{Name: "app", Requests: unit.Resources{CPU: 200}}
+		usage := &report.Usage{
+			Container: &report.Container{Name: "app"}, SampledMillis: 60_000, CpuMicros: 6e6, CpuPeakMillicores: 900, Periods: 600,
+			WorkingSetPeakBytes: 200 << 20, UnreclaimablePeakBytes: 100 << 20,
+		}
+		isQuiet := func(sequence uint64, start time.Time) bool {
+			samples := []Sample{{Workload: ref, Pod: &report.PodUsage{Containers: []*report.Usage{usage}}}}
+			require.NoError(t, l.Count(store.Position{Sequence: sequence}, start, start.Add(time.Minute), samples))
+			return samples[0].Quiet
+		}
+		isQuiet(1, first)
+		isQuiet(2, first.Add(test.age))
+		test.change(usage, &advice)
+		l.Edit(ref, func(a *Account) bool { a.Published.Advice.Containers = []annotation.Container{advice}; return true })
+		assert.Equal(t, name == "", isQuiet(3, first.Add(test.age+time.Minute)), name)
+	}
 }

@@ -140,26 +140,31 @@ func (a *agents) live(ctx context.Context) error {
 // reconnectSpread is the time over which agents come back after an outage.
 const reconnectSpread = 10 * time.Second
 
-// flood has all nodes send a report for each of some minutes, as fast as they are acknowledged.
-// A node's minutes share their samples, so that making them up takes little of the machine.
-func (a *agents) flood(ctx context.Context, from time.Time, minutes int) error {
-	group, ctx := errgroup.WithContext(ctx)
+// flood makes up each node's report for a minute. The function that it returns has them all send that for some minutes
+// in a row, as fast as they are acknowledged. So making up samples takes nothing from what is measured.
+func (a *agents) flood(from time.Time, minutes int) func(context.Context) error {
+	reports := make([]*report.Report, len(a.all))
 	for i, agent := range a.all {
-		group.Go(func() error {
-			<-time.After(reconnectSpread * time.Duration(i) / time.Duration(len(a.all)))
-			agent.Restart()
-			r := agent.Report(from, from.Add(time.Minute))
-			agent.Restart()
-			for left := minutes; left > 0; left-- {
-				r.Node.Backlog = uint32(left - 1)
-				if err := a.send(ctx, agent, r); err != nil {
-					return err
-				}
-				r.Sequence++
-				r.StartUnixMillis, r.EndUnixMillis = r.GetEndUnixMillis(), r.GetEndUnixMillis()+time.Minute.Milliseconds()
-			}
-			return nil
-		})
+		agent.Restart()
+		reports[i] = agent.Report(from, from.Add(time.Minute))
+		agent.Restart()
 	}
-	return group.Wait()
+	return func(ctx context.Context) error {
+		group, ctx := errgroup.WithContext(ctx)
+		for i, r := range reports {
+			group.Go(func() error {
+				<-time.After(reconnectSpread * time.Duration(i) / time.Duration(len(a.all)))
+				for left := minutes; left > 0; left-- {
+					r.Node.Backlog = uint32(left - 1)
+					if err := a.send(ctx, a.all[i], r); err != nil {
+						return err
+					}
+					r.Sequence++
+					r.StartUnixMillis, r.EndUnixMillis = r.GetEndUnixMillis(), r.GetEndUnixMillis()+time.Minute.Milliseconds()
+				}
+				return nil
+			})
+		}
+		return group.Wait()
+	}
 }

@@ -21,7 +21,7 @@ const (
 // figures are by the names under which they are reported.
 type figures map[string]float64
 
-// BenchmarkHeadlineScale takes about 40 minutes at full size.
+// BenchmarkHeadlineScale takes about 30 minutes at full size.
 func BenchmarkHeadlineScale(b *testing.B) {
 	var tenth figures
 	require.True(b, b.Run("tenth", func(b *testing.B) { tenth = measure(b, size(b)/10) }))
@@ -61,11 +61,12 @@ func measure(b *testing.B, nodes int) figures {
 
 // backlog replays an hour, while no workload has been written yet.
 func (r *rig) backlog(f figures) {
+	flood := r.agents.flood(r.began.Add(-time.Hour), 60)
 	r.say("replaying an hour")
 	began, drained := time.Now(), make(chan struct{})
 	var took []time.Duration
 	var group errgroup.Group
-	group.Go(func() error { return r.agents.flood(r.b.Context(), r.began.Add(-time.Hour), 60) })
+	group.Go(func() error { return flood(r.b.Context()) })
 	group.Go(func() (err error) {
 		took, err = r.timeKills(r.b.Context(), drained)
 		return err
@@ -122,7 +123,7 @@ func (r *rig) steadyState(f figures) {
 // restart is a kill -9 with as much in the log as just before a checkpoint ends, and all agents logging in again.
 func (r *rig) restart(f figures) {
 	minutes := int(math.Ceil((checkpointInterval - time.Since(r.checkpointed)).Minutes()))
-	require.NoError(r.b, r.agents.flood(r.b.Context(), time.Now(), minutes))
+	require.NoError(r.b, r.agents.flood(time.Now(), minutes)(r.b.Context()))
 	r.process.Kill()
 	ready := r.start()
 	began := time.Now().Add(-ready)
