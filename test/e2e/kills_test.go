@@ -64,7 +64,7 @@ func (s *site) killOfChild(t *testing.T, node string) {
 	assert.Contains(t, log, "child: signal: killed")
 }
 
-var killCounter = regexp.MustCompile(`(?m)^snug_agent_oom_kills_total\{.*source="(\w+)".*\} [1-9]`)
+var killCounter = regexp.MustCompile(`(?m)^snug_agent_oom_kills_total\{.*source="([\w-]+)".*\} [1-9]`)
 
 // killSources returns, by node, the sources through which its agent has seen kills.
 func (s *site) killSources(t *testing.T) map[string][]string {

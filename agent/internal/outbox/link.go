@@ -9,17 +9,14 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"net"
 	"net/url"
 	"os"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"golang.org/x/sys/unix"
 
 	"github.com/snug-dev/snug/pkg/report"
 )
@@ -32,19 +29,8 @@ const (
 	urgentTimeout  = 5 * time.Second
 	// After an outage, every node's reports wait in one queue too. Sending one again would only lengthen it.
 	usageTimeout = 30 * time.Second
+	pingTimeout  = 10 * time.Second
 )
-
-// dialer has the kernel give up on a server that has been silent for 30 s. NATS's own pings would do that too, but from
-// every node of a large cluster they cost the aggregator as much as the reports do.
-var dialer = &net.Dialer{
-	Timeout:         connectTimeout,
-	KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 15 * time.Second, Interval: 5 * time.Second},
-	Control: func(_, _ string, conn syscall.RawConn) error {
-		return conn.Control(func(fd uintptr) {
-			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, 30_000) // else the pings notice, in minutes
-		})
-	},
-}
 
 // LinkConfig says how to reach NATS.
 type LinkConfig struct {
@@ -85,7 +71,6 @@ func NewLink(node string, config LinkConfig) (*Link, error) {
 		nats.CustomInboxPrefix(report.InboxPrefixOf(node)),
 		nats.Timeout(connectTimeout),
 		nats.NoReconnect(),
-		nats.SetCustomDialer(dialer),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { slog.Warn("NATS refused", "error", err) }),
 	)
 	for _, option := range options {
@@ -194,9 +179,12 @@ func (l *Link) Publish(ctx context.Context, message Message) error {
 	if strings.HasPrefix(message.Subject, report.UsagePrefix) {
 		timeout = usageTimeout
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	attempt, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	_, err := stream.Publish(ctx, message.Subject, message.Data, jetstream.WithMsgID(message.ID), jetstream.WithRetryAttempts(0))
+	_, err := stream.Publish(attempt, message.Subject, message.Data, jetstream.WithMsgID(message.ID), jetstream.WithRetryAttempts(0))
+	if errors.Is(err, context.DeadlineExceeded) {
+		dropIfSilent(ctx, stream.Conn())
+	}
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -208,6 +196,16 @@ func (l *Link) Publish(ctx context.Context, message Message) error {
 	}
 	l.failures[message.Subject] = err
 	return err
+}
+
+// dropIfSilent tells a slow server from a dead one. Frequent pings would too, but from every node of a large cluster
+// they cost the aggregator as much as the reports do.
+func dropIfSilent(ctx context.Context, conn *nats.Conn) {
+	ping, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	if conn.FlushWithContext(ping) != nil && ctx.Err() == nil {
+		conn.Close()
+	}
 }
 
 // Ready says why messages cannot be delivered at present.

@@ -2,7 +2,6 @@
 package app
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +19,6 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/leader"
 	"github.com/snug-dev/snug/aggregator/internal/policy"
-	"github.com/snug-dev/snug/aggregator/internal/store"
 )
 
 // process is what lives as long as the program does, standby or active.
@@ -102,25 +100,4 @@ func (p *process) run(ctx context.Context) (err error) {
 		return leader.Run(ctx, p.clients.Typed, p.namespace, p.log, p.lead)
 	})
 	return group.Wait()
-}
-
-// retry repeats a step of the start until it works, and says meanwhile why the aggregator is not ready.
-func (p *process) retry(ctx context.Context, what string, step func(context.Context) error) error {
-	for failing := false; ; failing = true {
-		if !failing {
-			p.doors.wait(errors.New(what))
-		}
-		err := step(ctx)
-		if err == nil || ctx.Err() != nil || errors.Is(err, store.ErrNewer) {
-			return cmp.Or(ctx.Err(), err)
-		}
-		p.doors.wait(fmt.Errorf("%s: %w", what, err))
-		if !failing {
-			p.log.Warn(what+"; this is retried", "error", err)
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Second):
-		}
-	}
 }

@@ -27,6 +27,8 @@ import (
 // lastCheckpointTimeout fits in a pod's default grace period. Whatever is not stored by then is still in the log.
 const lastCheckpointTimeout = 20 * time.Second
 
+var errListing = errors.New("listing the cluster's objects")
+
 // pipeline is the active aggregator's stages, in the order of the data.
 type pipeline struct {
 	*process
@@ -54,15 +56,15 @@ func (p *process) lead(ctx context.Context) error {
 	}
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastCheckpointTimeout)
 	defer cancel()
-	if err := pl.ingest.Checkpoint(last, true); err != nil {
+	if err := pl.ingest.Checkpoint(last); err != nil {
 		p.log.Warn("the last checkpoint failed; the next start reads the log instead", "error", err)
 	}
 	return nil
 }
 
 // connect makes the stages that need the API server.
-func (pl *pipeline) connect(ctx context.Context) error {
-	if err := pl.retry(ctx, "waiting for the API server", func(ctx context.Context) error {
+func (pl *pipeline) connect(ctx context.Context, s *step) error {
+	if err := s.retry(ctx, func(ctx context.Context) error {
 		served, err := pl.clients.ServesAnalysis(ctx)
 		pl.objects = pl.craneObjects && served
 		return err
@@ -89,15 +91,16 @@ func (pl *pipeline) run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 
-	running.Go(func() { paceGC(ctx, pl.busy) })
+	setGCPercent(startingGCPercent)
 	// Neither waits for the other: it shortens the start, and agents can deliver while the API server is away.
 	start, starting := errgroup.WithContext(ctx)
-	start.Go(func() error { return pl.retry(starting, "loading the state from NATS", pl.ingest.Restore) })
+	loading, connecting := pl.newStep("loading the state from NATS"), pl.newStep("waiting for the API server")
+	pl.doors.phase.Store(&phase{ready: func() error { return cmp.Or(errors.Join(loading.err(), connecting.err()), errListing) }})
+	start.Go(func() error { return loading.retry(starting, pl.ingest.Restore) })
 	start.Go(func() error {
-		if err := pl.connect(starting); err != nil {
+		if err := pl.connect(starting, connecting); err != nil {
 			return err
 		}
-		pl.doors.wait(errors.New("loading the state from NATS"))
 		running.Go(func() { pl.owners.Run(ctx) })
 		running.Go(func() { pl.catalog.Run(ctx, pl.publisher.Changed) })
 		return nil
@@ -105,7 +108,7 @@ func (pl *pipeline) run(ctx context.Context) error {
 	if err := start.Wait(); err != nil {
 		return err
 	}
-	pl.doors.phase.Store(&phase{ready: func() error { return cmp.Or(pl.reachable(), errors.New("listing the cluster's objects")) }})
+	pl.doors.phase.Store(&phase{ready: func() error { return cmp.Or(pl.reachable(), errListing) }})
 	if err := errors.Join(pl.owners.AwaitSync(ctx), pl.catalog.AwaitSync(ctx)); err != nil {
 		return err
 	}
@@ -113,6 +116,7 @@ func (pl *pipeline) run(ctx context.Context) error {
 	running.Go(func() {
 		select {
 		case <-pl.ingest.CaughtUp():
+			setGCPercent(runningGCPercent)
 			pl.broker.Started()
 		case <-ctx.Done():
 		}
@@ -158,22 +162,9 @@ func (pl *pipeline) reachable() error {
 	return nil
 }
 
-func (pl *pipeline) busy() bool {
-	select {
-	case <-pl.ingest.CaughtUp():
-		backlog, _ := pl.ingest.Progress()
-		return backlog > 1000
-	default:
-		return true
-	}
-}
-
 func (pl *pipeline) ready() error {
 	select {
 	case <-pl.ingest.CaughtUp():
-		if !pl.publisher.Synced() {
-			return cmp.Or(pl.reachable(), errors.New("listing the Recommendations"))
-		}
 		return pl.reachable()
 	default:
 		return cmp.Or(pl.reachable(), errors.New("reading the log since the last checkpoint"))

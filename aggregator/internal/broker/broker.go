@@ -38,7 +38,6 @@ func Open(ctx context.Context, cfg Config, client kubernetes.Interface, namespac
 		return nil, err
 	}
 	b := &Broker{queue: newQueue()}
-	b.onClose(b.Started)
 	var conn *nats.Conn
 	var err error
 	if cfg.URL != "" {
@@ -108,6 +107,7 @@ func (b *Broker) Watch(ctx context.Context) error {
 // Close ends the connection, and flushes and stops the embedded server.
 func (b *Broker) Close() {
 	b.closed.Do(func() {
+		b.queue.close()
 		for _, closer := range slices.Backward(b.closers) {
 			closer()
 		}

@@ -21,6 +21,9 @@ const (
 // queue lines agents up before the costly part of their handshake. After a restart all of them come at once. Left to
 // it, they take the CPU from the start and from kills, time out, and come again.
 type queue struct {
+	// open ends with the broker, whose server would wait for every agent in line.
+	open  context.Context
+	close context.CancelFunc
 	// starting ends when the aggregator can act on what agents say. Until then only the first few get in.
 	starting context.Context
 	started  context.CancelFunc
@@ -30,13 +33,14 @@ type queue struct {
 
 func newQueue() *queue {
 	q := &queue{pace: rate.NewLimiter(handshakesPerSecond, handshakesPerSecond)}
-	q.starting, q.started = context.WithTimeout(context.Background(), longestHold)
+	q.open, q.close = context.WithCancel(context.Background())
+	q.starting, q.started = context.WithTimeout(q.open, longestHold)
 	return q
 }
 
 // admit is a GetConfigForClient. It refuses at once an agent whose turn would come too late.
 func (q *queue) admit(*tls.ClientHelloInfo) (*tls.Config, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), longestWait)
+	ctx, cancel := context.WithTimeout(q.open, longestWait)
 	defer cancel()
 	if q.arrivals.Add(1) > handshakesPerSecond {
 		select {

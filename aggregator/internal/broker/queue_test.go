@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -14,15 +13,14 @@ func TestACrowdWaitsForTheStartAndThenComesInAtAPace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q := newQueue()
 		var in, refused atomic.Int64
-		var crowd sync.WaitGroup
 		for range 5000 {
-			crowd.Go(func() {
+			go func() {
 				if _, err := q.admit(nil); err == nil {
 					in.Add(1)
 				} else {
 					refused.Add(1)
 				}
-			})
+			}()
 		}
 		time.Sleep(15 * time.Second)
 		assert.EqualValues(t, 200, in.Load(), "a small cluster does not wait")
@@ -31,7 +29,9 @@ func TestACrowdWaitsForTheStartAndThenComesInAtAPace(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		assert.InDelta(t, 200+200+5*200, in.Load(), 2)
 		assert.InDelta(t, 5000-200-200-10*200, refused.Load(), 2, "those whose turn would come too late are told at once")
-		crowd.Wait()
+		q.close()
+		synctest.Wait()
+		assert.EqualValues(t, 5000, in.Load()+refused.Load(), "nobody is left in line")
 	})
 }
 

@@ -95,14 +95,13 @@ func (in *Ingest) snapshot() (progress, store.Value, error) {
 }
 
 // Checkpoint stores all that has been read, and trims the logs. Reading goes on meanwhile. Calls must not overlap.
-// One in a hurry ends sooner, and takes more memory.
-func (in *Ingest) Checkpoint(ctx context.Context, hurry bool) error {
+func (in *Ingest) Checkpoint(ctx context.Context) error {
 	started := time.Now()
 	at, value, err := in.snapshot()
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(in.ledger.SaveAll(ctx, hurry), in.owners.Save(ctx)); err != nil {
+	if err := errors.Join(in.ledger.SaveAll(ctx), in.owners.Save(ctx)); err != nil {
 		return err
 	}
 	if err := in.store.Put(ctx, store.ProgressKey, value); err != nil {
@@ -133,7 +132,7 @@ func (in *Ingest) keep(ctx context.Context, interval time.Duration) error {
 			case <-full:
 			}
 			began := time.Now()
-			err := in.Checkpoint(ctx, false)
+			err := in.Checkpoint(ctx)
 			wait = max(interval-time.Since(began), interval/2)
 			if errors.Is(err, store.ErrDeposed) {
 				return err

@@ -10,24 +10,13 @@ import (
 	"math"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-	"golang.org/x/time/rate"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/snug-dev/snug/aggregator/internal/history"
 	"github.com/snug-dev/snug/aggregator/internal/store"
 	"github.com/snug-dev/snug/aggregator/internal/workload"
-)
-
-const (
-	// writers hides the round trip to a NATS cluster.
-	writers = 4
-	// A checkpoint that is in no hurry writes at this pace. NATS holds in memory each file that it has touched in the last
-	// 10 s, and a kill's write waits behind whatever is queued.
-	bytesPerSecond = 4 << 20
 )
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
@@ -49,11 +38,8 @@ func (l *Ledger) Restore(ref workload.Ref, value store.Value) error {
 }
 
 // SaveAll stores every Account that has changed. When it succeeds, all that was counted before the call is stored.
-func (l *Ledger) SaveAll(ctx context.Context, hurry bool) error {
-	pace := rate.NewLimiter(bytesPerSecond, 2*bytesPerSecond)
-	if hurry {
-		pace.SetLimit(rate.Inf)
-	}
+// It goes on past a value that NATS refuses, but not past a NATS that is away.
+func (l *Ledger) SaveAll(ctx context.Context) (refusal error) {
 	var empty, rest []workload.Ref
 	for _, ref := range l.Workloads() {
 		l.View(ref, func(account Account) {
@@ -64,55 +50,28 @@ func (l *Ledger) SaveAll(ctx context.Context, hurry bool) error {
 			}
 		})
 	}
+	l.SortForSaving(rest)
 	// Deletes come first, or a full bucket would never get its space back.
-	if err := l.saveEach(ctx, empty, pace); err != nil {
-		return err
-	}
-	return l.saveEach(ctx, rest, pace)
-}
-
-// saveEach goes on past a value that NATS refuses, but not past a NATS that is away.
-func (l *Ledger) saveEach(ctx context.Context, refs []workload.Ref, pace *rate.Limiter) error {
-	var refusal error
-	var once sync.Once
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(writers)
-	var written atomic.Int64
-	for _, ref := range refs {
-		// Waiting for many at once spares a wake-up for each.
-		if written.Load() > bytesPerSecond/16 {
-			if err := pace.WaitN(ctx, min(int(written.Swap(0)), pace.Burst())); err != nil {
-				return cmp.Or(group.Wait(), err)
-			}
-		}
-		group.Go(func() error {
-			size, err := l.save(ctx, ref)
-			written.Add(int64(size))
-			if store.IsRefusal(err) {
-				once.Do(func() { refusal = err })
-				return nil
-			}
+	for _, ref := range append(empty, rest...) {
+		if err := l.Save(ctx, ref); store.IsRefusal(err) {
+			refusal = cmp.Or(refusal, err)
+		} else if err != nil {
 			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return err
+		}
 	}
 	return refusal
 }
 
+// SortForSaving puts workloads in the order in which they are cheapest to store.
+func (l *Ledger) SortForSaving(refs []workload.Ref) { l.store.SortByAge(store.History, refs) }
+
 // Save stores one Account if it has changed, or deletes it if no series is left.
 func (l *Ledger) Save(ctx context.Context, ref workload.Ref) error {
-	_, err := l.save(ctx, ref)
-	return err
-}
-
-func (l *Ledger) save(ctx context.Context, ref workload.Ref) (size int, err error) {
 	l.mu.Lock()
 	e := l.entries[ref]
 	l.mu.Unlock()
 	if e == nil {
-		return 0, nil
+		return nil
 	}
 	e.saving.Lock()
 	defer e.saving.Unlock()
@@ -121,19 +80,19 @@ func (l *Ledger) save(ctx context.Context, ref workload.Ref) (size int, err erro
 	defer buffers.Put(buffer)
 	value, version, err := l.snapshot(e, buffer)
 	if err != nil {
-		return 0, fmt.Errorf("encode %s: %w", ref, err)
+		return fmt.Errorf("encode %s: %w", ref, err)
 	}
 	key := store.Key{Shelf: store.History, Ref: ref}
 	switch {
 	case version == e.savedVersion:
-		return 0, nil
+		return nil
 	case value.Data == nil:
 		err = l.store.Delete(ctx, key)
 	default:
 		err = l.store.Put(ctx, key, value)
 	}
 	if err != nil {
-		return 0, err
+		return err
 	}
 	e.savedVersion = version
 	l.mu.Lock()
@@ -141,7 +100,7 @@ func (l *Ledger) save(ctx context.Context, ref workload.Ref) (size int, err erro
 	if value.Data == nil && e.version == version {
 		delete(l.entries, ref)
 	}
-	return len(value.Data), nil
+	return nil
 }
 
 func (l *Ledger) snapshot(e *entry, buffer *[]byte) (value store.Value, version uint64, err error) {

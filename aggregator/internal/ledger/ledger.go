@@ -2,7 +2,6 @@
 package ledger
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -162,19 +161,11 @@ func (l *Ledger) Edit(ref workload.Ref, edit func(*Account) (changed bool)) bool
 	return true
 }
 
-// Workloads returns those that have an Account, in the order of Compare.
+// Workloads returns those that have an Account, in no order.
 func (l *Ledger) Workloads() []workload.Ref {
 	l.mu.Lock()
-	refs := slices.AppendSeq(make([]workload.Ref, 0, len(l.entries)), maps.Keys(l.entries))
-	l.mu.Unlock()
-	slices.SortFunc(refs, Compare)
-	return refs
-}
-
-// Compare is the order of every checkpoint. To overwrite a value, NATS loads the whole file that holds the old one:
-// a fixed order goes through those files one by one, and a random one keeps all of them in memory.
-func Compare(a, b workload.Ref) int {
-	return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Group, b.Group))
+	defer l.mu.Unlock()
+	return slices.AppendSeq(make([]workload.Ref, 0, len(l.entries)), maps.Keys(l.entries))
 }
 
 // Size returns the numbers of workloads and of series, and the most series that there may be.

@@ -66,7 +66,7 @@ func TestAHistoryTooLargeForOneValueLosesItsOldestDays(t *testing.T) {
 	const days = 250
 	l := newLedger(t, 32<<20)
 	ref := live(t, l, "huge", maxContainers, days)
-	require.NoError(t, l.SaveAll(t.Context(), true))
+	require.NoError(t, l.SaveAll(t.Context()))
 	assert.Equal(t, []string{"huge"}, stored(t, l))
 	l.View(ref, func(account Account) {
 		outline := account.Series["c0"].Summary(false).Outline
@@ -79,14 +79,14 @@ func TestAHistoryTooLargeForOneValueLosesItsOldestDays(t *testing.T) {
 func TestAValueThatDoesNotFitTheBucketHoldsNoOtherBack(t *testing.T) {
 	l := newLedger(t, 100<<10)
 	gone := live(t, l, "z-gone", 1, 1)
-	require.NoError(t, l.SaveAll(t.Context(), true))
+	require.NoError(t, l.SaveAll(t.Context()))
 	l.Edit(gone, func(account *Account) bool { clear(account.Series); return true })
-	for i := range 2 * writers {
+	for i := range 8 {
 		live(t, l, fmt.Sprint("large-", i), 30, 30)
 	}
 	live(t, l, "small", 1, 1)
 
-	require.ErrorContains(t, l.SaveAll(t.Context(), true), "maximum bytes")
+	require.ErrorContains(t, l.SaveAll(t.Context()), "maximum bytes")
 	assert.Equal(t, []string{"small"}, stored(t, l))
 }
 

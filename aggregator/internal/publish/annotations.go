@@ -22,12 +22,12 @@ import (
 const retryKindAfter = 10 * time.Minute
 
 // annotations returns the write that a workload's annotations need, or nil.
-func (p *Publisher) annotations(a advisor.Advised) (*write, error) {
+func (p *Publisher) annotations(a advisor.Advised, current *object) (*write, error) {
 	w := a.Workload
 	if refused, found := p.refusedKinds.Load(w.GroupKind()); !a.Selected || w.UID == "" || found && time.Since(refused.(time.Time)) < retryKindAfter {
 		return nil, nil
 	}
-	wanted, err := p.wantedAnnotations(a)
+	wanted, err := p.wantedAnnotations(a, current)
 	if err != nil {
 		return nil, err
 	}
@@ -47,10 +47,9 @@ func (p *Publisher) annotations(a advisor.Advised) (*write, error) {
 }
 
 // wantedAnnotations has nil for each that should go, and leaves out those that are none of snug's business.
-func (p *Publisher) wantedAnnotations(a advisor.Advised) (map[string]*string, error) {
+func (p *Publisher) wantedAnnotations(a advisor.Advised, current *object) (map[string]*string, error) {
 	wanted := map[string]*string{}
-	object := p.objectOf(a.Workload.Ref)
-	optedOut := a.Policy("").Ignore || object != nil && object.adoption == v1alpha1.AdoptionStatus
+	optedOut := a.Policy("").Ignore || current != nil && current.adoption == v1alpha1.AdoptionStatus
 	if optedOut || len(a.Advice.Containers) == 0 {
 		// Advice that is no longer kept up must not be left for tools to apply. A Crane annotation without ours
 		// beside it is someone else's, and advice from before the history was lost is better than none.

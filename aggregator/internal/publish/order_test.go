@@ -1,6 +1,8 @@
 package publish
 
 import (
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -9,7 +11,9 @@ import (
 )
 
 func TestARoundIsSortedAndNoLatecomerJumpsIn(t *testing.T) {
-	var r rounds
+	r := rounds{sort: func(refs []workload.Ref) {
+		slices.SortFunc(refs, func(a, b workload.Ref) int { return strings.Compare(a.Name, b.Name) })
+	}}
 	for _, name := range []string{"d", "b", "c"} {
 		r.Push(workload.Ref{Name: name})
 	}

@@ -81,7 +81,7 @@ func New(config Config, clients *kube.Clients, c *catalog.Catalog, l *ledger.Led
 	auto := promauto.With(metrics)
 	p := &Publisher{
 		config: config, clients: clients, catalog: c, ledger: l, advisor: a, problems: problems,
-		routine: newQueue(&rounds{}, time.Minute), urgent: newQueue(workqueue.DefaultQueue[workload.Ref](), 10*time.Second),
+		routine: newQueue(&rounds{sort: l.SortForSaving}, time.Minute), urgent: newQueue(workqueue.DefaultQueue[workload.Ref](), 10*time.Second),
 		pace: rate.NewLimiter(workloadsPerSecond, workloadsPerSecond), seed: maphash.MakeSeed(),
 		rewrites:   rewrites{last: map[target]written{}},
 		strayKills: lru.New(4096), failureEvents: rate.NewLimiter(rate.Every(10*time.Second), 20),
@@ -126,12 +126,6 @@ func (p *Publisher) Run(ctx context.Context, caughtUp <-chan struct{}) {
 	defer running.Wait()
 	defer p.routine.ShutDown()
 	defer p.urgent.ShutDown()
-	if p.objects != nil {
-		running.Go(func() { p.objects.Run(ctx) })
-		if p.objects.AwaitSync(ctx) != nil {
-			return
-		}
-	}
 	for range urgentWorkers {
 		running.Go(func() { p.work(ctx, p.urgent) })
 	}
@@ -140,11 +134,15 @@ func (p *Publisher) Run(ctx context.Context, caughtUp <-chan struct{}) {
 	case <-ctx.Done():
 		return
 	}
+	if p.objects != nil {
+		running.Go(func() { p.objects.Run(ctx) })
+		if p.objects.AwaitSync(ctx) != nil {
+			return
+		}
+		running.Go(func() { p.keepAnalytics(ctx) })
+	}
 	for range routineWorkers {
 		running.Go(func() { p.work(ctx, p.routine) })
-	}
-	if p.objects != nil {
-		running.Go(func() { p.keepAnalytics(ctx) })
 	}
 	for tick := time.NewTicker(10 * time.Minute); ; {
 		select {
@@ -155,9 +153,6 @@ func (p *Publisher) Run(ctx context.Context, caughtUp <-chan struct{}) {
 		}
 	}
 }
-
-// Synced says whether the Recommendations are listed, which every write waits for.
-func (p *Publisher) Synced() bool { return p.objects == nil || p.objects.Synced() }
 
 // Err says why Recommendations cannot be watched, if they cannot.
 func (p *Publisher) Err() error {

@@ -41,17 +41,7 @@ func (o *object) workload() workload.Ref {
 
 func (p *Publisher) followObjects() {
 	source := mirror.Selected(p.clients.Recommendations(""), managedByLabel+"="+kube.FieldManager, "")
-	p.objects = mirror.New("recommendations", source, func(r *v1alpha1.Recommendation) *object {
-		if r.Spec.Type != v1alpha1.TypeResource {
-			return nil
-		}
-		target, ready := r.Spec.TargetRef, cmp.Or(meta.FindStatusCondition(r.Status.Conditions, "Ready"), &metav1.Condition{})
-		target.APIVersion, target.Kind, target.Namespace = mirror.Shared(target.APIVersion), mirror.Shared(target.Kind), mirror.Shared(target.Namespace)
-		return &object{
-			uid: r.UID, target: target, analytics: mirror.Shared(types.UID(r.Labels[v1alpha1.LabelAnalyticsUID])),
-			adoption: mirror.Shared(r.Spec.AdoptionType), digest: p.digest(r), ready: mirror.Shared(ready.Status), readySince: ready.LastTransitionTime,
-		}
-	}, func(name mirror.Name, before, after *object) {
+	p.objects = mirror.New("recommendations", source, p.reduce, func(name mirror.Name, before, after *object) {
 		for _, o := range []*object{before, after} {
 			// Anyone may make a Recommendation, but only snug's own name for a workload counts.
 			if o != nil && o.target.Namespace == name.Namespace && nameOf(o.workload()) == name.Name {
@@ -61,11 +51,36 @@ func (p *Publisher) followObjects() {
 	})
 }
 
-func (p *Publisher) objectOf(ref workload.Ref) *object {
-	if p.objects == nil {
+func (p *Publisher) reduce(r *v1alpha1.Recommendation) *object {
+	if r.Spec.Type != v1alpha1.TypeResource {
 		return nil
 	}
-	return p.objects.Get(ref.Namespace, nameOf(ref))
+	target, ready := r.Spec.TargetRef, cmp.Or(meta.FindStatusCondition(r.Status.Conditions, "Ready"), &metav1.Condition{})
+	target.APIVersion, target.Kind, target.Namespace = mirror.Shared(target.APIVersion), mirror.Shared(target.Kind), mirror.Shared(target.Namespace)
+	return &object{
+		uid: r.UID, target: target, analytics: mirror.Shared(types.UID(r.Labels[v1alpha1.LabelAnalyticsUID])),
+		adoption: mirror.Shared(r.Spec.AdoptionType), digest: p.digest(r), ready: mirror.Shared(ready.Status), readySince: ready.LastTransitionTime,
+	}
+}
+
+// objectOf returns a workload's Recommendation, or nil. A kill does not wait for the first list of them all.
+func (p *Publisher) objectOf(ctx context.Context, ref workload.Ref) (*object, error) {
+	switch {
+	case p.objects == nil:
+		return nil, nil
+	case p.objects.Synced():
+		return p.objects.Get(ref.Namespace, nameOf(ref)), nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	r, err := p.clients.Recommendations(ref.Namespace).Get(ctx, nameOf(ref), metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil, nil
+	case err != nil:
+		return nil, fmt.Errorf("read the Recommendation of %s: %w", ref, err)
+	}
+	return p.reduce(r), nil
 }
 
 // digest covers what snug writes, times aside, and nothing that a user may add or set.
@@ -79,13 +94,13 @@ func (p *Publisher) digest(r *v1alpha1.Recommendation) uint64 {
 }
 
 // recommendation returns the write that a workload's Recommendation needs, or nil.
-func (p *Publisher) recommendation(a advisor.Advised) (*write, error) {
+func (p *Publisher) recommendation(a advisor.Advised, current *object) (*write, error) {
 	if p.objects == nil {
 		return nil, nil
 	}
 	const what = "Recommendation"
 	ref := a.Workload.Ref
-	api, current := p.clients.Recommendations(ref.Namespace), p.objectOf(ref)
+	api := p.clients.Recommendations(ref.Namespace)
 	// An object of a custom kind is a workload only once it has had pods.
 	if !a.Selected || a.Policy("").Ignore || !ref.IsBuiltIn() && !a.HasHistory {
 		if current == nil {

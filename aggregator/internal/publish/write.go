@@ -58,13 +58,11 @@ func (p *Publisher) publish(ctx context.Context, ref workload.Ref, urgent bool) 
 	turn := &p.turns[maphash.Comparable(p.seed, ref)%uint64(len(p.turns))]
 	turn.Lock()
 	defer turn.Unlock()
-	a, writes, err := p.due(ref)
+	a, writes, err := p.due(ctx, ref)
 	if err != nil || len(writes) == 0 {
 		return false, err
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
-	defer cancel()
 	// Advice is stored before anyone sees it, so that a restart finds the same. A kill does not wait for that: it is in
 	// the log, and gives the same advice again.
 	if urgent {
@@ -77,6 +75,8 @@ func (p *Publisher) publish(ctx context.Context, ref workload.Ref, urgent bool) 
 }
 
 func (p *Publisher) send(ctx context.Context, a advisor.Advised, writes []write) error {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
 	var errs []error
 	for _, w := range writes {
 		p.writes.WithLabelValues(strings.ToLower(w.what)).Inc()
@@ -103,15 +103,19 @@ func (p *Publisher) save(ctx context.Context, ref workload.Ref) error {
 }
 
 // due returns the writes that a workload needs now, and queues those that must wait.
-func (p *Publisher) due(ref workload.Ref) (a advisor.Advised, now []write, err error) {
+func (p *Publisher) due(ctx context.Context, ref workload.Ref) (a advisor.Advised, now []write, err error) {
+	current, err := p.objectOf(ctx, ref)
+	if err != nil {
+		return a, nil, err
+	}
 	if a = p.advisor.Refresh(ref); !a.Known {
-		if a.HasHistory || p.objectOf(ref) != nil {
+		if a.HasHistory || current != nil {
 			err = errKindUnknown
 		}
 		return a, nil, err
 	}
-	for _, plan := range []func(advisor.Advised) (*write, error){p.annotations, p.recommendation} {
-		w, err := plan(a)
+	for _, plan := range []func(advisor.Advised, *object) (*write, error){p.annotations, p.recommendation} {
+		w, err := plan(a, current)
 		if err != nil {
 			return a, nil, err
 		}

@@ -64,7 +64,7 @@ func seedHistory(ctx context.Context, dir string, f *fleet.Fleet, until time.Tim
 			return err
 		}
 	}
-	if err := l.SaveAll(ctx, true); err != nil {
+	if err := l.SaveAll(ctx); err != nil {
 		return err
 	}
 	values := map[workload.Ref]store.Value{}
@@ -79,8 +79,10 @@ func seedHistory(ctx context.Context, dir string, f *fleet.Fleet, until time.Tim
 	for i := range f.Workloads {
 		values[refOf(&f.Workloads[i])] = values[refOf(&f.Workloads[i%habits])]
 	}
+	refs := slices.Collect(maps.Keys(values))
 	for range 2 {
-		for _, ref := range slices.SortedFunc(maps.Keys(values), ledger.Compare) {
+		l.SortForSaving(refs)
+		for _, ref := range refs {
 			if err := st.Put(ctx, store.Key{Shelf: store.History, Ref: ref}, values[ref]); err != nil {
 				return err
 			}

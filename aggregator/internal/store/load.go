@@ -19,7 +19,7 @@ const loadPatience = 5 * time.Second
 // restore cannot read, is reported and passed over. It returns the furthest position that any value holds.
 // A key that is written meanwhile comes again, with its later value.
 func (s *Store) Load(ctx context.Context, restore func(Key, Value) error) (furthest Position, err error) {
-	s.revisions, s.litter = map[Key]uint64{}, map[string]uint64{}
+	s.revisions, s.litter = map[Key]kept{}, map[string]uint64{}
 	stream, err := s.js.Stream(ctx, bucketStream)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return Position{}, nil
@@ -90,7 +90,7 @@ func (s *Store) load(message jetstream.Msg, revision uint64, restore func(Key, V
 	name := strings.TrimPrefix(message.Subject(), subjectPrefix)
 	key, keyErr := parseKey(name)
 	if keyErr == nil {
-		s.revisions[key] = revision
+		s.revisions[key] = kept{latest: revision, older: revision}
 	}
 	if message.Headers().Get(operationHeader) != "" {
 		s.litter[message.Subject()] = revision

@@ -5,16 +5,19 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/snug-dev/snug/aggregator/internal/problem"
+	"github.com/snug-dev/snug/aggregator/internal/workload"
 	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -51,9 +54,12 @@ type Store struct {
 	term     uint64
 
 	mu        sync.Mutex
-	revisions map[Key]uint64
+	revisions map[Key]kept
 	litter    map[string]uint64 // revisions that hold no value, by subject
 }
+
+// kept are the revisions that the bucket has of a key. Older is a guess until the key has been written since Load.
+type kept struct{ latest, older uint64 }
 
 // New shares maxBytes among the logs and the bucket, and keeps some back for NATS's own use.
 func New(js jetstream.JetStream, replicas int, maxBytes unit.Bytes, problems *problem.Tally) *Store {
@@ -115,7 +121,7 @@ func (s *Store) Delete(ctx context.Context, key Key) error {
 // Compact drops what Delete left and what Load found damaged. The bucket's own way to do so reads every value.
 func (s *Store) Compact(ctx context.Context) error {
 	s.mu.Lock()
-	litter, finished := maps.Clone(s.litter), s.revisions[ProgressKey]
+	litter, finished := maps.Clone(s.litter), s.revisions[ProgressKey].latest
 	s.mu.Unlock()
 	if len(litter) == 0 {
 		return nil
@@ -183,12 +189,31 @@ func (s *Store) swap(ctx context.Context, key Key, sealed []byte, revision uint6
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.revisions[key] = revision
+	s.revisions[key] = kept{latest: revision, older: cmp.Or(s.revisions[key].latest, revision)}
 	return nil
 }
 
 func (s *Store) revision(key Key) uint64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.revisions[key]
+	return s.revisions[key].latest
+}
+
+// SortByAge orders a shelf's keys by the revision that writing each would drop. For that, NATS loads the whole file of
+// 8 MiB that holds it: this order goes through the files one by one, and any other keeps them all in memory.
+func (s *Store) SortByAge(shelf Shelf, refs []workload.Ref) {
+	type aged struct {
+		older uint64
+		ref   workload.Ref
+	}
+	all := make([]aged, len(refs))
+	s.mu.Lock()
+	for i, ref := range refs {
+		all[i] = aged{s.revisions[Key{shelf, ref}].older, ref}
+	}
+	s.mu.Unlock()
+	slices.SortFunc(all, func(a, b aged) int { return cmp.Compare(a.older, b.older) })
+	for i := range all {
+		refs[i] = all[i].ref
+	}
 }

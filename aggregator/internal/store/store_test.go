@@ -252,3 +252,13 @@ func TestALogThatIsBehindTheCheckpointsIsNotTakenAsRead(t *testing.T) {
 		assert.False(t, read.Covers(position))
 	}
 }
+
+func TestKeysAreSortedByTheRevisionThatAWriteWouldDrop(t *testing.T) {
+	s := takeOver(t, newJetStream(t))
+	for _, name := range []string{"c", "a", "b", "c", "a", "b", "c"} {
+		require.NoError(t, s.Put(t.Context(), keyOf(name), text(name)))
+	}
+	refs := []workload.Ref{keyOf("c").Ref, keyOf("b").Ref, keyOf("a").Ref}
+	s.SortByAge(History, refs)
+	assert.Equal(t, []workload.Ref{keyOf("a").Ref, keyOf("b").Ref, keyOf("c").Ref}, refs)
+}
