@@ -48,7 +48,7 @@ func BenchmarkHeadlineFaults(b *testing.B) {
 	var wrong int
 	var takeover time.Duration
 	var group errgroup.Group
-	group.SetLimit(4) // a run mostly waits for leases and elections
+	group.SetLimit(8) // a run mostly waits for leases and elections
 	for _, seed := range all {
 		group.Go(func() error {
 			took, err := runSeed(b.Context(), c, seed)
