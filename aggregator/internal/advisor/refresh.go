@@ -59,7 +59,8 @@ func (a *Advisor) Refresh(ref workload.Ref) Advised {
 	if changed || ended {
 		a.changed(w, before)
 	}
-	if wait := time.Until(w.Advice.SettlesAt); wait > 0 && wait < sweepInterval {
+	// SettlesAt is rounded down to a second.
+	if wait := time.Until(w.Advice.SettlesAt.Add(time.Second)); wait > 0 && wait < sweepInterval {
 		a.stale.AddAfter(ref, wait)
 	}
 	return w
