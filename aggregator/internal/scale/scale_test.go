@@ -21,7 +21,7 @@ const (
 // figures are by the names under which they are reported.
 type figures map[string]float64
 
-// BenchmarkHeadlineScale takes about 30 minutes at full size.
+// BenchmarkHeadlineScale takes about 25 minutes at full size.
 func BenchmarkHeadlineScale(b *testing.B) {
 	var tenth figures
 	require.True(b, b.Run("tenth", func(b *testing.B) { tenth = measure(b, size(b)/10) }))

@@ -200,7 +200,7 @@ func (s *Store) revision(key Key) uint64 {
 }
 
 // SortByAge orders a shelf's keys by the revision that writing each would drop. For that, NATS loads the whole file of
-// 8 MiB that holds it: this order goes through the files one by one, and any other keeps them all in memory.
+// 8 MiB that holds it: this order goes through the files one by one, and any other loads each again and again.
 func (s *Store) SortByAge(shelf Shelf, refs []workload.Ref) {
 	type aged struct {
 		older uint64
