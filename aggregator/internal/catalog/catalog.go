@@ -41,9 +41,7 @@ type Entry struct {
 	Workload *workload.Workload
 	Written  Written
 	// Known is false until the workload's kind has been listed, or found closed to that.
-	Known bool
-	// Exists is also true where that cannot be told.
-	Exists      bool
+	Known       bool
 	Constraints workload.Constraints
 	Policy      func(container string) policy.Policy
 	// Selected says that advice is to be published.
@@ -155,7 +153,7 @@ func (c *Catalog) Err() error {
 // Lookup returns a workload's Entry. There is always one, since history outlives its workload.
 func (c *Catalog) Lookup(ref workload.Ref) Entry {
 	found, exists, known := c.find(ref)
-	e := Entry{Workload: found.workload, Written: found.written, Known: known, Exists: exists, Constraints: c.constraintsOf(ref)}
+	e := Entry{Workload: found.workload, Written: found.written, Known: known, Constraints: c.constraintsOf(ref)}
 	var base, selector policy.Layer
 	if e.Analytics = c.analyticsFor(ref, found.labels); e.Analytics != nil {
 		base, selector = e.Analytics.period, e.Analytics.settings.policy()

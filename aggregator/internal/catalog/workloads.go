@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -35,7 +34,7 @@ type kind struct {
 // object is a workload, whose labels and annotations are kept in these smaller forms only.
 type object struct {
 	workload *workload.Workload
-	labels   labelText
+	labels   workload.LabelSet
 	written  Written
 	settings *settings
 }
@@ -76,7 +75,7 @@ func (c *Catalog) newKind(groupKind schema.GroupKind, resource schema.GroupVersi
 }
 
 func newObject(w *workload.Workload, s *settings) *object {
-	o := &object{workload: w, labels: labelText(labels.Set(w.Labels).String()), written: writtenIn(w.Annotations), settings: s}
+	o := &object{workload: w, labels: workload.NewLabelSet(w.Labels), written: writtenIn(w.Annotations), settings: s}
 	w.Labels, w.Annotations = nil, nil
 	w.APIVersion, w.Group, w.Namespace = mirror.Shared(w.APIVersion), mirror.Shared(w.Group), mirror.Shared(w.Namespace)
 	for i := range w.Containers {
@@ -115,7 +114,7 @@ func (c *Catalog) find(ref workload.Ref) (found object, exists, known bool) {
 		exists = apierrors.IsForbidden(k.objects.Err())
 	}
 	stub := &workload.Workload{Ref: ref, APIVersion: k.resource.GroupVersion().String(), Replicas: 1}
-	return object{workload: stub}, exists, known || exists
+	return object{workload: stub, labels: workload.NewLabelSet(nil)}, exists, known || exists
 }
 
 // Resource returns where a workload's kind is served.

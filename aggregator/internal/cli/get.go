@@ -138,7 +138,7 @@ func (t getTable) reason(w workloadSummary, c containerSummary) string {
 	note(c.Injected, "injected, so not in the template")
 	note(len(causes) == 0, direction(c.Current.Requests, c.Recommended.Requests))
 	for _, target := range w.item.Targets {
-		note(c.Role != annotation.RoleInit && (target.Container == "" || target.Container == c.Name), fmt.Sprintf("HPA %s scales on %s", target.HPA, target.Resource))
+		note(target.Covers(c.Name, c.Role), fmt.Sprintf("HPA %s scales on %s", target.HPA, target.Resource))
 	}
 	if written := w.item.Container(c.Name); written != nil {
 		note(written.FixedHeap != "", "heap set by "+written.FixedHeap)

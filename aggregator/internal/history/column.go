@@ -7,7 +7,7 @@ import (
 )
 
 // A column is one field of a day's hours. Packed, it is the least value, a width, and each value's excess over the
-// least in that many bits. That is a third smaller than varints, and is read without a branch.
+// least in that many bits. That is about a quarter smaller than varints, and is read without a branch.
 type column [24]uint64
 
 // widest is the most bits that one load of 8 bytes holds at any offset. A column that needs more takes all 64.

@@ -10,6 +10,8 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/snug-dev/snug/aggregator/internal/workload"
 )
 
 // Cluster is what packing needs to know of a cluster. It keeps no object that it is given, so that
@@ -21,7 +23,7 @@ type Cluster struct {
 	nodes      []*node
 	nodeByName map[string]*node
 	pods       []*pod
-	namespaces map[string]labelSet
+	namespaces map[string]workload.LabelSet
 	budgets    map[string][]budget // by namespace
 	volumes    map[string]*volume  // by the PersistentVolume's name
 	claims     map[objectName]*claim
@@ -55,7 +57,7 @@ func NewCluster() *Cluster {
 	return &Cluster{
 		resources:  newResourceIndex(),
 		nodeByName: map[string]*node{},
-		namespaces: map[string]labelSet{},
+		namespaces: map[string]workload.LabelSet{},
 		budgets:    map[string][]budget{},
 		volumes:    map[string]*volume{},
 		claims:     map[objectName]*claim{},
@@ -125,7 +127,7 @@ func (c *Cluster) AddCSINode(csi *storagev1.CSINode) {
 
 // AddNamespace adds a namespace's labels, which pod affinity can select by.
 func (c *Cluster) AddNamespace(ns *corev1.Namespace) {
-	c.namespaces[ns.Name] = newLabelSet(ns.Labels)
+	c.namespaces[ns.Name] = workload.NewLabelSet(ns.Labels)
 }
 
 // AddBudget adds a disruption budget.

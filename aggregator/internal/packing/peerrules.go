@@ -150,7 +150,7 @@ func newPodIndex(movers []mover, terms []*term) podIndex {
 	for i := range movers {
 		m := &movers[i]
 		index.byNamespace[m.namespace] = append(index.byNamespace[m.namespace], m)
-		for pair := range m.labels.pairs() {
+		for pair := range m.labels.Pairs() {
 			if list, wanted := index.byLabel[pair]; wanted {
 				index.byLabel[pair] = append(list, m)
 			}

@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
+
+	"github.com/snug-dev/snug/aggregator/internal/workload"
 )
 
 const (
@@ -29,7 +31,7 @@ type pod struct {
 	objectName
 	id          int
 	node        *node
-	labels      labelSet
+	labels      workload.LabelSet
 	current     *demand
 	recommended *demand
 	ports       []hostPort
@@ -68,7 +70,7 @@ func (c *Cluster) AddPod(p *corev1.Pod, advice Advice) {
 		objectName:  objectName{unique.Make(p.Namespace).Value(), p.Name},
 		id:          len(c.pods),
 		node:        n,
-		labels:      newLabelSet(p.Labels),
+		labels:      workload.NewLabelSet(p.Labels),
 		ports:       hostPorts(p),
 		terminating: p.DeletionTimestamp != nil,
 	}

@@ -29,6 +29,11 @@ type Target struct {
 	Percent   int32
 }
 
+// Covers says whether a container's request counts towards the target.
+func (t Target) Covers(container string, role annotation.Role) bool {
+	return role != annotation.RoleInit && (t.Container == "" || t.Container == container)
+}
+
 // Defaults are the requirements that the API server fills in, and the LimitRange that gives them, if any does.
 type Defaults struct {
 	Requirements
@@ -85,7 +90,7 @@ func or(set, fallback unit.Resources) unit.Resources {
 // TargetOn returns an HPA's target whose replica count would move with a container's request, or nil.
 func (c Constraints) TargetOn(resource corev1.ResourceName, container string, role annotation.Role) *Target {
 	for i, t := range c.Targets {
-		if t.Resource == resource && role != annotation.RoleInit && (t.Container == "" || t.Container == container) {
+		if t.Resource == resource && t.Covers(container, role) {
 			return &c.Targets[i]
 		}
 	}

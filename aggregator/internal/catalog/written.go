@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"hash/maphash"
-	"strings"
 
 	"github.com/snug-dev/snug/pkg/annotation"
 )
@@ -38,26 +37,4 @@ func (w Written) Is(key string, value *string) bool {
 		return current == 0
 	}
 	return current == digestOf(*value, true)
-}
-
-// labelText is labels as "key=value,key=value": one object for the garbage collector, where a map is a dozen.
-type labelText string
-
-func (l labelText) Lookup(key string) (string, bool) {
-	for label := range strings.SplitSeq(string(l), ",") {
-		if name, value, _ := strings.Cut(label, "="); name == key {
-			return value, true
-		}
-	}
-	return "", false
-}
-
-func (l labelText) Has(key string) bool {
-	_, found := l.Lookup(key)
-	return found
-}
-
-func (l labelText) Get(key string) string {
-	value, _ := l.Lookup(key)
-	return value
 }

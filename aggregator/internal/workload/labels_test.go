@@ -1,4 +1,4 @@
-package catalog
+package workload
 
 import (
 	"testing"
@@ -8,12 +8,12 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-func TestSelectorsJudgeLabelTextAsTheyDoAMap(t *testing.T) {
+func TestSelectorsJudgeALabelSetAsTheyDoAMap(t *testing.T) {
 	for _, text := range []string{"", "app", "!app", "app=web", "app=", "app!=web", "pp=web", "tier in (a,b),app", "example.com/app notin (web)"} {
 		selector, err := labels.Parse(text)
 		require.NoError(t, err)
 		for _, set := range []labels.Set{nil, {"app": ""}, {"app": "web"}, {"app": "web-2", "tier": "b"}, {"example.com/app": "web"}} {
-			assert.Equal(t, selector.Matches(set), selector.Matches(labelText(set.String())), "%q on %v", text, set)
+			assert.Equal(t, selector.Matches(set), selector.Matches(NewLabelSet(set)), "%q on %v", text, set)
 		}
 	}
 }
