@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/snug-dev/snug/aggregator/internal/app"
+	"github.com/snug-dev/snug/aggregator/internal/server/app"
 )
 
 var version = "dev"

@@ -1,0 +1,63 @@
+package apply
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/plan"
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+)
+
+// rolloutOf says how the workload would replace its pods, and what the user should know about that.
+func rolloutOf(object *unstructured.Unstructured, w *workload.Workload) (plan.Rollout, []string) {
+	field := func(path ...string) any {
+		value, _, _ := unstructured.NestedFieldNoCopy(object.Object, path...)
+		return value
+	}
+	if w.Schedule != "" {
+		active, _ := field("status", "active").([]any)
+		return plan.Rollout{Running: len(active) * w.Replicas}, nil
+	}
+	// The API server fills in the built-in kinds' settings. A custom controller is taken to roll as a Deployment does.
+	pods := func(value any, fallback string, roundUp bool) int {
+		if value == nil {
+			value = fallback
+		}
+		n, _ := intstr.GetScaledValueFromIntOrPercent(new(intstr.Parse(fmt.Sprint(value))), w.Replicas, roundUp)
+		return n
+	}
+	strategy, surge, unavailable := "strategy", "25%", "25%"
+	if field("spec", "updateStrategy") != nil || w.Kind == "StatefulSet" {
+		strategy, surge, unavailable = "updateStrategy", "0", "1"
+	}
+	rolling, _ := field("spec", strategy, "rollingUpdate").(map[string]any)
+	if canary, found := field("spec", strategy, "canary").(map[string]any); found {
+		rolling = canary
+	}
+	if field("spec", strategy, "blueGreen") != nil {
+		surge, unavailable = "100%", "0"
+	}
+	rollout := plan.Rollout{
+		Running:     w.Replicas,
+		Surge:       pods(rolling["maxSurge"], surge, true),
+		Unavailable: pods(rolling["maxUnavailable"], unavailable, w.Kind == "DaemonSet"),
+	}
+
+	var notes []string
+	switch field("spec", strategy, "type") {
+	case "Recreate":
+		rollout.Surge, rollout.Unavailable = 0, w.Replicas
+		notes = append(notes, "its strategy is Recreate: all the pods stop before new ones start")
+	case "OnDelete":
+		notes = append(notes, "its strategy is OnDelete: each pod keeps the old values until it is deleted")
+	}
+	if partition := pods(rolling["partition"], "0", true); partition > 0 {
+		notes = append(notes, fmt.Sprintf("its partition is %d: that many pods keep the old values", partition))
+	}
+	if field("spec", "paused") == true {
+		notes = append(notes, "it is paused: the pods keep the old values until it is resumed")
+	}
+	return rollout, notes
+}

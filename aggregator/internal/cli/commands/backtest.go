@@ -1,0 +1,169 @@
+package commands
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/cli-runtime/pkg/printers"
+
+	"github.com/snug-dev/snug/aggregator/internal/cli/backtest"
+	"github.com/snug-dev/snug/aggregator/internal/core/policy"
+)
+
+type backtestCommand struct {
+	*env
+	settings   []string
+	adviceFile string
+	every      time.Duration
+	output     *outputFlag
+}
+
+func newBacktest(env *env) *cobra.Command {
+	b := &backtestCommand{env: env}
+	cmd := &cobra.Command{
+		Use:   "backtest DIR|FILE",
+		Short: "Replay recorded usage, and score the advice against what followed",
+		Long: `Replay recorded usage through the aggregator's own code, and score each day's advice against
+the usage that followed. It needs no cluster.
+
+Each CSV file, gzipped or not, is one container, with the columns timestamp (Unix time or
+RFC 3339), cpu_cores and memory_bytes.`,
+		Example: `  snug backtest traces/
+  snug backtest traces/ --set cpu-risk=0.001 --set mem-min=32Mi
+  snug backtest web.csv.gz --advice advice.csv`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return errors.New("name one CSV file, or one folder of them")
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error { return b.run(cmd.Context(), args[0]) },
+	}
+	cmd.Flags().StringArrayVar(&b.settings, "set", nil, "A policy setting as KEY=VALUE; may be repeated")
+	cmd.Flags().StringVar(&b.adviceFile, "advice", "", "Write each day's advice to this CSV file")
+	cmd.Flags().DurationVar(&b.every, "every", backtest.Day, "How often advice is worked out; it is scored once a day")
+	b.output = addOutputFlag(cmd, "json", "yaml")
+	return cmd
+}
+
+func (b *backtestCommand) run(ctx context.Context, path string) error {
+	p, err := b.policy()
+	if err != nil {
+		return err
+	}
+	if b.every < time.Minute || backtest.Day%b.every != 0 {
+		return fmt.Errorf("--every is %v: want a minute or more that divides a day, such as 10m or 1h", b.every)
+	}
+	files, err := backtest.Find(path, b.adviceFile)
+	if err != nil {
+		return err
+	}
+	replays, err := b.replay(ctx, files, p)
+	if err != nil {
+		return err
+	}
+	summary := backtest.Summarise(replays)
+	if summary.Series == 0 {
+		return fmt.Errorf("%s: no series goes on past its first 24 hours, which are history only", path)
+	}
+	if b.adviceFile != "" {
+		var text bytes.Buffer
+		if err := cmp.Or(backtest.WriteAdvice(&text, replays), os.WriteFile(b.adviceFile, text.Bytes(), 0o666)); err != nil { //nolint:gosec // the umask decides, as for any output
+			return fmt.Errorf("write the advice: %w", err)
+		}
+	}
+	if b.output.isData() {
+		return printData(b.Out, b.output.format, summary)
+	}
+	b.print(summary, p)
+	return nil
+}
+
+func (b *backtestCommand) policy() (policy.Policy, error) {
+	layer, notes, err := policy.ParseFlags(b.settings)
+	if err != nil {
+		return policy.Policy{}, err
+	}
+	for _, note := range notes {
+		fmt.Fprintln(b.ErrOut, "note:", inert(note))
+	}
+	p := policy.Resolve("", layer)
+	if p.Ignore {
+		return p, errors.New("--set ignore=true leaves no advice to score")
+	}
+	return p, nil
+}
+
+// replay runs the files side by side. Of several bad files it reports the first, whichever was read first.
+func (b *backtestCommand) replay(ctx context.Context, files []string, p policy.Policy) ([]backtest.Replay, error) {
+	replays, faults := make([]backtest.Replay, len(files)), make([]error, len(files))
+	progress := b.progress(len(files))
+	group, running := errgroup.WithContext(ctx)
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i := 0; i < len(files) && running.Err() == nil; i++ {
+		group.Go(func() error {
+			var trace backtest.Trace
+			if trace, faults[i] = backtest.ReadFile(files[i]); faults[i] == nil {
+				replays[i] = backtest.Run(trace, p, b.every)
+				progress()
+			}
+			return faults[i]
+		})
+	}
+	if group.Wait() != nil && printers.IsTerminal(b.ErrOut) {
+		fmt.Fprint(b.ErrOut, "\r\x1b[K")
+	}
+	return replays, cmp.Or(cmp.Or(faults...), ctx.Err())
+}
+
+// progress returns a function to call after each series. A terminal gets one line that counts, and a log four lines.
+func (b *backtestCommand) progress(total int) func() {
+	var lock sync.Mutex
+	done, terminal := 0, printers.IsTerminal(b.ErrOut)
+	return func() {
+		lock.Lock()
+		defer lock.Unlock()
+		switch done++; {
+		case terminal && done == total:
+			fmt.Fprint(b.ErrOut, "\r\x1b[K")
+		case terminal:
+			fmt.Fprintf(b.ErrOut, "\rreplayed %d of %d series", done, total)
+		case done*4/total > (done-1)*4/total:
+			fmt.Fprintf(b.ErrOut, "replayed %d of %d series\n", done, total)
+		}
+	}
+}
+
+func (b *backtestCommand) print(s backtest.Summary, p policy.Policy) {
+	row := func(resource, of string, f backtest.Figures, model policy.Model) []string {
+		asked := fmt.Sprintf("%.4g%%", 100*model.Risk)
+		if model.Percentile > 0 {
+			asked = fmt.Sprintf("p%.4g", 100*model.Percentile)
+		}
+		return []string{resource, fmt.Sprintf("%.3fx", f.Reserved), fmt.Sprintf("%.2f%% of %s", 100*f.Risk, of), asked, fmt.Sprintf("%.1f%%", 100*f.Churn)}
+	}
+	printColumns(b.Out, "", [][]string{
+		{"RESOURCE", "RESERVED", "RISK", "ASKED", "CHURN"},
+		row("cpu", "samples", s.CPU, p.CPU),
+		row("memory", "days", s.Memory, p.Memory),
+	})
+	text := fmt.Sprintf("%d series, %s scored. Reserved is request ÷ usage, risk is usage above the request, and churn is the share of days on which the request changed.",
+		s.Series, counted(s.Days, "day"))
+	if b.every < backtest.Day {
+		text += fmt.Sprintf(" Each series' advice was written %.2f times a day.", s.WritesPerDay)
+	}
+	if s.TooShort > 0 {
+		text += fmt.Sprintf(" Left out: %d series with no more than 24 hours.", s.TooShort)
+	}
+	fmt.Fprintln(b.Out)
+	printProse(b.Out, "", text)
+}

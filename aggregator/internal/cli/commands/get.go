@@ -1,0 +1,204 @@
+package commands
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
+	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+func newGet(env *env) *cobra.Command {
+	var selected selection
+	var noHeaders bool
+	cmd := &cobra.Command{
+		Use:   "get [TYPE[/NAME] ...]",
+		Short: "Compare what workloads request with what they need",
+		Long: `Compare what workloads request with what they need, greatest waste first.
+It needs only the right to read the workloads, and does not contact the aggregator.`,
+		Example: `  snug get -A
+  snug get deploy/web -o wide
+  snug get -n shop -l team=checkout -o csv`,
+		ValidArgsFunction: env.completeWorkloads,
+	}
+	selected.addFlags(cmd)
+	output := addOutputFlag(cmd, "wide", "json", "yaml", "csv")
+	cmd.Flags().BoolVar(&noHeaders, "no-headers", false, "Leave out the header and the totals")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := selected.parse(env, args); err != nil {
+			return err
+		}
+		client, err := env.workloads()
+		if err != nil {
+			return err
+		}
+		items, failed := selected.items(cmd.Context(), env, client)
+		if failed != nil && len(items) == 0 {
+			return failed
+		}
+		apply.Sort(items)
+		summary := summarize(items)
+		switch {
+		case output.isData():
+			err = printData(env.Out, output.format, summary)
+		case output.format == "csv":
+			err = summary.printCSV(env.Out, !noHeaders)
+		case len(items) == 0:
+			selected.printNoneFound(env)
+		default:
+			table := getTable{namespaces: selected.allNamespaces, wide: output.format == "wide", now: time.Now()}
+			table.print(env.Out, summary, !noHeaders)
+		}
+		if err != nil {
+			return err
+		}
+		return failed
+	}
+	return cmd
+}
+
+type getTable struct {
+	namespaces, wide bool
+	now              time.Time
+}
+
+func (t getTable) print(out io.Writer, s adviceSummary, headers bool) {
+	var rows [][]string
+	add := func(namespace string, lead, limits, frees []string, reason string) {
+		if t.namespaces {
+			lead = append([]string{namespace}, lead...)
+		}
+		if !t.wide {
+			limits = nil
+		}
+		rows = append(rows, slices.Concat(lead, limits, frees, []string{reason}))
+	}
+	if headers {
+		add("NAMESPACE", []string{"NAME", "PODS", "CONTAINER", "CPU", "MEMORY"}, []string{"CPU LIMIT", "MEMORY LIMIT"},
+			[]string{"FREES CPU", "FREES MEMORY"}, "REASON")
+	}
+	for _, w := range s.Items {
+		frees := []string{cpuText(w.Freed.CPU), memoryText(w.Freed.Memory)}
+		if w.NoAdvice != "" {
+			frees = []string{"-", "-"}
+		}
+		for i, c := range w.rows() {
+			from, to := c.Current, c.Recommended
+			amounts := func(from, to unit.Resources) []string {
+				if c.Injected {
+					return []string{"? → " + orNone(to.CPU, cpuText), "? → " + orNone(to.Memory, memoryText)}
+				}
+				return []string{shift(from.CPU, to.CPU, cpuText), shift(from.Memory, to.Memory, memoryText)}
+			}
+			reason := t.reason(w, c)
+			if i > 0 {
+				frees = []string{"", ""}
+				if w.NoAdvice != "" {
+					reason = "no advice"
+				}
+			}
+			lead := append([]string{apply.Name(w.item.Ref), strconv.Itoa(w.Pods), c.label()}, amounts(from.Requests, to.Requests)...)
+			add(w.Namespace, lead, amounts(from.Limits, to.Limits), frees, reason)
+		}
+	}
+	printColumns(out, "", rows)
+	if headers {
+		fmt.Fprintln(out)
+		s.Total.print(out)
+	}
+}
+
+// reason is a few words for each thing that shaped the advice. The wide table has the advice's own sentences as well.
+func (t getTable) reason(w workloadSummary, c containerSummary) string {
+	if w.NoAdvice != "" {
+		return "no advice: " + w.NoAdvice
+	}
+	if c.advice == nil {
+		return "no advice for this container"
+	}
+	var causes []string
+	note := func(holds bool, text string) {
+		if holds && !slices.Contains(causes, text) {
+			causes = append(causes, text)
+		}
+	}
+	if oom := c.LastOOM; oom != nil && oom.Floor > 0 {
+		note(true, killText(oom.Cause)+" "+ago(oom.Time, t.now))
+	}
+	note(c.SuspectedLeak, "suspected leak")
+	note(c.Capped, "capped")
+	note(c.Injected, "injected, so not in the template")
+	note(len(causes) == 0, direction(c.Current.Requests, c.Recommended.Requests))
+	for _, target := range w.item.Targets {
+		note(target.Covers(c.Name, c.Role), fmt.Sprintf("HPA %s scales on %s", target.HPA, target.Resource))
+	}
+	if written := w.item.Container(c.Name); written != nil {
+		note(written.FixedHeap != "", "heap set by "+written.FixedHeap)
+	}
+	note(w.item.RequestsOnly, "from Crane's annotation")
+	if wait := w.SettlesAt.Sub(t.now); w.Provisional && wait > 0 {
+		note(true, "provisional for "+duration.ShortHumanDuration(wait)+" more")
+	} else {
+		note(w.Provisional, "provisional")
+	}
+	note(w.Blocked != "", "cannot be applied")
+	reason := strings.Join(causes, "; ")
+	if t.wide {
+		return strings.TrimSpace(reason + ". " + c.sentences() + " " + w.Blocked)
+	}
+	return reason
+}
+
+func direction(from, to unit.Resources) string {
+	lessCPU, lessMemory, moreCPU, moreMemory := to.CPU < from.CPU, to.Memory < from.Memory, to.CPU > from.CPU, to.Memory > from.Memory
+	switch {
+	case from == unit.Resources{} && to != from:
+		return "has no requests"
+	case moreCPU && lessMemory:
+		return "needs more CPU, less memory"
+	case lessCPU && moreMemory:
+		return "needs more memory, less CPU"
+	case moreCPU || moreMemory:
+		return "needs more"
+	case lessCPU || lessMemory:
+		return "needs less"
+	}
+	return "no change"
+}
+
+func killText(cause annotation.Cause) string {
+	switch cause {
+	case annotation.CauseEviction:
+		return "evicted for memory"
+	case annotation.CauseNode:
+		return "OOM killed on a full node"
+	default:
+		return "OOM killed"
+	}
+}
+
+func (t totals) print(out io.Writer) {
+	fmt.Fprintf(out, "Total of %s, %d with advice:\n", counted(t.Workloads, "workload"), t.Advised)
+	printColumns(out, "  ", [][]string{
+		{"CPU", shift(t.Requested.CPU, t.Recommended.CPU, cpuText), outcome(t.Freed.CPU, t.Requested.CPU, cpuText)},
+		{"Memory", shift(t.Requested.Memory, t.Recommended.Memory, memoryText), outcome(t.Freed.Memory, t.Requested.Memory, memoryText)},
+	})
+}
+
+func outcome[T ~int64](freed, of T, text func(T) string) string {
+	switch {
+	case freed > 0:
+		return fmt.Sprintf("frees %s (%.0f%%)", text(freed), 100*float64(freed)/float64(of))
+	case freed < 0:
+		return "takes " + text(-freed) + " more"
+	}
+	return "no change"
+}

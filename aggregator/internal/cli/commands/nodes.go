@@ -1,0 +1,185 @@
+package commands
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/snug-dev/snug/aggregator/internal/cli/nodes"
+	"github.com/snug-dev/snug/aggregator/internal/core/packing"
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+// podsShown bounds each list of pods in the plain table.
+const podsShown = 20
+
+func newNodes(env *env) *cobra.Command {
+	var current, schedulerConfig bool
+	var output *outputFlag
+	var scoring scoringFlags
+	cmd := &cobra.Command{
+		Use:   "nodes",
+		Short: "Show which nodes could be emptied",
+		Long: "Plan which nodes could be emptied together once the advice is applied, and where their pods would go.\n" +
+			"It changes nothing.",
+		Example: `  snug nodes
+  snug nodes --current -o json
+  snug nodes --weights cpu=1,memory=1,nvidia.com/gpu=5 --scheduler-config`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			parsed, err := scoring.parse()
+			if err != nil {
+				return err
+			}
+			if schedulerConfig {
+				text, err := parsed.SchedulerConfig()
+				if err == nil {
+					_, err = env.Out.Write(text)
+				}
+				return err
+			}
+			config, err := env.config()
+			if err != nil {
+				return err
+			}
+			aggregator, err := env.aggregator()
+			if err != nil {
+				return err
+			}
+			result, err := nodes.Nodes(cmd.Context(), config, aggregator, packing.Options{Scoring: parsed, Current: current})
+			if err != nil {
+				return err
+			}
+			for _, warning := range result.Warnings {
+				env.printWarning(warning)
+			}
+			switch {
+			case output.isData():
+				return printData(env.Out, output.format, result)
+			case len(result.Nodes) == 0:
+				fmt.Fprintln(env.ErrOut, "The cluster has no nodes.")
+			default:
+				printNodeTable(env.Out, result.Plan, output.format == "wide")
+				printNodeVerdicts(env.Out, result.Plan, output.format == "wide")
+			}
+			return nil
+		},
+	}
+	cmd.Flags().BoolVar(&current, "current", false, "Plan by today's requests, not the recommended ones")
+	cmd.Flags().BoolVar(&schedulerConfig, "scheduler-config", false, "Print a KubeSchedulerConfiguration that packs with this shape and these weights")
+	output = addOutputFlag(cmd, "wide", "json", "yaml")
+	scoring.add(cmd.Flags())
+	cmd.MarkFlagsMutuallyExclusive("scheduler-config", "output")
+	return cmd
+}
+
+type scoringFlags struct{ shape, weights []string }
+
+func (f *scoringFlags) add(flags *pflag.FlagSet) {
+	flags.StringSliceVar(&f.shape, "shape", packing.DefaultShape, "Score (0 to 10) by utilization (0 to 100), as UTILIZATION=SCORE points")
+	flags.StringSliceVar(&f.weights, "weights", packing.DefaultWeights, "Weight (1 to 100) of each resource in a node's score, as RESOURCE=WEIGHT")
+}
+
+func (f *scoringFlags) parse() (packing.Scoring, error) {
+	return packing.ParseScoring(f.shape, f.weights)
+}
+
+func printNodeTable(w io.Writer, plan *packing.Plan, wide bool) {
+	rows := [][]string{{"NODE", "REMOVABLE", "CPU", "REQUESTED", "RECOMMENDED", "USED", "MEMORY", "REQUESTED", "RECOMMENDED", "USED"}}
+	if wide {
+		rows[0] = append(rows[0], "CPU-AFTER", "MEMORY-AFTER", "PODS", "OTHER")
+	}
+	for _, n := range plan.Nodes {
+		cpu := func(a *packing.Amounts) string { return withShare(nodeCores(a.CPU), a.CPU, n.Allocatable.CPU) }
+		memory := func(a *packing.Amounts) string { return withShare(nodeGi(a.Memory), a.Memory, n.Allocatable.Memory) }
+		removable, usedCPU, usedMemory := "no", "-", "-"
+		if n.Removable {
+			removable = "yes"
+		}
+		if n.Used != nil {
+			usedCPU, usedMemory = cpu(n.Used), memory(n.Used)
+		}
+		cells := []string{
+			n.Name, removable,
+			nodeCores(n.Allocatable.CPU), cpu(&n.Requested), cpu(&n.Recommended), usedCPU,
+			nodeGi(n.Allocatable.Memory), memory(&n.Requested), memory(&n.Recommended), usedMemory,
+		}
+		if wide {
+			var other []string
+			for _, name := range slices.Sorted(maps.Keys(n.Requested.Other)) {
+				other = append(other, fmt.Sprintf("%s=%d/%d", name, n.Requested.Other[name], n.Allocatable.Other[name]))
+			}
+			cells = append(cells, cpu(&n.After), memory(&n.After), fmt.Sprintf("%d/%d", n.Requested.Pods, n.Allocatable.Pods), strings.Join(other, ","))
+		}
+		rows = append(rows, cells)
+	}
+	printColumns(w, "", rows)
+}
+
+func printNodeVerdicts(w io.Writer, plan *packing.Plan, all bool) {
+	printPods := func(indent string, lines []string) {
+		for i, line := range lines {
+			if i == podsShown && !all {
+				fmt.Fprintf(w, "%sand %d more (-o wide lists them)\n", indent, len(lines)-i)
+				break
+			}
+			fmt.Fprintln(w, indent+inert(line))
+		}
+	}
+	printNodes := func(removable bool) {
+		for _, n := range plan.Nodes {
+			if n.Removable != removable {
+				continue
+			}
+			fmt.Fprintf(w, "  %s: %s\n", n.Name, inert(n.Reason))
+			var moves []string
+			for _, move := range n.Moves {
+				moves = append(moves, move.Pod+" -> "+move.To)
+			}
+			if !removable && len(moves) > 0 {
+				fmt.Fprintln(w, "    These no longer fit it with the recommended requests:")
+			}
+			printPods("    ", moves)
+		}
+	}
+
+	if count := plan.Removable(); count == 0 {
+		fmt.Fprintf(w, "\nBy %s requests, no node could be emptied.\n", plan.Basis)
+	} else {
+		fmt.Fprintf(w, "\nBy %s requests, %d of %d nodes could be emptied together, freeing %s CPU and %s:\n",
+			plan.Basis, count, len(plan.Nodes), nodeCores(plan.Freed.CPU), nodeGi(plan.Freed.Memory))
+		printNodes(true)
+	}
+	if plan.Removable() < len(plan.Nodes) {
+		fmt.Fprintln(w, "\nNodes that stay:")
+		printNodes(false)
+	}
+	if len(plan.PodsWithoutRequests) > 0 {
+		fmt.Fprintln(w, "\nPods without requests, which packing cannot see:")
+		var lines []string
+		for _, p := range plan.PodsWithoutRequests {
+			missing := "no " + string(p.Missing[0])
+			if len(p.Missing) > 1 {
+				missing += ", no " + string(p.Missing[1])
+			}
+			lines = append(lines, fmt.Sprintf("%s on %s (%s)", p.Pod, p.Node, missing))
+		}
+		printPods("  ", lines)
+	}
+}
+
+func withShare[T ~int64](text string, part, whole T) string {
+	if whole == 0 {
+		return text
+	}
+	return fmt.Sprintf("%s (%.0f%%)", text, 100*float64(part)/float64(whole))
+}
+
+// A column of nodes reads best in one unit.
+func nodeCores(m unit.Millicores) string { return fmt.Sprintf("%.1f", float64(m)/float64(unit.Core)) }
+func nodeGi(b unit.Bytes) string         { return fmt.Sprintf("%.1fGi", float64(b)/float64(unit.Gi)) }

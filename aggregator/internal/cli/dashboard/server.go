@@ -1,0 +1,158 @@
+// Package dashboard is the dashboard: static pages, and the JSON that they read. It acts with the user's
+// own rights, so it answers only its own pages.
+package dashboard
+
+import (
+	"crypto/rand"
+	"crypto/subtle"
+	"embed"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"net"
+	"net/http"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
+
+	"github.com/snug-dev/snug/aggregator/internal/cli/apiclient"
+	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
+	"github.com/snug-dev/snug/aggregator/internal/core/packing"
+)
+
+//go:embed web
+var web embed.FS
+
+// Trusted Types with no policy make the browser itself refuse to parse a string as markup.
+const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+
+const maxRequestBytes = 64 << 10
+
+// Options say what the dashboard shows.
+type Options struct {
+	Config     *rest.Config
+	Aggregator *apiclient.Client
+	// Cluster is the name that the user knows the cluster by.
+	Cluster string
+	// Namespace is empty for all.
+	Namespace string
+	Prices    Prices
+	Scoring   packing.Scoring
+}
+
+// Prices are for one core and one GiB, for an hour.
+type Prices struct {
+	CPU      float64 `json:"cpu"`
+	Memory   float64 `json:"memory"`
+	Currency string  `json:"currency"`
+}
+
+// Server is the dashboard's handler.
+type Server struct {
+	options Options
+	token   string
+	client  *apply.Client
+	routes  *http.ServeMux
+	shown   shownChanges
+}
+
+// New returns a dashboard with a new token.
+func New(options Options) (*Server, error) {
+	client, err := apply.New(options.Config)
+	if err != nil {
+		return nil, err
+	}
+	pages, err := fs.Sub(web, "web")
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{options: options, token: rand.Text(), client: client, routes: http.NewServeMux()}
+	s.routes.Handle("GET /", http.FileServerFS(pages))
+	s.routes.Handle("GET /api/session", s.api(s.session))
+	s.routes.Handle("GET /api/workloads", s.api(s.workloads))
+	s.routes.Handle("GET /api/workload", s.api(s.workload))
+	s.routes.Handle("GET /api/nodes", s.api(s.nodes))
+	s.routes.Handle("GET /api/pools", s.api(s.pools))
+	s.routes.Handle("POST /api/preview", s.api(s.preview))
+	s.routes.Handle("POST /api/apply", s.api(s.commit))
+	return s, nil
+}
+
+// URL is the address to open.
+func (s *Server) URL(listening net.Addr) string {
+	return "http://" + listening.String() + "/?token=" + s.token
+}
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Security-Policy", contentPolicy)
+	w.Header().Set("Cross-Origin-Resource-Policy", "same-origin")
+	w.Header().Set("Cross-Origin-Opener-Policy", "same-origin")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Referrer-Policy", "same-origin")
+	w.Header().Set("Cache-Control", "no-store")
+
+	// Another site can point its own name at this address. Any port will do, for SSH tunnels.
+	host, _, _ := net.SplitHostPort(r.Host)
+	if !slices.Contains([]string{"127.0.0.1", "localhost", "::1"}, host) {
+		http.Error(w, "snug ui answers only at 127.0.0.1 and localhost", http.StatusForbidden)
+		return
+	}
+	if origin := r.Header.Get("Origin"); origin != "" && origin != "http://"+r.Host {
+		http.Error(w, "snug ui answers only its own pages", http.StatusForbidden)
+		return
+	}
+	s.routes.ServeHTTP(w, r)
+}
+
+// api serves what a function returns as JSON, to a caller that has the token. The token comes in a
+// header because a cookie would also go to every other server on this machine.
+func (s *Server) api(answer func(*http.Request) (any, error)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var body any
+		err := errNoToken
+		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+s.token)) == 1 {
+			r.Body = http.MaxBytesReader(w, r.Body, maxRequestBytes)
+			body, err = answer(r)
+		}
+		w.Header().Set("Content-Type", "application/json")
+		if err != nil {
+			status, state := classify(err)
+			w.WriteHeader(status)
+			body = map[string]string{"state": state, "message": err.Error()}
+		}
+		_ = json.NewEncoder(w).Encode(body) // It fails only if the browser has gone.
+	})
+}
+
+var (
+	errNoToken    = errors.New("the token is missing, or is from an earlier run")
+	errBadRequest = errors.New("bad request")
+)
+
+// classify names the state that a page shows for an error.
+func classify(err error) (status int, state string) {
+	var network net.Error
+	switch {
+	case errors.Is(err, errNoToken):
+		return http.StatusUnauthorized, "token"
+	case errors.Is(err, errBadRequest):
+		return http.StatusBadRequest, "failed"
+	case errors.Is(err, apply.ErrStale), errors.Is(err, errNotShown):
+		return http.StatusConflict, "stale"
+	case apierrors.IsForbidden(err):
+		return http.StatusForbidden, "forbidden"
+	case apierrors.IsUnauthorized(err):
+		return http.StatusForbidden, "login"
+	case apierrors.IsNotFound(err):
+		return http.StatusNotFound, "missing"
+	case errors.As(err, &network):
+		return http.StatusBadGateway, "unreachable"
+	}
+	return http.StatusBadGateway, "failed"
+}
+
+func (s *Server) session(*http.Request) (any, error) {
+	return map[string]any{"cluster": s.options.Cluster, "namespace": s.options.Namespace, "prices": s.options.Prices}, nil
+}

@@ -1,0 +1,113 @@
+package nodes
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+
+	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
+	"github.com/snug-dev/snug/aggregator/internal/core/packing"
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/kube/snapshot"
+)
+
+// adviser knows what each pod would request once its workload's advice is applied.
+type adviser struct {
+	client   *apply.Client
+	items    []apply.Item
+	warnings []string
+	advice   map[workload.Ref]packing.Advice
+	owners   map[workload.Ref]workload.Ref
+	custom   bool // some custom controller has advice
+}
+
+func loadAdvice(ctx context.Context, config *rest.Config) (*adviser, error) {
+	client, err := apply.New(config)
+	if err != nil {
+		return nil, err
+	}
+	listing, err := client.List(ctx, apply.Query{})
+	if err != nil {
+		return nil, err
+	}
+	a := &adviser{
+		client: client, items: listing.Items, warnings: listing.Warnings,
+		advice: map[workload.Ref]packing.Advice{}, owners: map[workload.Ref]workload.Ref{},
+	}
+	for i := range a.items {
+		if item := &a.items[i]; item.NoAdvice == "" && item.Blocked == "" {
+			a.advice[item.Ref] = requestsOf(item)
+			a.custom = a.custom || !item.IsBuiltIn()
+		}
+	}
+	if len(a.advice) == 0 {
+		return a, nil
+	}
+	return a, a.loadLinks(ctx, config)
+}
+
+// requestsOf goes by the planner, since what it will not apply frees nothing.
+func requestsOf(item *apply.Item) packing.Advice {
+	advice := packing.Advice{}
+	for _, c := range item.Plan.Containers {
+		if !c.Advised {
+			continue
+		}
+		advice[c.Name] = workload.ListOf(c.After.Requests)
+	}
+	return advice
+}
+
+func (a *adviser) loadLinks(ctx context.Context, config *rest.Config) error {
+	client, err := metadata.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	// These are listed, rather than fetched one by one.
+	for _, kind := range []schema.GroupKind{workload.ReplicaSet, workload.Job} {
+		resource := workload.Relays[kind]
+		err := snapshot.Lister(resource.Resource, client.Resource(resource).List, func(object *metav1.PartialObjectMetadata) {
+			if owner, ok := ownerOf(object); ok {
+				a.owners[workload.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.Namespace, Name: object.Name}] = owner
+			}
+		})(ctx)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *adviser) forPod(ctx context.Context) func(*corev1.Pod) packing.Advice {
+	return func(pod *corev1.Pod) packing.Advice {
+		ref, ok := ownerOf(pod)
+		if !ok {
+			return nil
+		}
+		if owner, ok := a.owners[ref]; ok {
+			ref = owner
+		}
+		advice, known := a.advice[ref]
+		if kind := ref.GroupKind(); known || kind == workload.ReplicaSet || kind == workload.Job || !a.custom || ref.IsBuiltIn() {
+			return advice
+		}
+		// One custom controller may stand under another. If it cannot be read, its pods keep their requests.
+		if top, err := a.client.Owner(ctx, ref); err == nil {
+			advice = a.advice[top]
+		}
+		a.advice[ref] = advice
+		return advice
+	}
+}
+
+func ownerOf(object metav1.Object) (workload.Ref, bool) {
+	owner := metav1.GetControllerOfNoCopy(object)
+	if owner == nil || owner.Kind == "Node" {
+		return workload.Ref{}, false
+	}
+	return workload.RefTo(owner.APIVersion, owner.Kind, object.GetNamespace(), owner.Name), true
+}

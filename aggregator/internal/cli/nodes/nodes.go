@@ -1,0 +1,87 @@
+// Package nodes puts a node plan together for people: the cluster, the advice and what nodes use.
+// `snug nodes` and the dashboard both show its result.
+package nodes
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/snug-dev/snug/aggregator/internal/cli/apiclient"
+	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
+	"github.com/snug-dev/snug/aggregator/internal/core/packing"
+	"github.com/snug-dev/snug/aggregator/internal/kube/snapshot"
+)
+
+const (
+	// Usage is an extra, so nobody should wait long for it.
+	usageTimeout = 10 * time.Second
+	// A node's last report no longer says what it uses after this many windows.
+	staleWindows = 5
+)
+
+// Result is a plan, and what its reader should know about how it was made.
+type Result struct {
+	*packing.Plan
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Nodes plans with the user's own rights.
+func Nodes(ctx context.Context, config *rest.Config, aggregator *apiclient.Client, options packing.Options) (*Result, error) {
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	result := &Result{}
+	advice, err := loadAdvice(ctx, config)
+	if err != nil {
+		// Today's requests need no workload, so whoever may read pods and nodes can have that plan.
+		if !options.Current {
+			return nil, fmt.Errorf("read the advice: %w", err)
+		}
+		advice = &adviser{warnings: []string{"the advice is left out: " + err.Error()}}
+	}
+	cluster, err := snapshot.Load(ctx, client, advice.forPod(ctx))
+	if err != nil {
+		return nil, err
+	}
+	result.Plan, result.Warnings = cluster.Plan(options), advice.warnings
+	if n := provisional(advice.items); n > 0 && !options.Current {
+		result.Warnings = append(result.Warnings, fmt.Sprintf("the advice is still provisional for %d of the workloads", n))
+	}
+	if err := addUsage(ctx, aggregator, result.Nodes); err != nil {
+		result.Warnings = append(result.Warnings, "usage is left out: "+err.Error())
+	}
+	return result, nil
+}
+
+func provisional(items []apply.Item) (count int) {
+	for i := range items {
+		if items[i].Advice.Provisional {
+			count++
+		}
+	}
+	return count
+}
+
+func addUsage(ctx context.Context, aggregator *apiclient.Client, nodes []packing.Node) error {
+	ctx, cancel := context.WithTimeout(ctx, usageTimeout)
+	defer cancel()
+	status, err := aggregator.Status(ctx)
+	if err != nil {
+		return err
+	}
+	used := map[string]*packing.Amounts{}
+	for _, n := range status.Nodes {
+		if status.Now.Sub(n.LastReport).Seconds() <= staleWindows*max(n.WindowSeconds, 60) {
+			used[n.Name] = &packing.Amounts{CPU: n.Used.CPU, Memory: n.Used.Memory}
+		}
+	}
+	for i := range nodes {
+		nodes[i].Used = used[nodes[i].Name]
+	}
+	return nil
+}

@@ -1,0 +1,149 @@
+package plan
+
+import (
+	"cmp"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+// moment is before or after the change.
+type moment bool
+
+const before, after moment = false, true
+
+// admitted is what a pod gets for the container.
+func (at moment) admitted(c Container) workload.Requirements {
+	if at == after {
+		return c.After
+	}
+	return c.Before
+}
+
+// undefaulted is the same before LimitRanges have their turn.
+func (at moment) undefaulted(c Container) workload.Requirements {
+	written := c.was
+	if at == after {
+		written = c.will
+	}
+	return workload.Constraints{}.AdmittedContainer(&written).Requirements
+}
+
+// containerTotal is the most that the containers hold at once: sidecars run beside all that start after them.
+func (p *planner) containerTotal(of func(Container) workload.Requirements, d dimension) span {
+	var running, peak span
+	for _, c := range p.Containers {
+		s := d.span(of(c))
+		with := span{running.request + s.request, running.limit + s.limit}
+		peak = span{max(peak.request, with.request), max(peak.limit, with.limit)}
+		if c.Role != annotation.RoleInit {
+			running = with
+		}
+	}
+	return peak
+}
+
+// podTotal is the pod-level resources where they are set, and else the containers'.
+func (p *planner) podTotal(at moment) workload.Requirements {
+	var total workload.Requirements
+	for _, d := range dimensions {
+		pod, containers := p.podLevel(at, d), p.containerTotal(at.admitted, d)
+		d.set(&total, span{cmp.Or(pod.request, containers.request), cmp.Or(pod.limit, containers.limit)})
+	}
+	return total
+}
+
+// podLevel is spec.resources as the API server completes it: beside any limit, a missing request becomes the sum of
+// those that the containers write, or else the limit. LimitRange defaults come too late to count.
+func (p *planner) podLevel(at moment, d dimension) span {
+	pod := d.span(p.workload.Pod)
+	if p.workload.Pod.Limits != (unit.Resources{}) {
+		pod.request = cmp.Or(pod.request, p.containerTotal(at.undefaulted, d).request, pod.limit)
+	}
+	return pod
+}
+
+func (p *planner) hasPodLevel() bool { return p.workload.Pod != workload.Requirements{} }
+
+func (p *planner) checkPodLevel() error {
+	for _, d := range dimensions {
+		pod, sum := p.podLevel(after, d), p.containerTotal(after.admitted, d).request
+		what, room := "request", pod.request
+		if pod.limit > 0 && pod.limit < pod.request {
+			what, room = "limit", pod.limit
+		}
+		if room > 0 && sum > room {
+			return refuse("the containers' %s requests would add up to %s, above the pod-level %s of %s in spec.resources: raise that first",
+				d.name, d.format(sum), what, d.format(room))
+		}
+		for _, c := range p.Containers {
+			if limit := d.span(c.After).limit; pod.limit > 0 && limit > pod.limit {
+				return refuse("%s would have a %s limit of %s, above the pod-level limit of %s in spec.resources",
+					c.Name, d.name, d.format(limit), d.format(pod.limit))
+			}
+		}
+	}
+	return nil
+}
+
+func (p *planner) qos(at moment) corev1.PodQOSClass {
+	var deciding []workload.Requirements
+	if p.hasPodLevel() {
+		var pod workload.Requirements
+		for _, d := range dimensions {
+			d.set(&pod, p.podLevel(at, d))
+		}
+		deciding = append(deciding, pod)
+	} else {
+		for _, c := range p.Containers {
+			deciding = append(deciding, at.admitted(c))
+		}
+	}
+	guaranteed, bestEffort := true, true
+	for _, r := range deciding {
+		guaranteed = guaranteed && r.Requests == r.Limits && r.Limits.CPU > 0 && r.Limits.Memory > 0
+		bestEffort = bestEffort && r.Requests == unit.Resources{} && r.Limits == unit.Resources{}
+	}
+	switch {
+	case bestEffort:
+		return corev1.PodQOSBestEffort
+	case guaranteed:
+		return corev1.PodQOSGuaranteed
+	}
+	return corev1.PodQOSBurstable
+}
+
+func (p *planner) keepQoS() error {
+	class := p.qos(after)
+	switch {
+	case class == p.class:
+		return nil
+	case p.class == corev1.PodQOSBestEffort && !p.opts.InPlace:
+		p.warn("the pods are BestEffort, and can only gain requests: they become %s", class)
+		return nil
+	case class == corev1.PodQOSGuaranteed && p.unpin():
+		return nil
+	}
+	return refuse("the pods' QoS class would change from %s to %s", p.class, class)
+}
+
+// unpin sets one request a step below its limit, where the change has brought them all together.
+func (p *planner) unpin() bool {
+	for _, d := range dimensions {
+		for i := range p.Containers {
+			c := &p.Containers[i]
+			from, to := d.span(c.Before), d.span(c.After)
+			to.request -= d.step
+			if from.request == from.limit || to.request < from.request && to.limit >= from.limit || to.request <= 0 || p.bounds(d).fault(d, to, false) != "" {
+				continue
+			}
+			c.write(d, to)
+			p.warn("%s gets a %s request of %s, just below its limit, so that the pods stay %s", c.Name, d.name, d.format(to.request), p.class)
+			return p.qos(after) == p.class
+		}
+	}
+	return false
+}

@@ -1,0 +1,195 @@
+// Package recommend turns history into advice, and decides when advice is worth publishing.
+// Every function here is pure: the same Input gives the same result.
+package recommend
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/history"
+	"github.com/snug-dev/snug/aggregator/internal/core/policy"
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/pkg/report"
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+// Input is all that advice depends on.
+type Input struct {
+	Workload    *workload.Workload
+	Constraints workload.Constraints
+	// Series are by container name.
+	Series map[string]*history.Series
+	// Policy gives a container's policy, or for "" the workload's.
+	Policy func(container string) policy.Policy
+	Now    time.Time
+}
+
+const (
+	day = 24 * time.Hour
+	// removedAfter is how far a container outside the template may lag the others before it counts as removed.
+	removedAfter = time.Hour
+)
+
+// A subject is one container with all that bears on its advice.
+type subject struct {
+	*Input
+	name     string
+	role     annotation.Role
+	injected bool
+	policy   policy.Policy
+	series   *history.Series
+	// current is what the container's pods get today, and written what the template says.
+	current workload.Defaults
+	written workload.Requirements
+	heap    heap
+	// runs is the time that a CronJob takes for the runs that it must remember.
+	runs time.Duration
+	oom  oomFloor
+	// guaranteed is the pod's QoS class, and rescuing says that one of its containers has an OOM floor.
+	guaranteed, rescuing bool
+}
+
+// scratch is the memory that advising one workload needs.
+type scratch struct {
+	usage    history.Usage
+	counts   history.Counts
+	forecast forecast
+	subjects []subject
+}
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
+
+// Advise returns the advice for a workload. It has no containers while there is nothing to say.
+func Advise(in Input) annotation.Recommendation {
+	work := scratches.Get().(*scratch)
+	defer scratches.Put(work)
+
+	var advice annotation.Recommendation
+	subjects := in.subjects(work.subjects[:0])
+	work.subjects = subjects
+	for i := range subjects {
+		s := &subjects[i]
+		c, ok := s.advise(work)
+		if !ok {
+			continue
+		}
+		advice.Containers = append(advice.Containers, c)
+		if c.Provisional {
+			advice.Provisional = true
+			if at := s.settlesAt(); at.After(advice.SettlesAt) {
+				advice.SettlesAt = at
+			}
+		}
+	}
+	in.keepBurstable(advice)
+	return advice
+}
+
+// subjects appends the containers that may get advice, by name.
+func (in *Input) subjects(subjects []subject) []subject {
+	var newest time.Time
+	for _, series := range in.Series {
+		if last := series.Last(); last.After(newest) {
+			newest = last
+		}
+	}
+	guaranteed, rescuing := in.guaranteed(annotation.Recommendation{}), false
+	for _, name := range slices.Sorted(maps.Keys(in.Series)) {
+		s := subject{Input: in, name: name, series: in.Series[name], policy: in.Policy(name)}
+		if c := in.Workload.Container(name); c != nil {
+			s.role, s.written = c.Role, c.Requirements
+			s.heap = heap{c.FixedHeap, c.HeapFromRequest, c.HeapFromLimit}
+			s.current = in.Constraints.AdmittedContainer(c)
+		} else {
+			s.describeFromPods()
+			// Init containers run once a pod, so their silence says nothing.
+			if s.role != annotation.RoleInit && newest.Sub(s.series.Last()) > removedAfter {
+				continue
+			}
+		}
+		if s.policy.Ignore {
+			continue
+		}
+		s.guaranteed = guaranteed && fixed(s.current.Requests, s.current.Limits)
+		s.runs = in.runsSpan(s.policy)
+		s.oom = s.findFloor()
+		rescuing = rescuing || s.oom.floor > 0
+		subjects = append(subjects, s)
+	}
+	for i := range subjects {
+		subjects[i].rescuing = rescuing
+	}
+	return subjects
+}
+
+// describeFromPods fills in a container that no template shows.
+func (s *subject) describeFromPods() {
+	latest := s.series.Latest()
+	s.injected = s.Workload.TemplatePath != nil
+	s.written = workload.Requirements{Requests: latest.Requests, Limits: latest.Limits}
+	if kills := s.series.Kills(); s.series.First().IsZero() && len(kills) > 0 {
+		last := kills[len(kills)-1]
+		s.written.Requests.Memory, s.written.Limits.Memory = last.Request, last.Limit
+	}
+	s.current = workload.Constraints{}.Admitted(s.written)
+	switch latest.Role {
+	case report.Role_ROLE_INIT:
+		s.role = annotation.RoleInit
+	case report.Role_ROLE_SIDECAR:
+		s.role = annotation.RoleSidecar
+	default:
+		s.role = annotation.RoleApp
+	}
+}
+
+// settlesAt is the end of the warm-up, which a kill before any sample starts too.
+func (s *subject) settlesAt() time.Time {
+	first := s.series.First()
+	if kills := s.series.Kills(); first.IsZero() && len(kills) > 0 {
+		first = kills[0].Time
+	}
+	return first.Add(s.policy.WarmUp).Truncate(time.Second)
+}
+
+func (s *subject) advise(work *scratch) (c annotation.Container, ok bool) {
+	job := s.Workload.Schedule != "" || s.role == annotation.RoleInit
+	s.series.Read(&work.usage, s.since(max(s.policy.CPU.History, s.policy.Memory.History)), job)
+	// A node's clock may be ahead of ours.
+	age := max(s.Now.Sub(s.series.First()), s.series.Last().Sub(s.series.First()))
+	seen := !s.series.First().IsZero() && age >= min(policy.FirstAdvice, s.policy.WarmUp)
+	measured := seen && len(work.usage.Days) > 0
+	c = annotation.Container{
+		Name: s.name, Role: s.role, Injected: s.injected,
+		Provisional:   !measured || age < s.policy.WarmUp,
+		SuspectedLeak: s.oom.leak,
+		LastOOM:       s.oom.last,
+	}
+	if !measured && s.oom.floor == 0 {
+		if !seen || !s.series.Latest().Unmeasurable {
+			return c, false
+		}
+		const why = "Not measurable: the container's cgroup is missing or always zero, as in a sandbox."
+		c.Provisional, c.Reason = false, annotation.Reason{CPU: why, Memory: why}
+		return c, true
+	}
+	if !measured {
+		work.usage.Days, work.usage.Startup = work.usage.Days[:0], work.usage.Startup[:0]
+	}
+
+	cpu, memory := s.sizeCPU(work, c.Provisional), s.sizeMemory(work, c.Provisional)
+	c.Requests = unit.Resources{CPU: cpu.request, Memory: memory.request}
+	c.Limits = unit.Resources{CPU: cpu.limit, Memory: memory.limit}
+	c.SafeLimits = unit.Resources{CPU: cpu.safe, Memory: memory.safe}
+	c.Reason = annotation.Reason{CPU: cpu.reason.String(), Memory: memory.reason.String()}
+	if !s.injected && s.bestEffort() {
+		c.Reason.Memory += " Requests make the pod Burstable; it is BestEffort today."
+	}
+	c.Capped = cpu.capped || memory.capped
+	return c, true
+}
+
+// since is where a history of this length begins.
+func (s *subject) since(length time.Duration) time.Time { return s.Now.Add(-max(length, s.runs)) }

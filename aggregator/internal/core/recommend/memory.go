@@ -1,0 +1,125 @@
+package recommend
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/history"
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+const (
+	// Page cache grows to fill whatever it is given, so only this much of it counts as needed:
+	// a share of the memory that cannot be reclaimed, or a fixed amount for the program's own files.
+	cacheShare = 0.25
+	leastCache = 64 * unit.Mi
+	// Past this share of a day spent waiting for memory, the container needs more cache than it has.
+	heavyMemoryPressure = 0.05
+)
+
+// needed is a working set without the page cache that it can do without.
+func needed(workingSet, unreclaimable unit.Bytes) unit.Bytes {
+	cache := max(unit.Bytes(float64(unreclaimable)*cacheShare), leastCache)
+	return max(unreclaimable, min(workingSet, unreclaimable+cache))
+}
+
+func (s *subject) sizeMemory(work *scratch, provisional bool) sizing[unit.Bytes] {
+	z := sizing[unit.Bytes]{
+		grain: unit.Mi, guaranteed: s.guaranteed, rule: s.policy.Limits,
+		oldRequest: s.current.Requests.Memory, oldLimit: s.current.Limits.Memory, floor: s.oom.floor,
+	}
+	days := history.Since(work.usage.Days, s.since(s.policy.Memory.History))
+	switch {
+	case s.oom.leak:
+		// Usage only mirrors the limit here, so it has no say.
+		z.request = z.oldRequest
+		z.reason.add("Suspected leak: memory grew steadily until each kill, at ever higher limits. Automatic raising has stopped.")
+	case len(days) > 0:
+		s.fromMemoryUsage(&z, work, days)
+	case z.floor == 0:
+		z.request, z.limit = z.oldRequest, z.oldLimit
+		z.reason.add("Left as it is: there is too little history.")
+		return z
+	}
+	if z.floor > 0 && z.floor >= z.request {
+		z.request = z.floor
+		s.oom.explain(&z.reason)
+	}
+	z.atLeast(s.policy.MemMin, "mem-min")
+
+	if provisional && s.rescuing {
+		z.notLowered("Not lowered: there is too little history.")
+	}
+	var waited float64
+	for recent := history.Since(days, s.since(strainMemory)); len(recent) > 0; recent = recent[1:] {
+		waited = max(waited, shareOfTime(recent[0].MemoryPressureMicros, &recent[0]))
+	}
+	if waited >= heavyMemoryPressure {
+		z.notLowered("Not lowered: it waited for memory %.0f%% of a day, so it is short of page cache.", 100*waited)
+	}
+	z.coverSafeLimit(s.heap.hold(&z))
+	z.holdFor(s.target(corev1.ResourceMemory))
+	z.finish(s.memoryCap())
+	z.nameDefaults(s.current.LimitRange, s.written.Requests.Memory, s.written.Limits.Memory)
+	return z
+}
+
+// heap is how the template sizes a runtime's heap, as in workload.Container.
+type heap struct {
+	setting                string
+	fromRequest, fromLimit bool
+}
+
+// hold keeps what the heap depends on, and returns what the safe limit then rests on.
+func (h heap) hold(z *sizing[unit.Bytes]) (basis string) {
+	basis = "its peak without page cache, plus a margin"
+	if h.setting == "" {
+		return basis
+	}
+	// A heap that is sized from a value fills whatever that is, so usage near it is no call for more.
+	most := max(z.oldRequest, z.floor)
+	follows := h.fromRequest && z.oldRequest > 0 || h.fromLimit && z.oldLimit > 0
+	if h.fromLimit && !h.fromRequest && !z.keepsRatio() && !z.guaranteed {
+		most = max(z.oldLimit, z.floor)
+	}
+	if follows && (z.request > most || z.oldLimit > 0 && z.safe > z.oldLimit) {
+		z.request = min(z.request, most)
+		z.reason.add("Only a kill raises it further, because the heap grows to fill what it is given.")
+	}
+	if z.oldLimit > 0 && (follows || z.oldLimit >= z.safe) {
+		z.safe, basis = z.oldLimit, "the limit today"
+		z.reason.add("The limit is never lowered, because %s sizes the heap, and a heap that runs out is no kernel kill.", h.setting)
+	}
+	if h.fromRequest {
+		z.notLowered("Not lowered, because %s sizes the heap.", h.setting)
+	}
+	return basis
+}
+
+// fromMemoryUsage sets the request and the safe limit that usage alone calls for.
+func (s *subject) fromMemoryUsage(z *sizing[unit.Bytes], work *scratch, days []history.Day) {
+	model := s.policy.Memory
+	since := s.since(model.History)
+	workingSet, unreclaimable := history.MemoryPeaks(days)
+	peak := needed(workingSet, unreclaimable).CeilMi()
+	switch {
+	case model.Percentile > 0:
+		// Its samples include page cache, so the peak that is needed bounds them.
+		z.percentileRule(model, merged(work, days, func(d *history.Day) *history.Counts { return &d.Memory }), peak, s.seen(days, since))
+	case z.floor > 0 && peak <= scale(base(s.oom.kill), 1.02).CeilMi():
+		// The kill cut usage off, and the floor is the guess at what lay beyond. A margin would guess twice.
+	default:
+		work.forecast.ofMemory(days, since)
+		z.request = max(ceil[unit.Bytes](work.forecast.request(model.Risk)), 1).CeilMi()
+		z.reason.add("%v for a risk of %s of days with a peak above it; in %s the highest peak was %v.",
+			z.request, percent(model.Risk), s.seen(days, since), peak)
+	}
+	if workingSet > peak {
+		z.reason.add("The working set reached %v: %v that cannot be reclaimed and %v of page cache, of which %v counts as needed.",
+			workingSet, unreclaimable, workingSet-unreclaimable, peak-unreclaimable)
+	}
+	_, starting := history.MemoryPeaks(history.Since(work.usage.Startup, since))
+	if starting > max(z.request, z.floor, unreclaimable) {
+		z.reason.add("Start-up is counted apart, and reaches %v.", starting)
+	}
+	z.safe = scale(max(unreclaimable, starting, s.series.Warned(since)), safeMargin).CeilMi()
+}

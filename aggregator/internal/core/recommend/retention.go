@@ -1,0 +1,63 @@
+package recommend
+
+import (
+	"sort"
+	"strings"
+	"time"
+
+	"github.com/robfig/cron/v3"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/history"
+	"github.com/snug-dev/snug/aggregator/internal/core/policy"
+)
+
+// rememberedRuns is how many runs of a CronJob its history and floors last for at least.
+const rememberedRuns = 3
+
+// longestHours is as far back as runs are looked for: enough for a yearly job.
+const longestHours = 4 * 366 * 24
+
+// Retention says how long a container's series must be kept. in.Workload is nil for a workload that is gone.
+func Retention(in Input, container string) history.Retention {
+	p := in.Policy(container)
+	usage := max(p.CPU.History, p.Memory.History, in.runsSpan(p))
+	// Kills outlive their floors, to be shown beside the usage.
+	return history.Retention{Usage: usage, Kills: max(usage, p.OOMHistory)}
+}
+
+// runsSpan reaches back to a CronJob's last runs. It is zero where the policy's lengths hold those anyway,
+// and for other workloads.
+func (in *Input) runsSpan(p policy.Policy) time.Duration {
+	if in.Workload == nil {
+		return 0
+	}
+	// A zone only shifts the runs, and the parser would read it from disk.
+	schedule := in.Workload.Schedule
+	for strings.HasPrefix(schedule, "TZ=") || strings.HasPrefix(schedule, "CRON_TZ=") {
+		_, schedule, _ = strings.Cut(schedule, " ")
+	}
+	if schedule == "" {
+		return 0
+	}
+	parsed, err := cron.ParseStandard(schedule)
+	if err != nil {
+		return 0 // a custom controller's own kind of schedule
+	}
+	holdsRuns := func(from, until time.Time) bool {
+		for i := 0; i < rememberedRuns && !from.IsZero() && !from.After(until); i++ {
+			from = parsed.Next(from)
+		}
+		return !from.IsZero() && !from.After(until)
+	}
+	now := in.Now.UTC()
+	if holdsRuns(now.Add(-min(p.CPU.History, p.Memory.History, p.OOMHistory)), now) {
+		return 0
+	}
+	// The parser only looks ahead, so search for where to look from. A day on each side covers any zone.
+	until := now.Truncate(time.Hour).Add(-day)
+	hours := sort.Search(longestHours, func(i int) bool { return holdsRuns(until.Add(-time.Duration(i)*time.Hour), until) })
+	if hours == longestHours {
+		return 0 // it hardly ever runs
+	}
+	return now.Sub(until) + time.Duration(hours)*time.Hour + day
+}

@@ -1,0 +1,194 @@
+package recommend
+
+import (
+	"math"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/policy"
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/pkg/histogram"
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+// safeMargin is the room between the highest usage and the safe limit.
+const safeMargin = 1.15
+
+type amount interface{ unit.Millicores | unit.Bytes }
+
+// A bound is the most that may be advised, and where that comes from.
+type bound[T amount] struct {
+	amount T
+	source string
+}
+
+// A sizing is one resource of one container, on its way through the rules that CPU and memory share.
+type sizing[T amount] struct {
+	grain      T // results are multiples of it
+	guaranteed bool
+	rule       policy.Limits
+	// oldRequest and oldLimit are what pods get today. Zero means none.
+	oldRequest, oldLimit T
+	// floor is the OOM floor. Zero means none.
+	floor T
+
+	request, limit, safe T
+	// held says that the request stays where it is, whatever the limit needs.
+	held, capped bool
+	reason       reason
+}
+
+// scale multiplies and rounds up. The allowance keeps 1.2 × 500 from becoming 601.
+func scale[T amount](value T, factor float64) T { return ceil[T](float64(value) * factor) }
+
+func ceil[T amount](value float64) T { return T(min(math.Ceil(value*(1-1e-12)), histogram.MaxValue)) }
+
+func (z *sizing[T]) round(value T) T { return (value + z.grain - 1) / z.grain * z.grain }
+
+// keepsRatio reports whether the limit follows the request. A request written as 0 has no ratio to keep.
+func (z *sizing[T]) keepsRatio() bool {
+	return z.rule == policy.KeepRatio && z.oldLimit > 0 && z.oldRequest > 0
+}
+
+func (z *sizing[T]) ratio() float64 { return float64(z.oldLimit) / float64(z.oldRequest) }
+
+// atLeast applies the policy's minimum, which never raises a request that is enough.
+func (z *sizing[T]) atLeast(least T, key string) {
+	switch {
+	case z.request >= least:
+	case z.request <= z.oldRequest && z.oldRequest < least:
+		z.request = z.oldRequest
+		z.reason.add("The request of %v is enough, and already below %s.", z.oldRequest, key)
+	default:
+		z.request = z.round(least)
+		z.reason.add("Raised to %s, %v.", key, z.request)
+	}
+}
+
+// notLowered keeps the request at or above today's, and says why where that matters.
+func (z *sizing[T]) notLowered(format string, args ...any) {
+	if z.request < z.oldRequest {
+		z.request = z.oldRequest
+		z.reason.add(format, args...)
+	}
+}
+
+// coverSafeLimit raises the request until the limit that follows from it is safe. Tools that read Crane's
+// annotation work the limit out from the request, so a safe limit cannot be had in any other way.
+func (z *sizing[T]) coverSafeLimit(basis string) {
+	if !z.keepsRatio() && !z.guaranteed {
+		return
+	}
+	if z.rule == policy.Keep {
+		z.notLowered("Stays at %v, since the limit is kept and the pod is Guaranteed.", z.oldRequest)
+	}
+	needed := z.round(scale(z.safe, 1/z.ratio()))
+	if z.safe == z.oldLimit {
+		needed = z.oldRequest
+	}
+	switch {
+	case needed <= z.request:
+		return
+	case z.guaranteed:
+		z.reason.add("Raised to the safe limit of %v (%s), since the pod is Guaranteed.", z.safe, basis)
+	default:
+		z.reason.add("Raised to %v so that the limit, at %.3g times the request, stays at the safe limit of %v (%s); limits: keep would free %v.",
+			needed, z.ratio(), z.safe, basis, needed-z.request)
+	}
+	z.request = needed
+}
+
+// holdFor keeps a request that an HPA divides by: moving it would move the number of replicas instead.
+func (z *sizing[T]) holdFor(target *workload.Target) {
+	if target == nil || z.oldRequest == 0 {
+		return
+	}
+	if z.floor > z.oldRequest {
+		z.request, z.held = z.floor, true
+		z.reason.add("The floor overrides the hold for HPA %s, which will scale later.", target.HPA)
+		return
+	}
+	z.reason.add("Held at %v, since HPA %s targets %d%% of it", z.oldRequest, target.HPA, target.Percent)
+	if z.request == z.oldRequest || z.request == 0 {
+		z.reason.text += "."
+	} else {
+		z.reason.text += ";"
+		z.reason.add("a request of %v with a target of %.0f%% would scale alike.",
+			z.request, float64(target.Percent)*float64(z.oldRequest)/float64(z.request))
+	}
+	z.request, z.held = z.oldRequest, true
+}
+
+// finish caps the request and works out the limit.
+func (z *sizing[T]) finish(most bound[T]) {
+	if z.request > most.amount && (!z.held || z.request > z.oldRequest) {
+		z.reason.add("Capped at %v by %s, below the %v needed.", most.amount, most.source, z.request)
+		z.request, z.capped = most.amount, true
+	}
+	if z.oldLimit == 0 {
+		return
+	}
+	if z.guaranteed {
+		z.limit = z.request
+		return
+	}
+	z.limit = z.oldLimit
+	if z.keepsRatio() && z.request != z.oldRequest {
+		z.limit = z.round(scale(z.request, z.ratio()))
+		if z.floor > 0 {
+			// The floor comes from the old limit, so the whole ratio on top of it would count the ratio twice.
+			z.limit = min(z.limit, max(z.oldLimit, 2*z.request))
+		}
+	}
+	if z.limit < z.safe {
+		z.limit = z.safe
+		z.reason.add("The limit is the safe limit, %v.", z.safe)
+	}
+	// A maximum stops a limit from rising. It does not cut into one that the container needs.
+	if ceiling := max(most.amount, min(z.oldLimit, max(z.safe, z.floor))); z.limit > ceiling {
+		z.limit = ceiling
+		if !z.capped {
+			z.reason.add("The limit stops at %v because of %s.", ceiling, most.source)
+		}
+	}
+	z.limit = max(z.limit, z.request)
+}
+
+func (s *subject) cpuCap() bound[unit.Millicores] {
+	return lowest(1, s.policy.CPUMax, "cpu-max", s.Constraints.LargestNode.CPU)
+}
+
+func (s *subject) memoryCap() bound[unit.Bytes] {
+	return lowest(unit.Mi, s.policy.MemMax, "mem-max", s.Constraints.LargestNode.Memory)
+}
+
+func lowest[T amount](grain, most T, key string, node T) bound[T] {
+	b := bound[T]{histogram.MaxValue, "the most that snug can count"}
+	if node > 0 {
+		b = bound[T]{node, "the largest node"}
+	}
+	if most > 0 && most <= b.amount {
+		b = bound[T]{most, key}
+	}
+	b.amount = max(b.amount/grain, 1) * grain
+	return b
+}
+
+// target returns the HPA target that the container's request of a resource feeds, or nil.
+func (s *subject) target(resource corev1.ResourceName) *workload.Target {
+	return s.Constraints.TargetOn(resource, s.name, s.role)
+}
+
+// nameDefaults says so where today's values come from a LimitRange, which a look at the template would not show.
+func (z *sizing[T]) nameDefaults(limitRange string, writtenRequest, writtenLimit T) {
+	request, limit := writtenRequest == 0 && writtenLimit == 0 && z.oldRequest > 0, writtenLimit == 0 && z.oldLimit > 0
+	switch {
+	case limitRange == "":
+	case request && limit:
+		z.reason.add("The template sets none: LimitRange %s defaults the request to %v and the limit to %v.", limitRange, z.oldRequest, z.oldLimit)
+	case request:
+		z.reason.add("The template sets none: LimitRange %s defaults the request to %v.", limitRange, z.oldRequest)
+	case limit:
+		z.reason.add("The template sets no limit: LimitRange %s defaults it to %v.", limitRange, z.oldLimit)
+	}
+}

@@ -1,0 +1,184 @@
+// Package catalog is the aggregator's picture of the cluster: workloads, what constrains them, and the policy for each.
+// It never watches pods.
+package catalog
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/history"
+	"github.com/snug-dev/snug/aggregator/internal/core/policy"
+	"github.com/snug-dev/snug/aggregator/internal/core/recommend"
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/kube"
+	"github.com/snug-dev/snug/aggregator/internal/kube/informer"
+	"github.com/snug-dev/snug/aggregator/internal/server/problem"
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+// Config says where policy comes from.
+type Config struct {
+	// Namespace is snug's own.
+	Namespace string
+	ConfigMap string
+	// Flags is the policy of --set, which is stronger than the ConfigMap.
+	Flags policy.Layer
+	// Analytics says that Analytics objects select the workloads. Otherwise all are selected.
+	Analytics bool
+}
+
+// Entry is all that bears on one workload's advice.
+type Entry struct {
+	// Workload has no template and no UID where the object is gone, or is of a custom kind that cannot be read.
+	// It never has labels or annotations.
+	Workload *workload.Workload
+	Written  Written
+	// Known is false until the workload's kind has been listed, or found closed to that.
+	Known       bool
+	Constraints workload.Constraints
+	Policy      func(container string) policy.Policy
+	// Selected says that advice is to be published.
+	Selected bool
+	// Analytics is the one that selected the workload, if any did.
+	Analytics *Analytics
+}
+
+// Input joins an Entry and its history.
+func (e Entry) Input(series map[string]*history.Series, now time.Time) recommend.Input {
+	return recommend.Input{Workload: e.Workload, Constraints: e.Constraints, Series: series, Policy: e.Policy, Now: now}
+}
+
+// Resizes says whether policy asks for any of the workload's containers to be resized in place.
+func (e Entry) Resizes() bool {
+	return e.Selected && !e.Policy("").Ignore && slices.ContainsFunc(e.Workload.Containers, func(c workload.Container) bool {
+		return e.Policy(c.Name).Mode != policy.Advise
+	})
+}
+
+// source is any Mirror.
+type source interface {
+	Run(context.Context)
+	Synced() bool
+	AwaitSync(context.Context) error
+	Err() error
+}
+
+// Catalog follows the API server.
+type Catalog struct {
+	config   Config
+	clients  *kube.Clients
+	problems *problem.Tally
+	log      *slog.Logger
+	// changed is told of each workload whose Entry may differ now.
+	changed func(workload.Ref)
+
+	sources    []source
+	newKinds   chan source
+	configMaps *informer.Mirror[settings]
+	namespaces *informer.Mirror[settings]
+	nodes      *informer.Mirror[Node]
+
+	mu          sync.RWMutex
+	kinds       map[schema.GroupKind]*kind
+	analytics   map[string][]*Analytics
+	limitRanges map[string][]*corev1.LimitRange
+	targets     map[workload.Ref][]workload.Target
+	largestNode unit.Resources
+}
+
+// New returns a Catalog that is empty until it runs.
+func New(config Config, clients *kube.Clients, problems *problem.Tally, log *slog.Logger) *Catalog {
+	c := &Catalog{
+		config: config, clients: clients, problems: problems, log: log,
+		newKinds:    make(chan source, maxKinds),
+		kinds:       map[schema.GroupKind]*kind{},
+		analytics:   map[string][]*Analytics{},
+		limitRanges: map[string][]*corev1.LimitRange{},
+		targets:     map[workload.Ref][]workload.Target{},
+	}
+	c.followWorkloads()
+	c.followConstraints()
+	c.followPolicy()
+	if config.Analytics {
+		c.followAnalytics()
+	}
+	return c
+}
+
+// Run follows the API server until ctx ends. Changed is told of each workload whose Entry may differ, and must not block.
+func (c *Catalog) Run(ctx context.Context, changed func(workload.Ref)) {
+	c.changed = changed
+	var running sync.WaitGroup
+	defer running.Wait()
+	for _, s := range c.sources {
+		running.Go(func() { s.Run(ctx) })
+	}
+	for {
+		select {
+		case s := <-c.newKinds:
+			running.Go(func() { s.Run(ctx) })
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// AwaitSync returns when the first list of everything is in.
+func (c *Catalog) AwaitSync(ctx context.Context) error {
+	for _, s := range c.sources {
+		if err := s.AwaitSync(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Err says why something cannot be watched, if so.
+func (c *Catalog) Err() error {
+	for _, s := range c.sources {
+		if err := s.Err(); err != nil && !errors.Is(err, context.Canceled) {
+			return err
+		}
+	}
+	return nil
+}
+
+// Lookup returns a workload's Entry. There is always one, since history outlives its workload.
+func (c *Catalog) Lookup(ref workload.Ref) Entry {
+	found, exists, known := c.find(ref)
+	e := Entry{Workload: found.workload, Written: found.written, Known: known, Constraints: c.constraintsOf(ref)}
+	var base, selector policy.Layer
+	if e.Analytics = c.analyticsFor(ref, found.labels); e.Analytics != nil {
+		base, selector = e.Analytics.period, e.Analytics.settings.policy()
+	}
+	cluster := base.With(c.configMaps.Get(c.config.Namespace, c.config.ConfigMap).policy()).With(c.config.Flags)
+	namespace, own := c.namespaces.Get("", ref.Namespace).policy(), found.settings.policy()
+	e.Policy = policy.ResolveEach(cluster, selector, namespace, own)
+	e.Selected = exists && (e.Analytics != nil || !c.config.Analytics)
+	return e
+}
+
+// ClusterPolicy is the policy for what belongs to no workload.
+func (c *Catalog) ClusterPolicy() policy.Policy {
+	return policy.Resolve("", c.configMaps.Get(c.config.Namespace, c.config.ConfigMap).policy().With(c.config.Flags))
+}
+
+// changedIn reports every workload of a namespace, or of the cluster if that is "".
+func (c *Catalog) changedIn(namespace string) {
+	// While the first lists come in, every workload is reported anyway.
+	if slices.ContainsFunc(c.sources, func(s source) bool { return !s.Synced() }) {
+		return
+	}
+	for _, ref := range c.Workloads() {
+		if namespace == "" || ref.Namespace == namespace {
+			c.changed(ref)
+		}
+	}
+}

@@ -1,0 +1,84 @@
+package catalog
+
+import (
+	"cmp"
+	"slices"
+
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/kube/informer"
+)
+
+// scaler is an HPA.
+type scaler struct {
+	scales  workload.Ref
+	targets []workload.Target
+}
+
+func (c *Catalog) followConstraints() {
+	core := c.clients.Typed.CoreV1()
+	c.nodes = informer.New("nodes", informer.From(core.Nodes()), reduceNode, c.nodeChanged)
+	c.sources = append(c.sources, c.nodes,
+		informer.New("limitranges", informer.From(core.LimitRanges("")), func(r *corev1.LimitRange) *corev1.LimitRange {
+			return &corev1.LimitRange{ObjectMeta: metav1.ObjectMeta{Namespace: r.Namespace, Name: r.Name}, Spec: r.Spec}
+		}, c.limitRangeChanged),
+		informer.New("horizontalpodautoscalers", informer.From(c.clients.Typed.AutoscalingV2().HorizontalPodAutoscalers("")),
+			func(hpa *autoscalingv2.HorizontalPodAutoscaler) *scaler {
+				scales, targets := workload.TargetsOf(hpa)
+				return &scaler{scales, targets}
+			}, c.scalerChanged))
+}
+
+func (c *Catalog) constraintsOf(ref workload.Ref) workload.Constraints {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return workload.Constraints{LimitRanges: c.limitRanges[ref.Namespace], Targets: c.targets[ref], LargestNode: c.largestNode}
+}
+
+func (c *Catalog) limitRangeChanged(name informer.Name, before, after *corev1.LimitRange) {
+	if equality.Semantic.DeepEqual(before, after) {
+		return
+	}
+	var now []*corev1.LimitRange
+	if after != nil {
+		now = append(now, after)
+	}
+	c.mu.Lock()
+	replace(c.limitRanges, name.Namespace, name.Name, now, func(r *corev1.LimitRange) string { return r.Name })
+	c.mu.Unlock()
+	c.changedIn(name.Namespace)
+}
+
+func (c *Catalog) scalerChanged(name informer.Name, before, after *scaler) {
+	if before != nil && after != nil && before.scales == after.scales && slices.Equal(before.targets, after.targets) {
+		return
+	}
+	nameOf := func(t workload.Target) string { return t.HPA }
+	c.mu.Lock()
+	if before != nil {
+		replace(c.targets, before.scales, name.Name, nil, nameOf)
+	}
+	if after != nil {
+		replace(c.targets, after.scales, name.Name, after.targets, nameOf)
+	}
+	c.mu.Unlock()
+	for _, s := range []*scaler{before, after} {
+		if s != nil {
+			c.changed(s.scales)
+		}
+	}
+}
+
+// replace swaps the values of one name in a list of an index. It makes a new list, since readers keep the old one.
+func replace[K comparable, V any](index map[K][]V, key K, name string, values []V, nameOf func(V) string) {
+	list := slices.DeleteFunc(slices.Clone(index[key]), func(v V) bool { return nameOf(v) == name })
+	list = append(list, values...)
+	slices.SortStableFunc(list, func(a, b V) int { return cmp.Compare(nameOf(a), nameOf(b)) })
+	if index[key] = list; len(list) == 0 {
+		delete(index, key)
+	}
+}

@@ -1,0 +1,58 @@
+package catalog
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/kube/informer"
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+// Node is what advice and resizing need of a node.
+type Node struct {
+	Allocatable    unit.Resources
+	KubeletVersion string
+	// Autoscaled says that an autoscaler may remove the node once its pods request little.
+	Autoscaled bool
+}
+
+// The cluster autoscaler leaves no mark on the nodes that it may remove, so any managed pool counts.
+var poolMarks = []string{
+	"karpenter.sh/nodepool", "karpenter.sh/provisioner-name",
+	"cloud.google.com/gke-nodepool", "eks.amazonaws.com/nodegroup", "kubernetes.azure.com/agentpool",
+	"tke.cloud.tencent.com/nodepool-id", "cluster.x-k8s.io/machine", "kops.k8s.io/instancegroup",
+}
+
+var keepMarks = []string{"cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"}
+
+func reduceNode(node *corev1.Node) *Node {
+	pooled := slices.ContainsFunc(poolMarks, func(key string) bool { return node.Labels[key] != "" || node.Annotations[key] != "" })
+	kept := slices.ContainsFunc(keepMarks, func(key string) bool { return node.Annotations[key] == "true" })
+	return &Node{Allocatable: workload.ResourcesOf(node.Status.Allocatable), KubeletVersion: node.Status.NodeInfo.KubeletVersion, Autoscaled: pooled && !kept}
+}
+
+// Node returns the named node, or nil.
+func (c *Catalog) Node(name string) *Node { return c.nodes.Get("", name) }
+
+// nodeChanged tells no workload, as nodes come and go all day. Each sees the new size with its next report.
+func (c *Catalog) nodeChanged(_ informer.Name, before, after *Node) {
+	if before != nil && after != nil && before.Allocatable == after.Allocatable {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	grow := func(node *Node) {
+		c.largestNode.CPU = max(c.largestNode.CPU, node.Allocatable.CPU)
+		c.largestNode.Memory = max(c.largestNode.Memory, node.Allocatable.Memory)
+	}
+	if before == nil {
+		grow(after)
+		return
+	}
+	c.largestNode = unit.Resources{}
+	for _, node := range c.nodes.All() {
+		grow(node)
+	}
+}

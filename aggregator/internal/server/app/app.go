@@ -1,0 +1,103 @@
+// Package app joins the aggregator's stages.
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/policy"
+	"github.com/snug-dev/snug/aggregator/internal/kube"
+	"github.com/snug-dev/snug/aggregator/internal/server/broker"
+	"github.com/snug-dev/snug/aggregator/internal/server/leader"
+)
+
+// process is what lives as long as the program does, standby or active.
+type process struct {
+	*Options
+	version string
+	started time.Time
+	flags   policy.Layer
+	log     *slog.Logger
+	metrics *prometheus.Registry
+	doors   *doors
+	clients *kube.Clients
+	broker  *broker.Broker
+}
+
+// Run is the aggregator. It returns nil once ctx has ended and a last checkpoint has been tried.
+func Run(ctx context.Context, options Options, version string) (err error) {
+	p := &process{Options: &options, version: version, started: time.Now(), metrics: prometheus.NewRegistry()}
+	if err := p.check(); err != nil {
+		return err
+	}
+	if p.log, err = p.logger(); err != nil {
+		return err
+	}
+	klog.SetSlogLogger(p.log)
+	if p.flags, err = p.policy(p.log); err != nil {
+		return err
+	}
+	config, err := restConfig(p.kubeconfig)
+	if err != nil {
+		return err
+	}
+	config.UserAgent = "snug-aggregator/" + version
+	if p.clients, err = kube.New(ctx, config); err != nil {
+		return fmt.Errorf("--kubeconfig: %w", err)
+	}
+	p.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	if p.doors, err = openDoors(p.Options, p.metrics); err != nil {
+		return err
+	}
+	defer p.doors.close()
+
+	p.log.Info("starting", "version", version, "namespace", p.namespace)
+	if err := p.run(ctx); ctx.Err() == nil || !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
+}
+
+func restConfig(kubeconfig string) (*rest.Config, error) {
+	if kubeconfig == "" {
+		config, err := rest.InClusterConfig()
+		if err != nil {
+			return nil, fmt.Errorf("outside a pod, --kubeconfig is needed: %w", err)
+		}
+		return config, nil
+	}
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	if err != nil {
+		return nil, fmt.Errorf("--kubeconfig %s: %w", kubeconfig, err)
+	}
+	return config, nil
+}
+
+func (p *process) run(ctx context.Context) (err error) {
+	p.doors.wait(errors.New("NATS cannot be reached yet"))
+	if p.broker, err = broker.Open(ctx, p.Options.broker, p.clients.Typed, p.namespace, p.log); err != nil {
+		return err
+	}
+	defer p.broker.Close()
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return p.broker.Watch(ctx) })
+	group.Go(func() error {
+		if !p.leaderElect {
+			return p.lead(ctx)
+		}
+		p.doors.phase.Store(&phase{ready: p.broker.Ready})
+		return leader.Run(ctx, p.clients.Typed, p.namespace, p.log, p.lead)
+	})
+	return group.Wait()
+}

@@ -1,0 +1,47 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/snug-dev/snug/aggregator/internal/server/store"
+)
+
+// step is a part of the start, which says why the aggregator is not ready until it has worked.
+type step struct {
+	what   string
+	log    *slog.Logger
+	reason atomic.Pointer[error]
+}
+
+func (p *process) newStep(what string) *step {
+	s := &step{what: what, log: p.log}
+	s.reason.Store(new(errors.New(what)))
+	return s
+}
+
+func (s *step) err() error { return *s.reason.Load() }
+
+// retry repeats try until it works.
+func (s *step) retry(ctx context.Context, try func(context.Context) error) error {
+	for failing := false; ; failing = true {
+		err := try(ctx)
+		if err == nil || ctx.Err() != nil || errors.Is(err, store.ErrNewer) {
+			s.reason.Store(&err)
+			return cmp.Or(ctx.Err(), err)
+		}
+		s.reason.Store(new(fmt.Errorf("%s: %w", s.what, err)))
+		if !failing {
+			s.log.Warn(s.what+"; this is retried", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Second):
+		}
+	}
+}

@@ -1,0 +1,111 @@
+package benchmark
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/server/broker"
+	"github.com/snug-dev/snug/aggregator/internal/server/histories"
+	"github.com/snug-dev/snug/aggregator/internal/server/problem"
+	"github.com/snug-dev/snug/aggregator/internal/server/store"
+	"github.com/snug-dev/snug/pkg/report"
+	"github.com/snug-dev/snug/test/fleet"
+)
+
+// habits is how many workloads differ in their usage. The others repeat them,
+// which the aggregator cannot profit from, and which makes seeding quick.
+const habits = 600
+
+func newFleet(nodes int) *fleet.Fleet {
+	f := fleet.Generate(1, fleet.Size{Nodes: nodes, Workloads: 6 * nodes, Pods: 30 * nodes})
+	for i := range f.Workloads {
+		f.Workloads[i].Containers = f.Workloads[i%habits].Containers
+	}
+	return f
+}
+
+func refOf(w *fleet.Workload) workload.Ref {
+	return workload.Ref{Group: "apps", Kind: w.Kind, Namespace: w.Namespace, Name: w.Name}
+}
+
+// seedHistory stores 14 days for every series, through the aggregator's own
+// ledger: over the wire, the largest cluster's would take hours. It stores them
+// twice, since the bucket keeps two checkpoints.
+func seedHistory(ctx context.Context, dir string, f *fleet.Fleet, until time.Time) error {
+	quiet := slog.New(slog.DiscardHandler)
+	config := broker.Config{DataDir: dir, Listen: "127.0.0.1:0", Replicas: 1, MaxDisk: maxDisk}
+	b, err := broker.Open(ctx, config, nil, "", quiet)
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	st := store.New(b.JetStream(), config.Replicas, config.MaxDisk, problem.NewTally(quiet, prometheus.NewRegistry()))
+	_, err = st.Load(ctx, func(store.Key, store.Value) error { return errors.New("the store is not empty") })
+	if err := errors.Join(err, st.Claim(ctx, store.Value{Data: []byte("{}")})); err != nil {
+		return err
+	}
+
+	replicas := map[*fleet.Workload][]fleet.Pod{}
+	for _, node := range f.Nodes {
+		for _, pod := range node.Pods {
+			replicas[pod.Workload] = append(replicas[pod.Workload], pod)
+		}
+	}
+	l := histories.New(st, 2*habits)
+	for i := range min(habits, len(f.Workloads)) {
+		if err := live(l, replicas[&f.Workloads[i]], until); err != nil {
+			return err
+		}
+	}
+	if err := l.SaveAll(ctx); err != nil {
+		return err
+	}
+	values := map[workload.Ref]store.Value{}
+	if _, err := st.Load(ctx, func(key store.Key, value store.Value) error {
+		if key.Shelf == store.History {
+			values[key.Ref] = value
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	for i := range f.Workloads {
+		values[refOf(&f.Workloads[i])] = values[refOf(&f.Workloads[i%habits])]
+	}
+	refs := slices.Collect(maps.Keys(values))
+	for range 2 {
+		l.SortForSaving(refs)
+		for _, ref := range refs {
+			if err := st.Put(ctx, store.Key{Shelf: store.History, Ref: ref}, values[ref]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// live counts one workload's 14 days, each hour from another of its pods.
+func live(l *histories.Ledger, pods []fleet.Pod, until time.Time) error {
+	turn := 0
+	for start, end := range fleet.Spans(until.Add(-14*24*time.Hour), until, time.Hour) {
+		turn++
+		pod := pods[turn%len(pods)]
+		usage := &report.PodUsage{}
+		for i := range pod.Workload.Containers {
+			usage.Containers = append(usage.Containers, pod.Usage(i, start, end))
+		}
+		samples := []histories.Sample{{Workload: refOf(pod.Workload), Pod: usage}}
+		// A position in no log, and earlier than any.
+		if err := l.Count(store.Position{Log: uint64(turn), UnixNanos: int64(turn)}, start, end, samples); err != nil {
+			return err
+		}
+	}
+	return nil
+}

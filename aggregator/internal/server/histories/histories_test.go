@@ -1,0 +1,127 @@
+package histories
+
+import (
+	"fmt"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/server/broker"
+	"github.com/snug-dev/snug/aggregator/internal/server/problem"
+	"github.com/snug-dev/snug/aggregator/internal/server/store"
+	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/pkg/report"
+	"github.com/snug-dev/snug/pkg/unit"
+	"github.com/snug-dev/snug/test/fleet"
+)
+
+func newLedger(t *testing.T, maxBytes unit.Bytes) *Ledger {
+	quiet := slog.New(slog.DiscardHandler)
+	b, err := broker.Open(t.Context(), broker.Config{DataDir: t.TempDir(), Listen: "127.0.0.1:0", Replicas: 1, MaxDisk: 32 << 20}, nil, "", quiet)
+	require.NoError(t, err)
+	t.Cleanup(b.Close)
+	js, err := jetstream.New(b.JetStream().Conn(), jetstream.WithDefaultTimeout(time.Minute))
+	require.NoError(t, err)
+	l := New(store.New(js, 1, maxBytes, problem.NewTally(quiet, prometheus.NewRegistry())), 1000)
+	require.Empty(t, stored(t, l))
+	require.NoError(t, l.store.Claim(t.Context(), store.Value{}))
+	return l
+}
+
+func stored(t *testing.T, l *Ledger) (names []string) {
+	_, err := l.store.Load(t.Context(), func(key store.Key, _ store.Value) error {
+		if key.Shelf == store.History {
+			names = append(names, key.Ref.Name)
+		}
+		return nil
+	})
+	require.NoError(t, err)
+	return names
+}
+
+// live counts an hour of each of some days.
+func live(t *testing.T, l *Ledger, name string, containers, days int) workload.Ref {
+	ref := workload.Ref{Group: "apps", Kind: "Deployment", Namespace: "shop", Name: name}
+	pod := fleet.Generate(1, fleet.Size{Nodes: 1, Workloads: 1, Pods: 1}).Nodes[0].Pods[0]
+	for day := range days {
+		start := time.Date(2026, 1, 1+day, 0, 0, 0, 0, time.UTC)
+		used := &report.PodUsage{}
+		for i := range containers {
+			usage := pod.Usage(0, start, start.Add(time.Hour))
+			usage.Container.Name = fmt.Sprint("c", i)
+			used.Containers = append(used.Containers, usage)
+		}
+		require.NoError(t, l.Count(store.Position{Log: 1, Sequence: uint64(1 + day)}, start, start.Add(time.Hour), []Sample{{Workload: ref, Pod: used}}))
+	}
+	return ref
+}
+
+func TestAHistoryTooLargeForOneValueLosesItsOldestDays(t *testing.T) {
+	const days = 250
+	l := newLedger(t, 32<<20)
+	ref := live(t, l, "huge", maxContainers, days)
+	require.NoError(t, l.SaveAll(t.Context()))
+	assert.Equal(t, []string{"huge"}, stored(t, l))
+	l.View(ref, func(account Account) {
+		outline := account.Series["c0"].Summary(false).Outline
+		assert.Less(t, len(outline), days)
+		assert.Greater(t, len(outline), 60)
+		assert.Equal(t, time.Date(2026, 1, days, 0, 0, 0, 0, time.UTC), outline[len(outline)-1].Start)
+	})
+}
+
+func TestAValueThatDoesNotFitTheBucketHoldsNoOtherBack(t *testing.T) {
+	l := newLedger(t, 100<<10)
+	gone := live(t, l, "z-gone", 1, 1)
+	require.NoError(t, l.SaveAll(t.Context()))
+	l.Edit(gone, func(account *Account) bool { clear(account.Series); return true })
+	for i := range 8 {
+		live(t, l, fmt.Sprint("large-", i), 30, 30)
+	}
+	live(t, l, "small", 1, 1)
+
+	require.ErrorContains(t, l.SaveAll(t.Context()), "maximum bytes")
+	assert.Equal(t, []string{"small"}, stored(t, l))
+}
+
+func TestOnlyUsageThatCannotRaiseAdviceIsQuiet(t *testing.T) {
+	ref, first := workload.Ref{Name: "web"}, time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
+	for name, test := range map[string]struct {
+		age    time.Duration
+		change func(*report.Usage, *annotation.Container)
+	}{
+		"":                      {72 * time.Hour, func(*report.Usage, *annotation.Container) {}},
+		"a young history":       {24 * time.Hour, func(*report.Usage, *annotation.Container) {}},
+		"provisional advice":    {72 * time.Hour, func(_ *report.Usage, c *annotation.Container) { c.Provisional = true }},
+		"no advice":             {72 * time.Hour, func(_ *report.Usage, c *annotation.Container) { c.Name = "other" }},
+		"CPU above the request": {72 * time.Hour, func(u *report.Usage, _ *annotation.Container) { u.CpuMicros *= 3 }},
+		"a new burst":           {72 * time.Hour, func(u *report.Usage, _ *annotation.Container) { u.CpuPeakMillicores++ }},
+		"a new working set":     {72 * time.Hour, func(u *report.Usage, _ *annotation.Container) { u.WorkingSetPeakBytes++ }},
+		"a new heap":            {72 * time.Hour, func(u *report.Usage, _ *annotation.Container) { u.UnreclaimablePeakBytes++ }},
+		"throttling":            {72 * time.Hour, func(u *report.Usage, _ *annotation.Container) { u.ThrottledPeriods = 100 }},
+		"waiting for CPU":       {72 * time.Hour, func(u *report.Usage, _ *annotation.Container) { u.CpuPressureMicros = 30e6 }},
+		"waiting for memory":    {72 * time.Hour, func(u *report.Usage, _ *annotation.Container) { u.MemoryPressureMicros = 30e6 }},
+	} {
+		l, advice := New(nil, 1), annotation.Container{Name: "app", Requests: unit.Resources{CPU: 200}}
+		usage := &report.Usage{
+			Container: &report.Container{Name: "app"}, SampledMillis: 60_000, CpuMicros: 6e6, CpuPeakMillicores: 900, Periods: 600,
+			WorkingSetPeakBytes: 200 << 20, UnreclaimablePeakBytes: 100 << 20,
+		}
+		isQuiet := func(sequence uint64, start time.Time) bool {
+			samples := []Sample{{Workload: ref, Pod: &report.PodUsage{Containers: []*report.Usage{usage}}}}
+			require.NoError(t, l.Count(store.Position{Sequence: sequence}, start, start.Add(time.Minute), samples))
+			return samples[0].Quiet
+		}
+		isQuiet(1, first)
+		isQuiet(2, first.Add(test.age))
+		test.change(usage, &advice)
+		l.Edit(ref, func(a *Account) bool { a.Published.Advice.Containers = []annotation.Container{advice}; return true })
+		assert.Equal(t, name == "", isQuiet(3, first.Add(test.age+time.Minute)), name)
+	}
+}

@@ -1,0 +1,73 @@
+package idlenodes_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/snug-dev/snug/aggregator/internal/kube"
+	"github.com/snug-dev/snug/aggregator/internal/server/idlenodes"
+	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
+	"github.com/snug-dev/snug/test/cluster"
+)
+
+func TestRecommendationsFollowThePlan(t *testing.T) {
+	c, ctx := cluster.New(t), t.Context()
+	require.NoError(t, c.InstallCRDs(ctx))
+	long := strings.Repeat(strings.Repeat("n", 62)+".", 4) + "x"
+	for _, name := range []string{"busy", "spare", long} {
+		require.NoError(t, c.Apply(ctx, fmt.Sprintf(`{apiVersion: v1, kind: Node, metadata: {name: %s}}`, name)))
+	}
+	addBarePod := func(node string) {
+		require.NoError(t, c.Apply(ctx, fmt.Sprintf(
+			`{apiVersion: v1, kind: Pod, metadata: {name: on-%[1]s}, spec: {nodeName: %[1]s, containers: [{name: a, image: a}]}}`, node)))
+	}
+	addBarePod("busy")
+	require.NoError(t, c.Apply(ctx, `{apiVersion: analysis.crane.io/v1alpha1, kind: Recommendation, metadata: {name: cranes},
+  spec: {type: IdleNode, targetRef: {kind: Node, name: foreign}}}`))
+
+	clients, err := kube.New(ctx, c.Config)
+	require.NoError(t, err)
+	publish := func() map[string]v1alpha1.Recommendation {
+		require.NoError(t, idlenodes.Publish(ctx, clients, "default", 12*time.Hour))
+		list, err := c.Dynamic.Resource(v1alpha1.RecommendationResource).List(ctx, metav1.ListOptions{})
+		require.NoError(t, err)
+		byNode := map[string]v1alpha1.Recommendation{}
+		for _, item := range list.Items {
+			var r v1alpha1.Recommendation
+			require.NoError(t, runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &r))
+			byNode[r.Spec.TargetRef.Name] = r
+		}
+		return byNode
+	}
+
+	first := publish()
+	require.Len(t, first, 3)
+	require.Contains(t, first, long)
+	spare := first["spare"]
+	require.Equal(t, v1alpha1.ObjectRef{APIVersion: "v1", Kind: "Node", Name: "spare"}, spare.Spec.TargetRef)
+	require.EqualValues(t, "IdleNode", spare.Spec.Type)
+	require.EqualValues(t, "Delete", spare.Status.Action)
+	require.Equal(t, "spare", spare.Labels[v1alpha1.LabelTargetName])
+
+	// A time in the past shows a needless write, even within the same second.
+	patch := func(status string) {
+		_, err := c.Kubectl(ctx, "", "patch", "recommendation", spare.Name, "--type=merge", "-p", `{"status":`+status+`}`)
+		require.NoError(t, err)
+	}
+	patch(`{"lastUpdateTime":"2020-01-01T00:00:00Z"}`)
+	require.Equal(t, 2020, publish()["spare"].Status.LastUpdateTime.UTC().Year(), "nothing changed, so nothing is written")
+	patch(`{"action":"None"}`)
+	require.EqualValues(t, "Delete", publish()["spare"].Status.Action, "an edit is undone")
+
+	addBarePod("spare")
+	last := publish()
+	require.NotContains(t, last, "spare")
+	require.Equal(t, first[long], last[long])
+	require.Equal(t, first["foreign"], last["foreign"], "another tool's Recommendation is left alone")
+}

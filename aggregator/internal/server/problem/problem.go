@@ -1,0 +1,92 @@
+// Package problem counts input that was set aside and work that failed, so that neither stops the stream,
+// floods the log or goes unseen.
+package problem
+
+import (
+	"cmp"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/snug-dev/snug/aggregator/internal/api"
+)
+
+// Kind is one sort of problem, with what an operator can do about it.
+type Kind struct{ name, remedy string }
+
+func (k Kind) String() string { return k.name }
+
+var kinds []Kind
+
+func newKind(name, remedy string) Kind {
+	kinds = append(kinds, Kind{name, remedy})
+	return Kind{name, remedy}
+}
+
+// The kinds. Their names are label values of snug_aggregator_problems_total.
+var (
+	Malformed      = newKind("malformed", "Find what else publishes on snug's subjects.")
+	Oversized      = newKind("oversized", "Find what else publishes on snug's subjects: an agent never sends this much.")
+	UnknownVersion = newKind("unknown-version", "An agent is newer than the aggregator. Upgrade the aggregator.")
+	Impossible     = newKind("impossible-value", "Look at the log of that node's agent.")
+	Future         = newKind("future-timestamp", "Set that node's clock.")
+	RateLimit      = newKind("rate-limit", "Look at the log of that node's agent, and at its --window.")
+	SeriesLimit    = newKind("series-limit", "Raise --max-series, and the aggregator's memory with it.")
+	UnknownOwner   = newKind("unknown-owner", "The pod's ReplicaSet or Job was deleted before the aggregator saw it. If this goes on, keep finished Jobs for longer.")
+	Damaged        = newKind("damaged-checkpoint", "That value starts afresh. Check the volume, or restore a backup.")
+	LogMismatch    = newKind("log-mismatch", "The log and the checkpoints are from different moments, as after a restore or a power loss. Usage in between is missing.")
+	Checkpoint     = newKind("checkpoint-failed", "Check NATS and the space on its volume. The log is kept until a checkpoint succeeds.")
+	Write          = newKind("write-failed", "Check the API server, and the aggregator's RBAC. The write is retried.")
+	InvalidPolicy  = newKind("invalid-policy", "Mend the value. The last good policy holds until then.")
+)
+
+// Tally counts problems since the start.
+type Tally struct {
+	log   *slog.Logger
+	total *prometheus.CounterVec
+
+	mu    sync.Mutex
+	kinds map[Kind]api.Problem
+}
+
+// NewTally returns an empty Tally.
+func NewTally(log *slog.Logger, metrics prometheus.Registerer) *Tally {
+	t := &Tally{
+		log: log,
+		total: promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
+			Name: "snug_aggregator_problems_total", Help: "Input that was set aside and work that failed, by kind.",
+		}, []string{"kind"}),
+		kinds: map[Kind]api.Problem{},
+	}
+	// A counter that first appears at 1 shows no increase, and so sets off no alert.
+	for _, kind := range kinds {
+		t.total.WithLabelValues(kind.name)
+	}
+	return t
+}
+
+// Note counts a problem. Only the first of each kind is logged.
+func (t *Tally) Note(kind Kind, err error) {
+	t.total.WithLabelValues(kind.name).Inc()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	count := t.kinds[kind].Count + 1
+	t.kinds[kind] = api.Problem{Kind: kind.name, Count: count, Last: time.Now(), Example: err.Error(), Remedy: kind.remedy}
+	if count == 1 {
+		t.log.Warn("problem; more of its kind are counted, not logged", "kind", kind.name, "error", err, "remedy", kind.remedy)
+	}
+}
+
+// All returns the problems so far, by name.
+func (t *Tally) All() []api.Problem {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	all := slices.AppendSeq([]api.Problem{}, maps.Values(t.kinds))
+	slices.SortFunc(all, func(a, b api.Problem) int { return cmp.Compare(a.Kind, b.Kind) })
+	return all
+}

@@ -1,0 +1,122 @@
+// Package readapi answers the read API from the running aggregator's state.
+package readapi
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/snug-dev/snug/aggregator/internal/api"
+	"github.com/snug-dev/snug/aggregator/internal/core/history"
+	"github.com/snug-dev/snug/aggregator/internal/core/recommend"
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/kube/catalog"
+	"github.com/snug-dev/snug/aggregator/internal/server/histories"
+	"github.com/snug-dev/snug/pkg/report"
+)
+
+const recentKills = 100
+
+type server struct {
+	ledger  *histories.Ledger
+	catalog *catalog.Catalog
+}
+
+// Handler serves the routes of package readapi.
+func Handler(l *histories.Ledger, c *catalog.Catalog, status func() api.Status) http.Handler {
+	s, mux := server{l, c}, http.NewServeMux()
+	mux.HandleFunc("GET "+api.StatusPath, func(w http.ResponseWriter, _ *http.Request) { reply(w, status()) })
+	mux.HandleFunc("GET "+api.UsagePath, func(w http.ResponseWriter, _ *http.Request) { reply(w, s.usage()) })
+	mux.HandleFunc("GET "+api.HistoryPath, func(w http.ResponseWriter, r *http.Request) {
+		query := r.URL.Query()
+		ref := workload.Ref{Group: query.Get("group"), Kind: query.Get("kind"), Namespace: query.Get("namespace"), Name: query.Get("name")}
+		if found, ok := s.history(ref); ok {
+			reply(w, found)
+		} else {
+			http.Error(w, fmt.Sprintf("there is no history of %s", ref), http.StatusNotFound)
+		}
+	})
+	return mux
+}
+
+func reply(w http.ResponseWriter, body any) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(body) // the client has gone
+}
+
+func (s server) usage() api.Usage {
+	usage, since := api.Usage{Workloads: []api.WorkloadUsage{}, Kills: []api.Kill{}}, time.Now().Add(-24*time.Hour)
+	for _, ref := range s.ledger.Workloads() {
+		pod := api.WorkloadUsage{Ref: ref}
+		s.ledger.View(ref, func(account histories.Account) {
+			for name, series := range account.Series {
+				if series.Latest().Role != report.Role_ROLE_INIT {
+					used := series.Used(since)
+					pod.Used.CPU += used.CPU
+					pod.Used.Memory += used.Memory
+				}
+				usage.Kills = append(usage.Kills, killsOf(ref, name, series)...)
+			}
+		})
+		usage.Workloads = append(usage.Workloads, pod)
+	}
+	slices.SortFunc(usage.Kills, func(a, b api.Kill) int { return b.Time.Compare(a.Time) })
+	usage.Kills = usage.Kills[:min(len(usage.Kills), recentKills)]
+	slices.SortFunc(usage.Workloads, func(a, b api.WorkloadUsage) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
+	})
+	return usage
+}
+
+func (s server) history(ref workload.Ref) (api.History, bool) {
+	// Asking the catalog about a kind starts a watch, which no query should.
+	if !s.ledger.View(ref, func(histories.Account) {}) {
+		return api.History{}, false
+	}
+	h, entry := api.History{Ref: ref}, s.catalog.Lookup(ref)
+	found := s.ledger.View(ref, func(account histories.Account) {
+		h.Advice, h.Computed = account.Published.Advice, recommend.Advise(entry.Input(account.Series, time.Now()))
+		for _, name := range slices.Sorted(maps.Keys(account.Series)) {
+			h.Containers = append(h.Containers, containerHistory(ref, name, account.Series[name]))
+		}
+	})
+	return h, found && len(h.Containers) > 0
+}
+
+func containerHistory(ref workload.Ref, name string, series *history.Series) api.ContainerHistory {
+	summary, totals := series.Summary(ref.Kind == "CronJob" || series.Latest().Role == report.Role_ROLE_INIT), series.Totals()
+	c := api.ContainerHistory{
+		Name: name, FirstSample: series.First(), LastSample: series.Last(),
+		SampledMillis: totals.SampledMillis, CPUMicros: totals.CPUMicros,
+		Hours:      make([]api.Hour, len(summary.Outline)),
+		CPUMinutes: bins(summary.CPUMinutes), CPUSeconds: bins(summary.CPUSeconds), Memory: bins(summary.Memory),
+		Startup: summary.Startup, Unreclaimable: summary.Unreclaimable, Throttled: summary.Throttled,
+		Kills: killsOf(ref, name, series),
+	}
+	for i, point := range summary.Outline {
+		c.Hours[i] = api.Hour{
+			Start: point.Start, CPUMeanMillicores: int64(point.CPUMean), CPUHighMillicores: int64(point.CPUHigh), MemoryPeakBytes: int64(point.MemoryPeak),
+		}
+	}
+	return c
+}
+
+func bins(distribution []history.Bin) []api.Bin {
+	out := make([]api.Bin, len(distribution))
+	for i, bin := range distribution {
+		out[i] = api.Bin(bin)
+	}
+	return out
+}
+
+func killsOf(ref workload.Ref, container string, series *history.Series) []api.Kill {
+	kills := make([]api.Kill, len(series.Kills()))
+	for i, k := range series.Kills() {
+		kills[i] = api.Kill{Workload: ref, Container: container, Time: k.Time, Cause: recommend.CauseOf(k.Cause), Limit: k.Limit, Usage: k.Usage}
+	}
+	return kills
+}
