@@ -82,7 +82,7 @@ func (c *Client) Owner(ctx context.Context, ref workload.Ref) (workload.Ref, err
 		}
 		owner := metav1.GetControllerOfNoCopy(object)
 		if owner == nil || owner.Kind == "Node" {
-			if _, relay := workload.Relays[ref.GroupKind()]; relay || ref.GroupKind() == (schema.GroupKind{Kind: "Pod"}) {
+			if _, intermediate := workload.Intermediates[ref.GroupKind()]; intermediate || ref.GroupKind() == (schema.GroupKind{Kind: "Pod"}) {
 				return ref, fmt.Errorf("%s belongs to no workload: bare pods, bare ReplicaSets and one-off Jobs get OOM Events, but no advice", Name(path[0]))
 			}
 			return ref, nil

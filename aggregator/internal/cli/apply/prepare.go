@@ -110,8 +110,8 @@ func (b *Batch) Prepare(ctx context.Context, ref workload.Ref) (*Change, error) 
 
 	around := b.namespaces[ref.Namespace]
 	rollout, notes := rolloutOf(object, item.Workload)
-	site := &plan.Site{Spec: spec, NodeSelector: b.options.NodeSelector, Nodes: b.nodes, Quotas: around.quotas, Rollout: rollout}
-	options := plan.Options{Force: b.options.Force, RaiseOnly: b.options.RaiseOnly, Site: site}
+	site := &plan.Cluster{Spec: spec, NodeSelector: b.options.NodeSelector, Nodes: b.nodes, Quotas: around.quotas, Rollout: rollout}
+	options := plan.Options{Force: b.options.Force, RaiseOnly: b.options.RaiseOnly, Cluster: site}
 	change := &Change{Item: item, Selector: spec.NodeSelector, object: object, undo: b.options.Undo}
 	if b.options.Undo {
 		change.Plan, err = planUndo(item.Workload, around.of(ref), options)

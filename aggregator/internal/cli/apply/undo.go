@@ -68,7 +68,7 @@ func planUndo(w *workload.Workload, constraints workload.Constraints, options pl
 			}
 		}
 	}
-	site := options.Site
+	site := options.Cluster
 	site.NodeSelector = map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(r.NodeSelector)) {
 		entry := r.NodeSelector[key]

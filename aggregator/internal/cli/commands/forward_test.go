@@ -35,7 +35,7 @@ func (s *site) aggregatorPods(addresses map[string]string) {
 		}
 		conn := spdy.NewResponseUpgrader().UpgradeResponse(w, r, func(stream httpstream.Stream, replied <-chan struct{}) error {
 			if stream.Headers().Get(corev1.StreamType) == corev1.StreamTypeData && stream.Headers().Get(corev1.PortHeader) == "9091" {
-				go relay(stream, replied, addresses[path.Base(r.URL.Path)])
+				go intermediate(stream, replied, addresses[path.Base(r.URL.Path)])
 			}
 			return nil
 		})
@@ -61,7 +61,7 @@ func (s *site) aggregatorPod(name string) {
 	})
 }
 
-func relay(stream httpstream.Stream, replied <-chan struct{}, address string) {
+func intermediate(stream httpstream.Stream, replied <-chan struct{}, address string) {
 	<-replied
 	defer stream.Close()
 	conn, err := net.Dial("tcp", address)

@@ -64,8 +64,8 @@ func newNodes(env *env) *cobra.Command {
 			case len(result.Nodes) == 0:
 				fmt.Fprintln(env.ErrOut, "The cluster has no nodes.")
 			default:
-				printNodeTable(env.Out, result.Plan, output.format == "wide")
-				printNodeVerdicts(env.Out, result.Plan, output.format == "wide")
+				printNodeTable(env.Out, result.Consolidation, output.format == "wide")
+				printNodeVerdicts(env.Out, result.Consolidation, output.format == "wide")
 			}
 			return nil
 		},
@@ -89,7 +89,7 @@ func (f *scoringFlags) parse() (packing.Scoring, error) {
 	return packing.ParseScoring(f.shape, f.weights)
 }
 
-func printNodeTable(w io.Writer, plan *packing.Plan, wide bool) {
+func printNodeTable(w io.Writer, plan *packing.Consolidation, wide bool) {
 	rows := [][]string{{"NODE", "REMOVABLE", "CPU", "REQUESTED", "RECOMMENDED", "USED", "MEMORY", "REQUESTED", "RECOMMENDED", "USED"}}
 	if wide {
 		rows[0] = append(rows[0], "CPU-AFTER", "MEMORY-AFTER", "PODS", "OTHER")
@@ -121,7 +121,7 @@ func printNodeTable(w io.Writer, plan *packing.Plan, wide bool) {
 	printColumns(w, "", rows)
 }
 
-func printNodeVerdicts(w io.Writer, plan *packing.Plan, all bool) {
+func printNodeVerdicts(w io.Writer, plan *packing.Consolidation, all bool) {
 	printPods := func(indent string, lines []string) {
 		for i, line := range lines {
 			if i == podsShown && !all {

@@ -69,7 +69,7 @@ func (a *adviser) loadLinks(ctx context.Context, config *rest.Config) error {
 	}
 	// These are listed, rather than fetched one by one.
 	for _, kind := range []schema.GroupKind{workload.ReplicaSet, workload.Job} {
-		resource := workload.Relays[kind]
+		resource := workload.Intermediates[kind]
 		err := snapshot.Lister(resource.Resource, client.Resource(resource).List, func(object *metav1.PartialObjectMetadata) {
 			if owner, ok := ownerOf(object); ok {
 				a.owners[workload.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.Namespace, Name: object.Name}] = owner

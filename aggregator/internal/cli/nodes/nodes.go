@@ -25,7 +25,7 @@ const (
 
 // Result is a plan, and what its reader should know about how it was made.
 type Result struct {
-	*packing.Plan
+	*packing.Consolidation
 	Warnings []string `json:"warnings,omitempty"`
 }
 
@@ -48,7 +48,7 @@ func Nodes(ctx context.Context, config *rest.Config, aggregator *apiclient.Clien
 	if err != nil {
 		return nil, err
 	}
-	result.Plan, result.Warnings = cluster.Plan(options), advice.warnings
+	result.Consolidation, result.Warnings = cluster.Consolidate(options), advice.warnings
 	if n := provisional(advice.items); n > 0 && !options.Current {
 		result.Warnings = append(result.Warnings, fmt.Sprintf("the advice is still provisional for %d of the workloads", n))
 	}

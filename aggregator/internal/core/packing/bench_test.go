@@ -29,11 +29,11 @@ func BenchmarkHeadlineNodePlan(b *testing.B) {
 		spent += time.Since(start)
 	}
 	start := time.Now()
-	plan := c.Plan(Options{Scoring: DefaultScoring()})
+	plan := c.Consolidate(Options{Scoring: DefaultScoring()})
 	spent += time.Since(start)
 	require.Greater(b, plan.Removable(), 1000)
 
-	board := newBoard(c, Options{Scoring: DefaultScoring()})
+	simulation := newSimulation(c, Options{Scoring: DefaultScoring()})
 	b.ReportMetric(heap()-before, "node_plan_heap_mib")
 	b.ReportMetric(spent.Seconds(), "node_plan_seconds")
 	var requested, all, kept float64
@@ -44,5 +44,5 @@ func BenchmarkHeadlineNodePlan(b *testing.B) {
 		}
 	}
 	b.Logf("%d nodes are removable, and CPU requests go from %.0f%% to %.0f%% of allocatable", plan.Removable(), 100*requested/all, 100*requested/kept)
-	runtime.KeepAlive(board)
+	runtime.KeepAlive(simulation)
 }

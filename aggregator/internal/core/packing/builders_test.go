@@ -97,11 +97,11 @@ func clusterOf(objects ...any) *Cluster {
 	return c
 }
 
-func planOf(objects ...any) *Plan {
-	return clusterOf(objects...).Plan(Options{Scoring: DefaultScoring()})
+func planOf(objects ...any) *Consolidation {
+	return clusterOf(objects...).Consolidate(Options{Scoring: DefaultScoring()})
 }
 
-func nodeIn(t *testing.T, plan *Plan, name string) Node {
+func nodeIn(t *testing.T, plan *Consolidation, name string) Node {
 	t.Helper()
 	for _, n := range plan.Nodes {
 		if n.Name == name {

@@ -1,6 +1,6 @@
 // Package packing works out which nodes could be emptied together, and where their pods would go.
 //
-// It is pure: fill a Cluster with API objects, then call Plan. It follows kube-scheduler's rules and,
+// It is pure: fill a Cluster with API objects, then call Consolidate. It follows kube-scheduler's rules and,
 // where it cannot be sure, keeps the node.
 package packing
 

@@ -15,8 +15,8 @@ type Options struct {
 	Current bool
 }
 
-// Plan says which nodes could be emptied together. Its JSON is the output of `snug nodes -o json`.
-type Plan struct {
+// Consolidation says which nodes could be emptied together. Its JSON is the output of `snug nodes -o json`.
+type Consolidation struct {
 	// Basis is the requests that were packed: "recommended" or "current".
 	Basis string `json:"basis"`
 	Nodes []Node `json:"nodes"`
@@ -26,7 +26,7 @@ type Plan struct {
 	PodsWithoutRequests []UnsizedPod `json:"podsWithoutRequests"`
 }
 
-// Node is one node's part in a plan.
+// Node is one node's part in a Consolidation.
 type Node struct {
 	Name      string    `json:"name"`
 	UID       types.UID `json:"uid,omitempty"`
@@ -61,27 +61,27 @@ type UnsizedPod struct {
 	Missing []corev1.ResourceName `json:"missing"`
 }
 
-// Plan works out which nodes could go. It leaves the cluster as it is.
-func (c *Cluster) Plan(options Options) *Plan {
-	b := newBoard(c, options)
-	b.pack()
+// Consolidate works out which nodes could go. It leaves the cluster as it is.
+func (c *Cluster) Consolidate(options Options) *Consolidation {
+	sim := newSimulation(c, options)
+	sim.pack()
 
-	plan := &Plan{Basis: "recommended", Nodes: make([]Node, len(c.nodes)), PodsWithoutRequests: []UnsizedPod{}}
+	plan := &Consolidation{Basis: "recommended", Nodes: make([]Node, len(c.nodes)), PodsWithoutRequests: []UnsizedPod{}}
 	if options.Current {
 		plan.Basis = "current"
 	}
-	own := make([][]*mover, len(c.nodes))
-	for i := range b.movers {
-		m := &b.movers[i]
+	own := make([][]*simPod, len(c.nodes))
+	for i := range sim.pods {
+		m := &sim.pods[i]
 		own[m.node.id] = append(own[m.node.id], m)
 		if missing := m.missingRequests(); missing != nil {
 			plan.PodsWithoutRequests = append(plan.PodsWithoutRequests, UnsizedPod{m.String(), m.node.object.Name, missing})
 		}
 	}
 	freed := make(vector, len(c.resources))
-	for i := range b.slots {
-		s := &b.slots[i]
-		plan.Nodes[i] = b.report(s, own[i])
+	for i := range sim.nodes {
+		s := &sim.nodes[i]
+		plan.Nodes[i] = sim.report(s, own[i])
 		if s.emptied {
 			freed.add(s.allocatable, 1)
 		}
@@ -91,7 +91,7 @@ func (c *Cluster) Plan(options Options) *Plan {
 	return plan
 }
 
-func (m *mover) missingRequests() []corev1.ResourceName {
+func (m *simPod) missingRequests() []corev1.ResourceName {
 	var missing []corev1.ResourceName
 	if m.requests[cpu] == 0 {
 		missing = append(missing, corev1.ResourceCPU)
@@ -103,21 +103,21 @@ func (m *mover) missingRequests() []corev1.ResourceName {
 }
 
 // report describes a node, given the pods that run on it today.
-func (b *board) report(s *slot, own []*mover) Node {
-	sum := func(pods []*mover, of func(*mover) *demand) Amounts {
-		total := make(vector, len(b.resources))
+func (sim *simulation) report(s *simNode, own []*simPod) Node {
+	sum := func(pods []*simPod, of func(*simPod) *demand) Amounts {
+		total := make(vector, len(sim.resources))
 		for _, m := range pods {
 			total.add(of(m).requests, 1)
 		}
-		return b.resources.amounts(total)
+		return sim.resources.amounts(total)
 	}
 	n := Node{
 		Name:        s.object.Name,
 		UID:         s.object.UID,
 		Removable:   s.emptied,
-		Allocatable: b.resources.amounts(s.allocatable),
-		Requested:   sum(own, func(m *mover) *demand { return m.current }),
-		Recommended: sum(own, func(m *mover) *demand { return m.recommended }),
+		Allocatable: sim.resources.amounts(s.allocatable),
+		Requested:   sum(own, func(m *simPod) *demand { return m.current }),
+		Recommended: sum(own, func(m *simPod) *demand { return m.recommended }),
 	}
 	for _, m := range own {
 		if m.at != s {
@@ -126,7 +126,7 @@ func (b *board) report(s *slot, own []*mover) Node {
 	}
 	switch {
 	case !s.emptied:
-		n.After = sum(s.pods, func(m *mover) *demand { return m.demand })
+		n.After = sum(s.pods, func(m *simPod) *demand { return m.demand })
 		n.Reason = s.stays.text
 		if s.stays.pod != nil {
 			n.Pod = s.stays.pod.String()
@@ -140,7 +140,7 @@ func (b *board) report(s *slot, own []*mover) Node {
 }
 
 // Removable counts the nodes that could go.
-func (p *Plan) Removable() int {
+func (p *Consolidation) Removable() int {
 	count := 0
 	for i := range p.Nodes {
 		if p.Nodes[i].Removable {

@@ -62,11 +62,11 @@ func TestTheControlPlaneStays(t *testing.T) {
 func TestAdviceFreesNodesUnlessCurrentIsAskedFor(t *testing.T) {
 	c := clusterOf(aNode("a"), aNode("b"),
 		advised{aPod("web-1", "a", "cpu=3,memory=1Gi"), "cpu=1"}, advised{aPod("web-2", "b", "cpu=3,memory=1Gi"), "cpu=1"})
-	plan := c.Plan(Options{Scoring: DefaultScoring()})
+	plan := c.Consolidate(Options{Scoring: DefaultScoring()})
 	require.Equal(t, 1, plan.Removable())
 	require.Equal(t, Amounts{CPU: 3000, Memory: unit.Gi, Pods: 1}, plan.Nodes[0].Requested)
 	require.Equal(t, Amounts{CPU: 1000, Memory: unit.Gi, Pods: 1}, plan.Nodes[0].Recommended)
-	require.Zero(t, c.Plan(Options{Scoring: DefaultScoring(), Current: true}).Removable())
+	require.Zero(t, c.Consolidate(Options{Scoring: DefaultScoring(), Current: true}).Removable())
 }
 
 func TestRaisedRequestsAreGivenRoomBeforeNodesGo(t *testing.T) {
@@ -103,7 +103,7 @@ func TestShapeAndWeightsChooseTheDestination(t *testing.T) {
 	} {
 		scoring, err := ParseScoring(options.shape, options.weights)
 		require.NoError(t, err)
-		require.Equal(t, []Move{{Pod: "ns/web", To: want}}, nodeIn(t, c.Plan(Options{Scoring: scoring}), "a").Moves)
+		require.Equal(t, []Move{{Pod: "ns/web", To: want}}, nodeIn(t, c.Consolidate(Options{Scoring: scoring}), "a").Moves)
 	}
 }
 
@@ -116,8 +116,8 @@ func TestScoreIsTheWeightedMeanOfTheShape(t *testing.T) {
 		"cpu=2,memory=8Gi,example.com/x=4": 97, // (4×60 + 50×100) ÷ 54
 		"":                                 0,
 	} {
-		b := newBoard(clusterOf(aNode("a"), aNode("b", "status: {allocatable: {example.com/x: 4}}"), aPod("web", "a", requests)), Options{Scoring: scoring})
-		require.Equal(t, want, b.scorer.score(b.movers[0].demand, &b.slots[1]), requests)
+		b := newSimulation(clusterOf(aNode("a"), aNode("b", "status: {allocatable: {example.com/x: 4}}"), aPod("web", "a", requests)), Options{Scoring: scoring})
+		require.Equal(t, want, b.scorer.score(b.pods[0].demand, &b.nodes[1]), requests)
 	}
 }
 

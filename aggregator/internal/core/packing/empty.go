@@ -8,43 +8,43 @@ import (
 )
 
 // pack empties as many nodes as it safely can, and leaves every pod on a node that stays.
-func (b *board) pack() {
-	b.relieve(b.fullestFirst())
-	best := b.fullestFirst()
+func (sim *simulation) pack() {
+	sim.relieve(sim.fullestFirst())
+	best := sim.fullestFirst()
 	for _, id := range slices.Backward(best.nodes) {
-		b.tryToEmpty(&b.slots[id], best)
+		sim.tryToEmpty(&sim.nodes[id], best)
 	}
 
-	// The plan so far is a jigsaw that the scheduler need not solve: it takes pods as they come, and
+	// The scheduler need not find the placement so far: it takes pods as they come, and
 	// other plugins outvote the packing score. So nodes are given back until the pods also fit when
 	// they arrive in any order and choose badly. The seed is fixed, so that one cluster has one plan.
 	random := rand.New(rand.NewPCG(1, 1))
 	for {
-		for clean := 0; clean < rehearsalsFor(len(b.displaced())); clean++ {
-			if !b.rehearse(random) {
+		for clean := 0; clean < trialsFor(len(sim.displaced())); clean++ {
+			if !sim.trial(random) {
 				clean = -1
 			}
 		}
-		if b.replay(largestFirst(b.displaced()), best) {
+		if sim.replay(largestFirst(sim.displaced()), best) {
 			return
 		}
 	}
 }
 
-// rehearsalsFor says how many rehearsals in a row must succeed. Many pods even out within one.
-func rehearsalsFor(pods int) int {
+// trialsFor says how many trials in a row must succeed. Many pods even out within one.
+func trialsFor(pods int) int {
 	if pods == 0 {
 		return 0
 	}
 	return min(max(100_000/pods, 3), 300)
 }
 
-// fullestFirst is the route by which pods gather on the nodes that are least likely to go.
-func (b *board) fullestFirst() route {
-	nodes := make([]int, len(b.slots))
-	fill := make([]float64, len(b.slots))
-	for i := range b.slots {
-		s := &b.slots[i]
+// fullestFirst is the order in which pods gather on the nodes that are least likely to go.
+func (sim *simulation) fullestFirst() nodeOrder {
+	nodes := make([]int, len(sim.nodes))
+	fill := make([]float64, len(sim.nodes))
+	for i := range sim.nodes {
+		s := &sim.nodes[i]
 		nodes[i] = i
 		for _, resource := range []int{cpu, memory} {
 			fill[i] = max(fill[i], 1-float64(s.free[resource])/float64(max(s.allocatable[resource], 1)))
@@ -57,14 +57,14 @@ func (b *board) fullestFirst() route {
 		}
 	}
 	slices.SortFunc(nodes, func(x, y int) int {
-		return cmp.Or(cmp.Compare(fill[y], fill[x]), strings.Compare(b.slots[x].object.Name, b.slots[y].object.Name))
+		return cmp.Or(cmp.Compare(fill[y], fill[x]), strings.Compare(sim.nodes[x].object.Name, sim.nodes[y].object.Name))
 	})
 	// The scheduler too scores only a sample of a large cluster, of 100 nodes or more.
-	return route{nodes: nodes, start: func() int { return 0 }, sample: 100}
+	return nodeOrder{nodes: nodes, start: func() int { return 0 }, sample: 100}
 }
 
 // pinned says why the node stays however much room the others have, if so.
-func (s *slot) pinned() cause {
+func (s *simNode) pinned() cause {
 	if s.keep != "" {
 		return cause{text: s.keep}
 	}
@@ -77,9 +77,9 @@ func (s *slot) pinned() cause {
 }
 
 // relieve finds other nodes for pods whose raised requests no longer fit where they are.
-func (b *board) relieve(r route) {
-	for i := range b.movers {
-		m := &b.movers[i]
+func (sim *simulation) relieve(r nodeOrder) {
+	for i := range sim.pods {
+		m := &sim.pods[i]
 		outgrown := func(resource int) bool {
 			return m.home.free[resource] < 0 && m.requests[resource] > m.current.requests[resource]
 		}
@@ -87,7 +87,7 @@ func (b *board) relieve(r route) {
 			continue
 		}
 		m.moveTo(nil)
-		if b.place(m, r) {
+		if sim.place(m, r) {
 			m.home = m.at
 		} else {
 			m.moveTo(m.home)
@@ -96,11 +96,11 @@ func (b *board) relieve(r route) {
 }
 
 // tryToEmpty moves every pod off a node, or none.
-func (b *board) tryToEmpty(s *slot, r route) {
+func (sim *simulation) tryToEmpty(s *simNode, r nodeOrder) {
 	if s.stays.text != "" {
 		return
 	}
-	var own, guests []*mover
+	var own, guests []*simPod
 	for _, m := range s.pods {
 		if m.node != s.node {
 			guests = append(guests, m)
@@ -109,43 +109,43 @@ func (b *board) tryToEmpty(s *slot, r route) {
 		}
 	}
 	pods := append(largestFirst(own), largestFirst(guests)...)
-	b.setEmptied(s, true)
+	sim.setEmptied(s, true)
 	lift(pods)
-	left := b.placeAll(pods, r, true)
+	left := sim.placeAll(pods, r, true)
 	if len(left) == 0 {
 		return
 	}
 	m := left[0]
-	s.stays = cause{m, "pod " + m.String() + " fits nowhere else: " + b.explain(m)}
+	s.stays = cause{m, "pod " + m.String() + " fits nowhere else: " + sim.explain(m)}
 	if m.node != s.node {
-		s.stays.text = "it is needed for pods from other nodes, such as " + m.String() + ": " + b.explain(m)
+		s.stays.text = "it is needed for pods from other nodes, such as " + m.String() + ": " + sim.explain(m)
 	}
-	b.setEmptied(s, false)
+	sim.setEmptied(s, false)
 	for _, m := range pods {
 		m.moveTo(s)
 	}
 }
 
-// rehearse places the displaced pods in a random order, each on one of a few random nodes.
-func (b *board) rehearse(random *rand.Rand) (clean bool) {
-	pods := b.displaced()
+// trial places the displaced pods in a random order, each on one of a few random nodes.
+func (sim *simulation) trial(random *rand.Rand) (clean bool) {
+	pods := sim.displaced()
 	random.Shuffle(len(pods), func(i, j int) { pods[i], pods[j] = pods[j], pods[i] })
-	start := func() int { return random.IntN(len(b.slots)) }
-	return b.replay(pods, route{nodes: random.Perm(len(b.slots)), start: start, sample: 1 << random.IntN(3)})
+	start := func() int { return random.IntN(len(sim.nodes)) }
+	return sim.replay(pods, nodeOrder{nodes: random.Perm(len(sim.nodes)), start: start, sample: 1 << random.IntN(3)})
 }
 
 // replay places the displaced pods afresh. A pod that is left over gets its node back.
-func (b *board) replay(pods []*mover, r route) (clean bool) {
+func (sim *simulation) replay(pods []*simPod, r nodeOrder) (clean bool) {
 	lift(pods)
 	clean = true
-	for _, m := range b.placeAll(pods, r, false) {
-		if m.at != nil || b.place(m, r) {
+	for _, m := range sim.placeAll(pods, r, false) {
+		if m.at != nil || sim.place(m, r) {
 			continue // A node that was given back has helped.
 		}
 		clean = false
 		s := m.home
-		s.stays = cause{m, "pod " + m.String() + " could be left without a node, depending on the order of scheduling: " + b.explain(m)}
-		b.setEmptied(s, false)
+		s.stays = cause{m, "pod " + m.String() + " could be left without a node, depending on the order of scheduling: " + sim.explain(m)}
+		sim.setEmptied(s, false)
 		for _, other := range pods {
 			if other.home == s {
 				other.moveTo(s)
@@ -156,27 +156,27 @@ func (b *board) replay(pods []*mover, r route) (clean bool) {
 }
 
 // displaced returns the pods that must leave emptied nodes.
-func (b *board) displaced() []*mover {
-	var pods []*mover
-	for i := range b.movers {
-		if m := &b.movers[i]; m.home.emptied && !m.resident {
+func (sim *simulation) displaced() []*simPod {
+	var pods []*simPod
+	for i := range sim.pods {
+		if m := &sim.pods[i]; m.home.emptied && !m.resident {
 			pods = append(pods, m)
 		}
 	}
 	return pods
 }
 
-func lift(pods []*mover) {
+func lift(pods []*simPod) {
 	for _, m := range pods {
 		m.moveTo(nil)
 	}
 }
 
-func largestFirst(pods []*mover) []*mover {
-	share := func(m *mover) float64 {
+func largestFirst(pods []*simPod) []*simPod {
+	share := func(m *simPod) float64 {
 		return max(float64(m.requests[cpu])/float64(max(m.home.allocatable[cpu], 1)),
 			float64(m.requests[memory])/float64(max(m.home.allocatable[memory], 1)))
 	}
-	slices.SortFunc(pods, func(x, y *mover) int { return cmp.Or(cmp.Compare(share(y), share(x)), x.id-y.id) })
+	slices.SortFunc(pods, func(x, y *simPod) int { return cmp.Or(cmp.Compare(share(y), share(x)), x.id-y.id) })
 	return pods
 }

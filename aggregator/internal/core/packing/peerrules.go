@@ -136,19 +136,19 @@ func (r *peerRules) parse(s *metav1.LabelSelector) labels.Selector {
 
 // podIndex finds a term's pods without looking at all of them.
 type podIndex struct {
-	byNamespace map[string][]*mover
-	byLabel     map[string][]*mover // by "key=value", for the labels that some term asks for
+	byNamespace map[string][]*simPod
+	byLabel     map[string][]*simPod // by "key=value", for the labels that some term asks for
 }
 
-func newPodIndex(movers []mover, terms []*term) podIndex {
-	index := podIndex{byNamespace: map[string][]*mover{}, byLabel: map[string][]*mover{}}
+func newPodIndex(pods []simPod, terms []*term) podIndex {
+	index := podIndex{byNamespace: map[string][]*simPod{}, byLabel: map[string][]*simPod{}}
 	for _, t := range terms {
 		for _, pair := range t.requiredLabels() {
 			index.byLabel[pair] = nil
 		}
 	}
-	for i := range movers {
-		m := &movers[i]
+	for i := range pods {
+		m := &pods[i]
 		index.byNamespace[m.namespace] = append(index.byNamespace[m.namespace], m)
 		for pair := range m.labels.Pairs() {
 			if list, wanted := index.byLabel[pair]; wanted {
@@ -171,8 +171,8 @@ func (t *term) requiredLabels() []string {
 	return pairs
 }
 
-func (index podIndex) find(t *term) []*mover {
-	var lists [][]*mover
+func (index podIndex) find(t *term) []*simPod {
+	var lists [][]*simPod
 	fewest := 0
 	for _, namespace := range t.namespaces {
 		lists = append(lists, index.byNamespace[namespace])
@@ -180,10 +180,10 @@ func (index podIndex) find(t *term) []*mover {
 	}
 	for _, pair := range t.requiredLabels() {
 		if list := index.byLabel[pair]; len(list) < fewest {
-			lists, fewest = [][]*mover{list}, len(list)
+			lists, fewest = [][]*simPod{list}, len(list)
 		}
 	}
-	var found []*mover
+	var found []*simPod
 	for _, list := range lists {
 		for _, m := range list {
 			if t.matches(m.pod) {

@@ -16,7 +16,7 @@ type census struct {
 	needsLabel  bool
 }
 
-func (c *census) admits(s *slot) bool {
+func (c *census) admits(s *simNode) bool {
 	d := c.domains[s.id]
 	if d == noDomain {
 		return !c.needsLabel
@@ -24,8 +24,8 @@ func (c *census) admits(s *slot) bool {
 	return c.least <= c.pods[d] && c.pods[d] <= c.most
 }
 
-func (b *board) count(rule, topologyKey string, pods []*mover, counts func(*mover) bool) census {
-	c := census{rule: rule, topologyKey: topologyKey, domains: b.domainsOf(topologyKey), pods: map[domain]int{}}
+func (sim *simulation) count(rule, topologyKey string, pods []*simPod, counts func(*simPod) bool) census {
+	c := census{rule: rule, topologyKey: topologyKey, domains: sim.domainsOf(topologyKey), pods: map[domain]int{}}
 	for _, m := range pods {
 		if m.running() && c.domains[m.at.id] != noDomain && (counts == nil || counts(m)) {
 			c.pods[c.domains[m.at.id]]++
@@ -34,31 +34,31 @@ func (b *board) count(rule, topologyKey string, pods []*mover, counts func(*move
 	return c
 }
 
-// censusesFor turns every rule between this pod and others into a census of the board as it is now.
-func (b *board) censusesFor(m *mover) []census {
-	censuses := b.affinityCensuses(m)
+// censusesFor turns every rule between this pod and others into a census of the simulation as it is now.
+func (sim *simulation) censusesFor(m *simPod) []census {
+	censuses := sim.affinityCensuses(m)
 	for _, t := range m.peerRules.antiAffinity {
-		censuses = append(censuses, b.count("its pod anti-affinity", t.topologyKey, b.matching[t], nil))
+		censuses = append(censuses, sim.count("its pod anti-affinity", t.topologyKey, sim.matching[t], nil))
 	}
 	for _, r := range m.repelledBy {
-		censuses = append(censuses, b.count("another pod's anti-affinity", r.topologyKey, r.holders, nil))
+		censuses = append(censuses, sim.count("another pod's anti-affinity", r.topologyKey, r.holders, nil))
 	}
 	for _, s := range m.peerRules.spread {
-		censuses = append(censuses, b.spreadCensus(m, s))
+		censuses = append(censuses, sim.spreadCensus(m, s))
 	}
 	return censuses
 }
 
-func (b *board) affinityCensuses(m *mover) []census {
+func (sim *simulation) affinityCensuses(m *simPod) []census {
 	terms := m.peerRules.affinity
 	// The scheduler counts only pods that match every term.
-	matchesAll := func(other *mover) bool {
+	matchesAll := func(other *simPod) bool {
 		return !slices.ContainsFunc(terms, func(t *term) bool { return !t.matches(other.pod) })
 	}
 	var censuses []census
 	anywhere := false
 	for _, t := range terms {
-		c := b.count("its pod affinity", t.topologyKey, b.matching[t], func(other *mover) bool {
+		c := sim.count("its pod affinity", t.topologyKey, sim.matching[t], func(other *simPod) bool {
 			return !other.terminating && matchesAll(other)
 		})
 		c.least, c.most, c.needsLabel = 1, math.MaxInt, true
@@ -74,9 +74,9 @@ func (b *board) affinityCensuses(m *mover) []census {
 	return censuses
 }
 
-func (b *board) spreadCensus(m *mover, s *spread) census {
-	region := b.regionOf(m, s)
-	c := b.count("its topology spread", s.topologyKey, b.matching[&s.term], func(other *mover) bool {
+func (sim *simulation) spreadCensus(m *simPod, s *spread) census {
+	region := sim.regionOf(m, s)
+	c := sim.count("its topology spread", s.topologyKey, sim.matching[&s.term], func(other *simPod) bool {
 		return !other.terminating && region.includes[other.at.id]
 	})
 	fewest := 0
@@ -111,32 +111,32 @@ type regionKey struct {
 	allKeys     string
 }
 
-func (b *board) regionOf(m *mover, s *spread) *region {
+func (sim *simulation) regionOf(m *simPod, s *spread) *region {
 	key := regionKey{rules: m.nodeRules, excluding: s.excluding, topologyKey: s.topologyKey}
 	for _, other := range m.peerRules.spread {
 		key.allKeys += other.topologyKey + ","
 	}
 	honoursTaints := s.excluding&tainted != 0
-	if r := b.regions[key]; r != nil && (!honoursTaints || r.emptyings == b.emptyings) {
+	if r := sim.regions[key]; r != nil && (!honoursTaints || r.emptyings == sim.emptyings) {
 		return r
 	}
 
-	r := &region{includes: make([]bool, len(b.slots)), emptyings: b.emptyings}
-	for i, v := range b.verdictsOf(m.nodeRules) {
-		r.includes[i] = v&s.excluding == 0 && (!honoursTaints || !b.slots[i].emptied)
+	r := &region{includes: make([]bool, len(sim.nodes)), emptyings: sim.emptyings}
+	for i, v := range sim.verdictsOf(m.nodeRules) {
+		r.includes[i] = v&s.excluding == 0 && (!honoursTaints || !sim.nodes[i].emptied)
 	}
 	for _, other := range m.peerRules.spread {
-		for i, d := range b.domainsOf(other.topologyKey) {
+		for i, d := range sim.domainsOf(other.topologyKey) {
 			r.includes[i] = r.includes[i] && d != noDomain
 		}
 	}
-	seen := make([]bool, len(b.slots))
-	for i, d := range b.domainsOf(s.topologyKey) {
+	seen := make([]bool, len(sim.nodes))
+	for i, d := range sim.domainsOf(s.topologyKey) {
 		if r.includes[i] && !seen[d] {
 			seen[d] = true
 			r.domains++
 		}
 	}
-	b.regions[key] = r
+	sim.regions[key] = r
 	return r
 }

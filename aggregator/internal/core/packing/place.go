@@ -10,7 +10,7 @@ import (
 
 // A search looks for a node for one pod.
 type search struct {
-	*mover
+	*simPod
 	verdicts []verdict
 	censuses []census
 }
@@ -34,11 +34,11 @@ const (
 	wrongCompany
 )
 
-func (b *board) searchFor(m *mover) search {
-	return search{m, b.verdictsOf(m.nodeRules), b.censusesFor(m)}
+func (sim *simulation) searchFor(m *simPod) search {
+	return search{m, sim.verdictsOf(m.nodeRules), sim.censusesFor(m)}
 }
 
-func (q *search) obstacleOn(s *slot) obstacle {
+func (q *search) obstacleOn(s *simNode) obstacle {
 	if s.closed != "" {
 		return obstacle{kind: nodeClosed}
 	}
@@ -68,32 +68,32 @@ func (q *search) obstacleOn(s *slot) obstacle {
 	return obstacle{}
 }
 
-// A route is the order in which a pod tries nodes. It takes the best of the first few that it fits.
-type route struct {
+// A nodeOrder is the order in which a pod tries nodes. It takes the best of the first few that it fits.
+type nodeOrder struct {
 	nodes  []int // ids
 	start  func() int
 	sample int
 }
 
 // place puts a waiting pod on a node, if any will take it.
-func (b *board) place(m *mover, r route) bool {
+func (sim *simulation) place(m *simPod, r nodeOrder) bool {
 	// PreferNoSchedule outweighs any score, as it does with the scheduler's default weights.
 	const undiscouraged = 101
-	q := b.searchFor(m)
-	var best *slot
+	q := sim.searchFor(m)
+	var best *simNode
 	bestScore, found := int64(-1), 0
 	start := r.start()
 	for _, nodes := range [][]int{r.nodes[start:], r.nodes[:start]} {
 		for found < r.sample {
-			if nodes = b.skipToRoom(&q, nodes); len(nodes) == 0 {
+			if nodes = sim.skipToRoom(&q, nodes); len(nodes) == 0 {
 				break
 			}
-			s := &b.slots[nodes[0]]
+			s := &sim.nodes[nodes[0]]
 			if nodes = nodes[1:]; q.obstacleOn(s).kind != noObstacle {
 				continue
 			}
 			found++
-			score := b.scorer.score(m.demand, s)
+			score := sim.scorer.score(m.demand, s)
 			if q.verdicts[s.id]&discouraged == 0 {
 				score += undiscouraged
 			}
@@ -108,8 +108,8 @@ func (b *board) place(m *mover, r route) bool {
 
 // skipToRoom drops the leading nodes that plainly cannot take the pod. Planning spends most of its
 // time here, so three tests share one branch: each makes the result negative when it fails.
-func (b *board) skipToRoom(q *search, nodes []int) []int {
-	rooms, verdicts, need := b.rooms, q.verdicts, room(q.requests)
+func (sim *simulation) skipToRoom(q *search, nodes []int) []int {
+	rooms, verdicts, need := sim.rooms, q.verdicts, room(q.requests)
 	for i, id := range nodes {
 		if (rooms[id][cpu]-need[cpu])|(rooms[id][memory]-need[memory])|-int64(verdicts[id]&^discouraged) >= 0 {
 			return nodes[i:]
@@ -121,16 +121,16 @@ func (b *board) skipToRoom(q *search, nodes []int) []int {
 // placeAll places waiting pods in order, and returns those that are left. Like the scheduler it tries
 // again for a pod that may only have been waiting for another. With allOrNothing it stops at the
 // first pod for which that is no hope.
-func (b *board) placeAll(pods []*mover, r route, allOrNothing bool) (left []*mover) {
+func (sim *simulation) placeAll(pods []*simPod, r nodeOrder, allOrNothing bool) (left []*simPod) {
 	for {
-		var again []*mover
+		var again []*simPod
 		for _, m := range pods {
 			switch {
-			case b.place(m, r):
+			case sim.place(m, r):
 			case len(m.peerRules.affinity)+len(m.peerRules.spread) > 0:
 				again = append(again, m)
 			case allOrNothing:
-				return []*mover{m}
+				return []*simPod{m}
 			default:
 				left = append(left, m)
 			}
@@ -143,12 +143,12 @@ func (b *board) placeAll(pods []*mover, r route, allOrNothing bool) (left []*mov
 }
 
 // explain says why no node takes a waiting pod, such as "too little cpu (3 nodes), cordoned (1 node)".
-func (b *board) explain(m *mover) string {
-	q := b.searchFor(m)
+func (sim *simulation) explain(m *simPod) string {
+	q := sim.searchFor(m)
 	counts := map[obstacle]int{}
 	nodes := map[string]int{}
-	for i := range b.slots {
-		s := &b.slots[i]
+	for i := range sim.nodes {
+		s := &sim.nodes[i]
 		if s.emptied {
 			continue
 		}
@@ -159,7 +159,7 @@ func (b *board) explain(m *mover) string {
 		}
 	}
 	for o, n := range counts {
-		nodes[b.describe(&q, o)] += n
+		nodes[sim.describe(&q, o)] += n
 	}
 	if len(nodes) == 0 {
 		return "no other node is left"
@@ -175,7 +175,7 @@ func (b *board) explain(m *mover) string {
 	return strings.Join(causes, ", ")
 }
 
-func (q *search) describeNode(s *slot) string {
+func (q *search) describeNode(s *simNode) string {
 	switch v := q.verdicts[s.id]; {
 	case s.closed != "":
 		return s.closed
@@ -187,7 +187,7 @@ func (q *search) describeNode(s *slot) string {
 	return "taint " + q.nodeRules.firstTaint(s.object, evicting) + ", tolerated only for a time"
 }
 
-func (b *board) describe(q *search, o obstacle) string {
+func (sim *simulation) describe(q *search, o obstacle) string {
 	switch {
 	case o.kind == volumeOutOfReach:
 		return "volume " + q.volumes[o.index].name + " is out of reach"
@@ -197,10 +197,10 @@ func (b *board) describe(q *search, o obstacle) string {
 		return q.censuses[o.index].rule + " over " + q.censuses[o.index].topologyKey
 	case o.index == podCount:
 		return "too many pods"
-	case b.resources.isAttachments(o.index):
-		return "no " + string(b.resources[o.index])
+	case sim.resources.isAttachments(o.index):
+		return "no " + string(sim.resources[o.index])
 	}
-	return "too little " + string(b.resources[o.index])
+	return "too little " + string(sim.resources[o.index])
 }
 
 func plural(n int, noun string) string {

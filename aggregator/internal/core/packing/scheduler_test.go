@@ -72,7 +72,7 @@ func TestTheRealSchedulerCarriesOutThePlan(t *testing.T) {
 			for _, p := range pods {
 				objects = append(objects, p)
 			}
-			plan := clusterOf(objects...).Plan(Options{Scoring: scoring})
+			plan := clusterOf(objects...).Consolidate(Options{Scoring: scoring})
 			require.GreaterOrEqual(t, plan.Removable(), 3)
 
 			nodes = slices.DeleteFunc(nodes, func(n *corev1.Node) bool { return nodeIn(t, plan, n.Name).Removable })

@@ -146,7 +146,7 @@ func (s Scoring) shapeAt(utilization int32) int64 {
 }
 
 // score rates a node for a pod, from 0 to 100.
-func (r *scorer) score(d *demand, s *slot) int64 {
+func (r *scorer) score(d *demand, s *simNode) int64 {
 	var sum, weights int64
 	for _, w := range r.weights {
 		capacity := s.allocatable.at(w.resource)

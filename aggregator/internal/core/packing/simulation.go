@@ -5,14 +5,14 @@ import (
 	"slices"
 )
 
-// A board is a cluster whose pods can be moved about. Each plan has its own.
-type board struct {
+// A simulation is a cluster whose pods can be moved about. Each Consolidation has its own.
+type simulation struct {
 	resources resourceIndex
 	scorer    *scorer
-	slots     []slot  // by node id
-	rooms     []room  // by node id
-	movers    []mover // by pod id
-	matching  map[*term][]*mover
+	nodes     []simNode // by node id
+	rooms     []room    // by node id
+	pods      []simPod  // by pod id
+	matching  map[*term][]*simPod
 	emptyings int // counts the changes to which nodes are emptied
 
 	verdicts map[*nodeRules][]verdict // by node id
@@ -20,13 +20,13 @@ type board struct {
 	regions  map[regionKey]*region
 }
 
-// A slot is a node on the board.
-type slot struct {
+// A simNode is a node in the simulation.
+type simNode struct {
 	*node
 	free    vector
 	room    *room
 	scored  [2]int64
-	pods    []*mover
+	pods    []*simPod
 	ports   []hostPort
 	emptied bool
 	stays   cause
@@ -38,59 +38,59 @@ type room [2]int64
 
 // cause is why a node stays.
 type cause struct {
-	pod  *mover
+	pod  *simPod
 	text string
 }
 
-// A mover is a pod on the board.
-type mover struct {
+// A simPod is a pod in the simulation.
+type simPod struct {
 	*pod
 	*demand
-	home       *slot // where it runs unless that node is emptied
-	at         *slot // nil while it waits for a node
+	home       *simNode // where it runs unless that node is emptied
+	at         *simNode // nil while it waits for a node
 	repelledBy []repulsion
 }
 
 // repulsion is an anti-affinity term of other pods that selects this one.
 type repulsion struct {
 	topologyKey string
-	holders     []*mover
+	holders     []*simPod
 }
 
-func newBoard(c *Cluster, options Options) *board {
-	b := &board{
+func newSimulation(c *Cluster, options Options) *simulation {
+	sim := &simulation{
 		resources: c.resources,
 		scorer:    newScorer(options.Scoring, c.resources),
-		slots:     make([]slot, len(c.nodes)),
+		nodes:     make([]simNode, len(c.nodes)),
 		rooms:     make([]room, len(c.nodes)),
-		movers:    make([]mover, len(c.pods)),
+		pods:      make([]simPod, len(c.pods)),
 		verdicts:  map[*nodeRules][]verdict{},
 		domains:   map[string][]domain{},
 		regions:   map[regionKey]*region{},
 	}
 	for i, n := range c.nodes {
-		b.slots[i] = slot{node: n, free: b.capacity(n), room: &b.rooms[i]}
-		b.slots[i].updateRoom()
+		sim.nodes[i] = simNode{node: n, free: sim.capacity(n), room: &sim.rooms[i]}
+		sim.nodes[i].updateRoom()
 	}
 	for i, p := range c.pods {
-		m := &b.movers[i]
-		*m = mover{pod: p, demand: p.recommended, home: &b.slots[p.node.id]}
+		m := &sim.pods[i]
+		*m = simPod{pod: p, demand: p.recommended, home: &sim.nodes[p.node.id]}
 		if options.Current {
 			m.demand = p.current
 		}
 		m.moveTo(m.home)
 	}
-	b.resolveTerms()
-	return b
+	sim.resolveTerms()
+	return sim
 }
 
-func (b *board) capacity(n *node) vector {
-	v := make(vector, len(b.resources))
+func (sim *simulation) capacity(n *node) vector {
+	v := make(vector, len(sim.resources))
 	copy(v, n.allocatable)
 	for resource := range v {
 		if limit, ok := n.attachLimit[resource]; ok {
 			v[resource] = limit
-		} else if b.resources.isAttachments(resource) {
+		} else if sim.resources.isAttachments(resource) {
 			v[resource] = math.MaxInt32
 		}
 	}
@@ -98,12 +98,12 @@ func (b *board) capacity(n *node) vector {
 }
 
 // resolveTerms finds, once, the pods that each term selects.
-func (b *board) resolveTerms() {
-	holders := map[*peerRules][]*mover{}
+func (sim *simulation) resolveTerms() {
+	holders := map[*peerRules][]*simPod{}
 	var rules []*peerRules
 	var terms []*term
-	for i := range b.movers {
-		m := &b.movers[i]
+	for i := range sim.pods {
+		m := &sim.pods[i]
 		r := m.peerRules
 		if r == noPeerRules {
 			continue
@@ -118,14 +118,14 @@ func (b *board) resolveTerms() {
 		holders[r] = append(holders[r], m)
 	}
 
-	index := newPodIndex(b.movers, terms)
-	b.matching = make(map[*term][]*mover, len(terms))
+	index := newPodIndex(sim.pods, terms)
+	sim.matching = make(map[*term][]*simPod, len(terms))
 	for _, t := range terms {
-		b.matching[t] = index.find(t)
+		sim.matching[t] = index.find(t)
 	}
 	for _, r := range rules {
 		for _, t := range r.antiAffinity {
-			for _, m := range b.matching[t] {
+			for _, m := range sim.matching[t] {
 				m.repelledBy = append(m.repelledBy, repulsion{t.topologyKey, holders[r]})
 			}
 		}
@@ -133,7 +133,7 @@ func (b *board) resolveTerms() {
 }
 
 // moveTo puts the pod on a node, or on none.
-func (m *mover) moveTo(to *slot) {
+func (m *simPod) moveTo(to *simNode) {
 	if from := m.at; from != nil {
 		i := slices.Index(from.pods, m)
 		from.pods = slices.Delete(from.pods, i, i+1)
@@ -149,14 +149,14 @@ func (m *mover) moveTo(to *slot) {
 	}
 }
 
-func (s *slot) count(d *demand, times int64) {
+func (s *simNode) count(d *demand, times int64) {
 	s.free.add(d.requests, -times)
 	s.scored[cpu] += times * d.scored[cpu]
 	s.scored[memory] += times * d.scored[memory]
 	s.updateRoom()
 }
 
-func (s *slot) updateRoom() {
+func (s *simNode) updateRoom() {
 	*s.room = room{max(s.free[cpu], 0), max(s.free[memory], 0)}
 	if s.emptied {
 		*s.room = room{-1, -1}
@@ -164,23 +164,23 @@ func (s *slot) updateRoom() {
 }
 
 // running reports whether the pod is on a node that stays.
-func (m *mover) running() bool { return m.at != nil && !m.at.emptied }
+func (m *simPod) running() bool { return m.at != nil && !m.at.emptied }
 
-func (b *board) setEmptied(s *slot, emptied bool) {
+func (sim *simulation) setEmptied(s *simNode, emptied bool) {
 	s.emptied = emptied
 	s.updateRoom()
-	b.emptyings++
+	sim.emptyings++
 }
 
 // verdictsOf returns what the rules say of each node.
-func (b *board) verdictsOf(r *nodeRules) []verdict {
-	verdicts, ok := b.verdicts[r]
+func (sim *simulation) verdictsOf(r *nodeRules) []verdict {
+	verdicts, ok := sim.verdicts[r]
 	if !ok {
-		verdicts = make([]verdict, len(b.slots))
-		for i := range b.slots {
-			verdicts[i] = r.judge(b.slots[i].object)
+		verdicts = make([]verdict, len(sim.nodes))
+		for i := range sim.nodes {
+			verdicts[i] = r.judge(sim.nodes[i].object)
 		}
-		b.verdicts[r] = verdicts
+		sim.verdicts[r] = verdicts
 	}
 	return verdicts
 }
@@ -191,15 +191,15 @@ type domain int32
 const noDomain domain = -1
 
 // domainsOf returns each node's domain.
-func (b *board) domainsOf(topologyKey string) []domain {
-	domains, ok := b.domains[topologyKey]
+func (sim *simulation) domainsOf(topologyKey string) []domain {
+	domains, ok := sim.domains[topologyKey]
 	if ok {
 		return domains
 	}
 	numbers := map[string]domain{}
-	for i := range b.slots {
+	for i := range sim.nodes {
 		d := noDomain
-		if value, labelled := b.slots[i].object.Labels[topologyKey]; labelled {
+		if value, labelled := sim.nodes[i].object.Labels[topologyKey]; labelled {
 			if d, ok = numbers[value]; !ok {
 				d = domain(i)
 				numbers[value] = d
@@ -207,6 +207,6 @@ func (b *board) domainsOf(topologyKey string) []domain {
 		}
 		domains = append(domains, d)
 	}
-	b.domains[topologyKey] = domains
+	sim.domains[topologyKey] = domains
 	return domains
 }

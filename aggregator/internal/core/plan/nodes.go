@@ -23,7 +23,7 @@ func (p *planner) checkNodes() error {
 			return refuseUnlessForced("no node could hold a pod that requests %s %s: the largest can allocate %s", d.name, d.format(d.of(total)), d.format(largest))
 		}
 	}
-	if p.opts.Site == nil || len(p.opts.Site.Nodes) == 0 {
+	if p.opts.Cluster == nil || len(p.opts.Cluster.Nodes) == 0 {
 		return nil
 	}
 
@@ -32,8 +32,8 @@ func (p *planner) checkNodes() error {
 	affinity := nodeaffinity.GetRequiredNodeAffinity(pod)
 	causes, fits := map[string]int{}, false
 	var roomiest *corev1.Node
-	for i := range p.opts.Site.Nodes {
-		node := &p.opts.Site.Nodes[i]
+	for i := range p.opts.Cluster.Nodes {
+		node := &p.opts.Cluster.Nodes[i]
 		if cause := barred(pod, affinity, node, daemon); cause != "" {
 			causes[cause]++
 			continue
@@ -58,7 +58,7 @@ func (p *planner) checkNodes() error {
 		why = append(why, fmt.Sprintf("on %s, the largest open to it, it would request %s", roomiest.Name, shortage(roomiest, needs, shortOf(roomiest, needs))))
 	}
 	for _, cause := range slices.Sorted(maps.Keys(causes)) {
-		why = append(why, fmt.Sprintf("%d of %d nodes %s", causes[cause], len(p.opts.Site.Nodes), cause))
+		why = append(why, fmt.Sprintf("%d of %d nodes %s", causes[cause], len(p.opts.Cluster.Nodes), cause))
 	}
 	return refuseUnlessForced("no node could hold a pod: %s", strings.Join(why, "; "))
 }

@@ -23,8 +23,8 @@ type Options struct {
 	InPlace bool
 	// KeepMemoryLimits lowers no memory limit, which resizing cannot do before Kubernetes 1.34.
 	KeepMemoryLimits bool
-	// Site adds the checks of quotas and nodes, for callers that can read them.
-	Site *Site
+	// Cluster adds the checks of quotas and nodes, for callers that can read them.
+	Cluster *Cluster
 }
 
 // Plan is a change of one workload.
@@ -138,8 +138,8 @@ func newPlanner(w *workload.Workload, c workload.Constraints, opts Options) *pla
 	p.Before = p.podTotal(before)
 	p.After = p.Before
 	p.class = p.qos(before)
-	if opts.Site != nil {
-		p.NodeSelector, p.DropSelector = opts.Site.moves(), opts.Site.DropSelector
+	if opts.Cluster != nil {
+		p.NodeSelector, p.DropSelector = opts.Cluster.moves(), opts.Cluster.DropSelector
 	}
 	return p
 }

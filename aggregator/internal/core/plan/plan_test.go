@@ -212,9 +212,9 @@ func TestQuotasCountTheRollout(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			spec := app("resources: {requests: {cpu: 1}}")
 			quota := parse[corev1.ResourceQuota](t, "{metadata: {name: team}, spec: "+c.quota+", status: {used: {cpu: 6}}}")
-			site := &Site{Spec: parse[*corev1.PodSpec](t, spec), Quotas: []corev1.ResourceQuota{quota}, Rollout: c.rollout}
+			site := &Cluster{Spec: parse[*corev1.PodSpec](t, spec), Quotas: []corev1.ResourceQuota{quota}, Rollout: c.rollout}
 			advice := parse[annotation.Recommendation](t, forApp("requests: {cpu: "+c.cpu+"}"))
-			p, err := Make(controller(t, "Deployment", spec), advice, workload.Constraints{}, Options{Site: site})
+			p, err := Make(controller(t, "Deployment", spec), advice, workload.Constraints{}, Options{Cluster: site})
 			if c.refusal != "" {
 				require.ErrorContains(t, err, c.refusal)
 				assert.False(t, Forceable(err))
@@ -254,12 +254,12 @@ func TestSomeNodeMustBeAbleToHoldThePod(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			spec := "{" + c.fields + " containers: [{name: app, resources: {requests: {cpu: 1}}}]}"
-			site := &Site{Spec: parse[*corev1.PodSpec](t, spec), Nodes: c.nodes}
+			site := &Cluster{Spec: parse[*corev1.PodSpec](t, spec), Nodes: c.nodes}
 			if c.pool != "" {
 				site.NodeSelector = map[string]string{"pool": c.pool}
 			}
 			advice := parse[annotation.Recommendation](t, forApp("requests: {cpu: 3}"))
-			_, err := Make(controller(t, cmp.Or(c.kind, "Deployment"), spec), advice, workload.Constraints{}, Options{Site: site})
+			_, err := Make(controller(t, cmp.Or(c.kind, "Deployment"), spec), advice, workload.Constraints{}, Options{Cluster: site})
 			if c.refusal == "" {
 				require.NoError(t, err)
 				return

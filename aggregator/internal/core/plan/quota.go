@@ -55,12 +55,12 @@ func (p Plan) Reserve(quotas []corev1.ResourceQuota) {
 }
 
 func (p *planner) checkQuotas() error {
-	if p.opts.Site == nil {
+	if p.opts.Cluster == nil {
 		return nil
 	}
-	for i := range p.opts.Site.Quotas {
-		quota := &p.opts.Site.Quotas[i]
-		if !inScope(quota, p.opts.Site.Spec, p.qos(after)) {
+	for i := range p.opts.Cluster.Quotas {
+		quota := &p.opts.Cluster.Quotas[i]
+		if !inScope(quota, p.opts.Cluster.Spec, p.qos(after)) {
 			continue
 		}
 		for _, c := range charges {
@@ -84,9 +84,9 @@ func (p *planner) checkCharge(quota *corev1.ResourceQuota, c charge) error {
 	}
 
 	// Floats, since replicas × bytes can overflow. They are exact far beyond any real quota.
-	rollout, replicas := p.opts.Site.Rollout, float64(p.workload.Replicas)
+	rollout, replicas := p.opts.Cluster.Rollout, float64(p.workload.Replicas)
 	old, next := float64(c.of(p.Before)), float64(c.of(p.podTotal(after)))
-	if !inScope(quota, p.opts.Site.Spec, p.class) {
+	if !inScope(quota, p.opts.Cluster.Spec, p.class) {
 		old = 0
 	}
 	used, hard := float64(c.in(quota.Status.Used)), float64(c.in(quota.Spec.Hard))

@@ -39,14 +39,14 @@ var BuiltIn = map[schema.GroupKind]schema.GroupVersionResource{
 	{Group: "batch", Kind: "CronJob"}:    {Group: "batch", Version: "v1", Resource: "cronjobs"},
 }
 
-// Relays stand between a pod and its workload, and are never one themselves.
-var Relays = map[schema.GroupKind]schema.GroupVersionResource{
+// Intermediates stand between a pod and its workload, and are never one themselves.
+var Intermediates = map[schema.GroupKind]schema.GroupVersionResource{
 	ReplicaSet:                      {Group: "apps", Version: "v1", Resource: "replicasets"},
 	Job:                             {Group: "batch", Version: "v1", Resource: "jobs"},
 	{Kind: "ReplicationController"}: {Version: "v1", Resource: "replicationcontrollers"},
 }
 
-// The relays that most pods have.
+// The intermediates that most pods have.
 var (
 	ReplicaSet = schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}
 	Job        = schema.GroupKind{Group: "batch", Kind: "Job"}

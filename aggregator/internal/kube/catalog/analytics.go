@@ -89,7 +89,7 @@ func (c *Catalog) AllAnalytics() []*Analytics {
 }
 
 func (c *Catalog) followAnalytics() {
-	var all *informer.Mirror[Analytics]
+	var all *informer.Informer[Analytics]
 	all = informer.New("analytics", informer.From(c.clients.Analytics("")),
 		func(object *v1alpha1.Analytics) *Analytics {
 			if object.Spec.Type != v1alpha1.TypeResource {

@@ -62,7 +62,7 @@ func (e Entry) Resizes() bool {
 	})
 }
 
-// source is any Mirror.
+// source is any Informer.
 type source interface {
 	Run(context.Context)
 	Synced() bool
@@ -81,9 +81,9 @@ type Catalog struct {
 
 	sources    []source
 	newKinds   chan source
-	configMaps *informer.Mirror[settings]
-	namespaces *informer.Mirror[settings]
-	nodes      *informer.Mirror[Node]
+	configMaps *informer.Informer[settings]
+	namespaces *informer.Informer[settings]
+	nodes      *informer.Informer[Node]
 
 	mu          sync.RWMutex
 	kinds       map[schema.GroupKind]*kind

@@ -27,7 +27,7 @@ const (
 // kind is one kind of workload. Its objects are nil until discovery has found it.
 type kind struct {
 	resource schema.GroupVersionResource
-	objects  *informer.Mirror[object]
+	objects  *informer.Informer[object]
 	sought   time.Time
 }
 

@@ -18,8 +18,8 @@ import (
 // Name is an object's namespace and name.
 type Name = cache.ObjectName
 
-// Mirror holds a T for each object. Values are shared, so nobody may change them.
-type Mirror[T any] struct {
+// Informer holds a T for each object. Values are shared, so nobody may change them.
+type Informer[T any] struct {
 	reflector *cache.Reflector
 	changed   func(name Name, before, after *T)
 	synced    chan struct{}
@@ -30,10 +30,10 @@ type Mirror[T any] struct {
 	err    error
 }
 
-// New mirrors a source of objects of type O. Reduce may return nil to leave an object out. Changed is called after
+// New follows a source of objects of type O. Reduce may return nil to leave an object out. Changed is called after
 // each change, one at a time, with nil for an object that was not there before or is not now.
-func New[O, T any](what string, source Source, reduce func(O) *T, changed func(name Name, before, after *T)) *Mirror[T] {
-	m := &Mirror[T]{changed: changed, synced: make(chan struct{}), values: map[Name]*T{}}
+func New[O, T any](what string, source Source, reduce func(O) *T, changed func(name Name, before, after *T)) *Informer[T] {
+	m := &Informer[T]{changed: changed, synced: make(chan struct{}), values: map[Name]*T{}}
 	m.reflector = cache.NewReflectorWithOptions(reducing(source, reduce, m.setErr), &item[T]{}, sink[T]{m}, cache.ReflectorOptions{
 		Name: what, TypeDescription: what,
 		// The default waits up to a minute, which a kill would have to sit out after the API server came back.
@@ -43,10 +43,10 @@ func New[O, T any](what string, source Source, reduce func(O) *T, changed func(n
 }
 
 // Run follows the source until ctx ends, and retries whatever fails.
-func (m *Mirror[T]) Run(ctx context.Context) { m.reflector.RunWithContext(ctx) }
+func (m *Informer[T]) Run(ctx context.Context) { m.reflector.RunWithContext(ctx) }
 
 // Synced says whether the first list is in.
-func (m *Mirror[T]) Synced() bool {
+func (m *Informer[T]) Synced() bool {
 	select {
 	case <-m.synced:
 		return true
@@ -56,7 +56,7 @@ func (m *Mirror[T]) Synced() bool {
 }
 
 // AwaitSync returns once the first list is in, or ctx has ended.
-func (m *Mirror[T]) AwaitSync(ctx context.Context) error {
+func (m *Informer[T]) AwaitSync(ctx context.Context) error {
 	select {
 	case <-m.synced:
 		return nil
@@ -66,33 +66,33 @@ func (m *Mirror[T]) AwaitSync(ctx context.Context) error {
 }
 
 // Err is why the latest request to the API server failed, if it did.
-func (m *Mirror[T]) Err() error {
+func (m *Informer[T]) Err() error {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	return m.err
 }
 
-func (m *Mirror[T]) setErr(err error) {
+func (m *Informer[T]) setErr(err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.err = err
 }
 
 // Get returns one object's value, or nil.
-func (m *Mirror[T]) Get(namespace, name string) *T {
+func (m *Informer[T]) Get(namespace, name string) *T {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	return m.values[Name{Namespace: namespace, Name: name}]
 }
 
 // All returns every value as of now.
-func (m *Mirror[T]) All() map[Name]*T {
+func (m *Informer[T]) All() map[Name]*T {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	return maps.Clone(m.values)
 }
 
-func (m *Mirror[T]) set(name Name, after *T) {
+func (m *Informer[T]) set(name Name, after *T) {
 	m.mu.Lock()
 	before := m.values[name]
 	if after == nil {
@@ -109,8 +109,8 @@ func (m *Mirror[T]) set(name Name, after *T) {
 // Shared returns the one copy of a text that many objects have, such as a namespace's name.
 func Shared[S ~string](text S) S { return unique.Make(text).Value() }
 
-// sink is the face that a Mirror turns to its reflector.
-type sink[T any] struct{ *Mirror[T] }
+// sink is the face that a Informer turns to its reflector.
+type sink[T any] struct{ *Informer[T] }
 
 func (s sink[T]) Add(object any) error { return s.Update(object) }
 

@@ -24,7 +24,7 @@ const sweepInterval = 5 * time.Minute
 // Advisor stands between the ledger and the stages that act on advice.
 type Advisor struct {
 	catalog *catalog.Catalog
-	ledger  *histories.Ledger
+	ledger  *histories.Histories
 	started time.Time
 	changed func(now Advised, before annotation.Recommendation)
 
@@ -38,7 +38,7 @@ type Advisor struct {
 }
 
 // New returns an Advisor, which queues work at once and starts on it in Run.
-func New(c *catalog.Catalog, l *histories.Ledger, metrics prometheus.Registerer) *Advisor {
+func New(c *catalog.Catalog, l *histories.Histories, metrics prometheus.Registerer) *Advisor {
 	return &Advisor{
 		catalog: c, ledger: l, started: time.Now(),
 		stale: workqueue.NewTypedDelayingQueue[workload.Ref](), sampled: map[uint64]struct{}{}, seed: maphash.MakeSeed(),

@@ -33,7 +33,7 @@ func (a Advised) Crane() annotation.Crane {
 // Standing returns a workload's advice as it was last worked out.
 func (a *Advisor) Standing(ref workload.Ref) Advised {
 	w := Advised{Entry: a.catalog.Lookup(ref)}
-	a.ledger.View(ref, func(account histories.Account) {
+	a.ledger.View(ref, func(account histories.Record) {
 		w.Advice, w.HasHistory = account.Published.Advice, len(account.Series) > 0
 	})
 	return w
@@ -46,7 +46,7 @@ func (a *Advisor) Refresh(ref workload.Ref) Advised {
 	var changed, ended bool
 	// Until its kind is listed, a workload's own policy is unknown, and may keep history for longer.
 	mayExpire := w.Known || time.Since(a.started) > sweepInterval
-	a.ledger.Edit(ref, func(account *histories.Account) bool {
+	a.ledger.Edit(ref, func(account *histories.Record) bool {
 		last, in := account.Published, w.Input(account.Series, time.Now())
 		expired := mayExpire && expire(in, w.Known && !ref.IsBuiltIn() && w.Workload.UID == "")
 		if w.Selected && !w.Policy("").Ignore && !isFinal(w.Entry, last.Advice) {

@@ -24,14 +24,14 @@ import (
 // process is what lives as long as the program does, standby or active.
 type process struct {
 	*Options
-	version string
-	started time.Time
-	flags   policy.Layer
-	log     *slog.Logger
-	metrics *prometheus.Registry
-	doors   *doors
-	clients *kube.Clients
-	broker  *broker.Broker
+	version     string
+	started     time.Time
+	flags       policy.Layer
+	log         *slog.Logger
+	metrics     *prometheus.Registry
+	httpServers *httpServers
+	clients     *kube.Clients
+	broker      *broker.Broker
 }
 
 // Run is the aggregator. It returns nil once ctx has ended and a last checkpoint has been tried.
@@ -56,10 +56,10 @@ func Run(ctx context.Context, options Options, version string) (err error) {
 		return fmt.Errorf("--kubeconfig: %w", err)
 	}
 	p.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	if p.doors, err = openDoors(p.Options, p.metrics); err != nil {
+	if p.httpServers, err = listen(p.Options, p.metrics); err != nil {
 		return err
 	}
-	defer p.doors.close()
+	defer p.httpServers.close()
 
 	p.log.Info("starting", "version", version, "namespace", p.namespace)
 	if err := p.run(ctx); ctx.Err() == nil || !errors.Is(err, context.Canceled) {
@@ -84,7 +84,7 @@ func restConfig(kubeconfig string) (*rest.Config, error) {
 }
 
 func (p *process) run(ctx context.Context) (err error) {
-	p.doors.wait(errors.New("NATS cannot be reached yet"))
+	p.httpServers.wait(errors.New("NATS cannot be reached yet"))
 	if p.broker, err = broker.Open(ctx, p.Options.broker, p.clients.Typed, p.namespace, p.log); err != nil {
 		return err
 	}
@@ -96,7 +96,7 @@ func (p *process) run(ctx context.Context) (err error) {
 		if !p.leaderElect {
 			return p.lead(ctx)
 		}
-		p.doors.phase.Store(&phase{ready: p.broker.Ready})
+		p.httpServers.phase.Store(&phase{ready: p.broker.Ready})
 		return leader.Run(ctx, p.clients.Typed, p.namespace, p.log, p.lead)
 	})
 	return group.Wait()

@@ -24,14 +24,14 @@ type phase struct {
 	api http.Handler
 }
 
-// doors are the two HTTP servers. They answer from the first moment, whatever else cannot be reached.
-type doors struct {
+// httpServers are the two HTTP servers. They answer from the first moment, whatever else cannot be reached.
+type httpServers struct {
 	phase   atomic.Pointer[phase]
 	servers []*http.Server
 }
 
-func openDoors(o *Options, metrics *prometheus.Registry) (*doors, error) {
-	d := &doors{}
+func listen(o *Options, metrics *prometheus.Registry) (*httpServers, error) {
+	d := &httpServers{}
 	d.wait(errors.New("starting"))
 
 	public := http.NewServeMux()
@@ -70,7 +70,7 @@ func answer(w http.ResponseWriter, check func() error) {
 	fmt.Fprintln(w, "ok")
 }
 
-func (d *doors) serve(flag, address string, handler http.Handler) error {
+func (d *httpServers) serve(flag, address string, handler http.Handler) error {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return fmt.Errorf("%s: %w", flag, err)
@@ -82,9 +82,11 @@ func (d *doors) serve(flag, address string, handler http.Handler) error {
 }
 
 // wait says why the aggregator is not ready.
-func (d *doors) wait(reason error) { d.phase.Store(&phase{ready: func() error { return reason }}) }
+func (d *httpServers) wait(reason error) {
+	d.phase.Store(&phase{ready: func() error { return reason }})
+}
 
-func (d *doors) close() {
+func (d *httpServers) close() {
 	for _, server := range d.servers {
 		_ = server.Close() // the process is about to end
 	}

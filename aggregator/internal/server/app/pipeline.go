@@ -37,7 +37,7 @@ type pipeline struct {
 	problems  *problem.Tally
 	ingest    *ingest.Ingest
 	owners    *owners.Resolver
-	ledger    *histories.Ledger
+	ledger    *histories.Histories
 	catalog   *catalog.Catalog
 	advisor   *advisor.Advisor
 	publisher *publish.Publisher
@@ -95,7 +95,7 @@ func (pl *pipeline) run(ctx context.Context) error {
 	// Neither waits for the other: it shortens the start, and agents can deliver while the API server is away.
 	start, starting := errgroup.WithContext(ctx)
 	loading, connecting := pl.newStep("loading the state from NATS"), pl.newStep("waiting for the API server")
-	pl.doors.phase.Store(&phase{ready: func() error { return cmp.Or(errors.Join(loading.err(), connecting.err()), errListing) }})
+	pl.httpServers.phase.Store(&phase{ready: func() error { return cmp.Or(errors.Join(loading.err(), connecting.err()), errListing) }})
 	start.Go(func() error { return loading.retry(starting, pl.ingest.Restore) })
 	start.Go(func() error {
 		if err := pl.connect(starting, connecting); err != nil {
@@ -108,7 +108,7 @@ func (pl *pipeline) run(ctx context.Context) error {
 	if err := start.Wait(); err != nil {
 		return err
 	}
-	pl.doors.phase.Store(&phase{ready: func() error { return cmp.Or(pl.reachable(), errListing) }})
+	pl.httpServers.phase.Store(&phase{ready: func() error { return cmp.Or(pl.reachable(), errListing) }})
 	if err := errors.Join(pl.owners.AwaitSync(ctx), pl.catalog.AwaitSync(ctx)); err != nil {
 		return err
 	}
@@ -130,7 +130,7 @@ func (pl *pipeline) run(ctx context.Context) error {
 		period := func() time.Duration { return pl.catalog.ClusterPolicy().Period }
 		running.Go(func() { idlenodes.Run(ctx, pl.clients, pl.namespace, period, pl.problems) })
 	}
-	pl.doors.phase.Store(&phase{ready: pl.ready, alive: pl.alive, api: readapi.Handler(pl.ledger, pl.catalog, pl.status)})
+	pl.httpServers.phase.Store(&phase{ready: pl.ready, alive: pl.alive, api: readapi.Handler(pl.ledger, pl.catalog, pl.status)})
 	workloads, series, _ := pl.ledger.Size()
 	pl.log.Info("active", "workloads", workloads, "series", series)
 	return pl.ingest.Run(ctx, pl.checkpointInterval, pl)

@@ -69,7 +69,7 @@ func seedHistory(ctx context.Context, dir string, f *fleet.Fleet, until time.Tim
 	}
 	values := map[workload.Ref]store.Value{}
 	if _, err := st.Load(ctx, func(key store.Key, value store.Value) error {
-		if key.Shelf == store.History {
+		if key.Prefix == store.History {
 			values[key.Ref] = value
 		}
 		return nil
@@ -83,7 +83,7 @@ func seedHistory(ctx context.Context, dir string, f *fleet.Fleet, until time.Tim
 	for range 2 {
 		l.SortForSaving(refs)
 		for _, ref := range refs {
-			if err := st.Put(ctx, store.Key{Shelf: store.History, Ref: ref}, values[ref]); err != nil {
+			if err := st.Put(ctx, store.Key{Prefix: store.History, Ref: ref}, values[ref]); err != nil {
 				return err
 			}
 		}
@@ -92,7 +92,7 @@ func seedHistory(ctx context.Context, dir string, f *fleet.Fleet, until time.Tim
 }
 
 // live counts one workload's 14 days, each hour from another of its pods.
-func live(l *histories.Ledger, pods []fleet.Pod, until time.Time) error {
+func live(l *histories.Histories, pods []fleet.Pod, until time.Time) error {
 	turn := 0
 	for start, end := range fleet.Spans(until.Add(-14*24*time.Hour), until, time.Hour) {
 		turn++

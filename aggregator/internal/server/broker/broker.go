@@ -19,11 +19,11 @@ import (
 // Broker is an open connection to JetStream, and the server behind it if that
 // is embedded.
 type Broker struct {
-	js      jetstream.JetStream
-	address string
-	queue   *queue
-	gate    *gate        // nil without logins
-	storage func() error // fails once only a restart can help
+	js         jetstream.JetStream
+	address    string
+	handshakes *handshakes
+	proxy      *proxy       // nil without logins
+	storage    func() error // fails once only a restart can help
 
 	checks  []func() error
 	closers []func()
@@ -37,7 +37,7 @@ func Open(ctx context.Context, cfg Config, client kubernetes.Interface, namespac
 	if err := cfg.Validate(); err != nil {
 		return nil, err
 	}
-	b := &Broker{queue: newQueue()}
+	b := &Broker{handshakes: newHandshakes()}
 	var conn *nats.Conn
 	var err error
 	if cfg.URL != "" {
@@ -61,18 +61,18 @@ func Open(ctx context.Context, cfg Config, client kubernetes.Interface, namespac
 	return b, nil
 }
 
-// JetStream has every right. It is the aggregator's own door.
+// JetStream has every right. It is for the aggregator alone.
 func (b *Broker) JetStream() jetstream.JetStream { return b.js }
 
 // Started says that the aggregator has caught up. A large cluster's agents are kept waiting until then.
-func (b *Broker) Started() { b.queue.started() }
+func (b *Broker) Started() { b.handshakes.started() }
 
 // Refused counts, by node, the messages that were turned away before the log.
 func (b *Broker) Refused() map[string]uint64 {
-	if b.gate == nil {
+	if b.proxy == nil {
 		return nil
 	}
-	return b.gate.refusals()
+	return b.proxy.refusals()
 }
 
 // Ready says why reports cannot be taken now, if they cannot.
@@ -107,7 +107,7 @@ func (b *Broker) Watch(ctx context.Context) error {
 // Close ends the connection, and flushes and stops the embedded server.
 func (b *Broker) Close() {
 	b.closed.Do(func() {
-		b.queue.close()
+		b.handshakes.close()
 		for _, closer := range slices.Backward(b.closers) {
 			closer()
 		}

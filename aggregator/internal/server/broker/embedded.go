@@ -30,31 +30,31 @@ func (b *Broker) embed(ctx context.Context, cfg Config, client kubernetes.Interf
 		return nil, err
 	}
 
-	var door *logins
+	var agentLogins *logins
 	if cfg.AgentServiceAccount != "" {
 		authority := newAuthority(client.CoreV1().ConfigMaps(namespace), cfg.CAConfigMap, log)
 		b.background(ctx, authority.run)
 		b.checks = append(b.checks, authority.ready)
-		door = newLogins(client, namespace, cfg.AgentServiceAccount, log)
+		agentLogins = newLogins(client, namespace, cfg.AgentServiceAccount, log)
 		options.TLSConfig = authority.tlsConfig()
-		options.TLSConfig.GetConfigForClient = b.queue.admit
-		options.CustomClientAuthentication = door
+		options.TLSConfig.GetConfigForClient = b.handshakes.admit
+		options.CustomClientAuthentication = agentLogins
 	}
 
 	srv, err := b.start(ctx, options, log)
 	if err != nil {
 		return nil, fmt.Errorf("start the embedded NATS server: %w", err)
 	}
-	if door != nil {
+	if agentLogins != nil {
 		// Registered after the start, so that JetStream stays in the global
 		// account, where the data is with logins or without.
 		agents, err := srv.RegisterAccount("agents")
 		if err != nil {
 			return nil, fmt.Errorf("make the agents' account: %w", err)
 		}
-		door.agents.Store(agents)
-		if b.gate, err = b.openGate(srv, log); err != nil {
-			return nil, fmt.Errorf("open the gate for agents: %w", err)
+		agentLogins.agents.Store(agents)
+		if b.proxy, err = b.startProxy(srv, log); err != nil {
+			return nil, fmt.Errorf("open the proxy for agents: %w", err)
 		}
 	}
 	if cfg.AdminListen != "" {
@@ -62,7 +62,7 @@ func (b *Broker) embed(ctx context.Context, cfg Config, client kubernetes.Interf
 			return nil, fmt.Errorf("--nats-admin-listen: %w", err)
 		}
 	}
-	log.Info("embedded NATS is listening", "address", b.address, "logins", door != nil)
+	log.Info("embedded NATS is listening", "address", b.address, "logins", agentLogins != nil)
 	return b.connect(srv, log)
 }
 

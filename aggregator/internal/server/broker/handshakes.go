@@ -18,9 +18,9 @@ const (
 	longestWait = 25 * time.Second
 )
 
-// queue lines agents up before the costly part of their handshake. After a restart all of them come at once. Left to
+// handshakes lines agents up before the costly part of their handshake. After a restart all of them come at once. Left to
 // it, they take the CPU from the start and from kills, time out, and come again.
-type queue struct {
+type handshakes struct {
 	// open ends with the broker, whose server would wait for every agent in line.
 	open  context.Context
 	close context.CancelFunc
@@ -31,15 +31,15 @@ type queue struct {
 	pace     *rate.Limiter
 }
 
-func newQueue() *queue {
-	q := &queue{pace: rate.NewLimiter(handshakesPerSecond, handshakesPerSecond)}
+func newHandshakes() *handshakes {
+	q := &handshakes{pace: rate.NewLimiter(handshakesPerSecond, handshakesPerSecond)}
 	q.open, q.close = context.WithCancel(context.Background())
 	q.starting, q.started = context.WithTimeout(q.open, longestHold)
 	return q
 }
 
 // admit is a GetConfigForClient. It refuses at once an agent whose turn would come too late.
-func (q *queue) admit(*tls.ClientHelloInfo) (*tls.Config, error) {
+func (q *handshakes) admit(*tls.ClientHelloInfo) (*tls.Config, error) {
 	ctx, cancel := context.WithTimeout(q.open, longestWait)
 	defer cancel()
 	if q.arrivals.Add(1) > handshakesPerSecond {

@@ -11,7 +11,7 @@ import (
 
 func TestACrowdWaitsForTheStartAndThenComesInAtAPace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q := newQueue()
+		q := newHandshakes()
 		var in, refused atomic.Int64
 		for range 5000 {
 			go func() {
@@ -37,7 +37,7 @@ func TestACrowdWaitsForTheStartAndThenComesInAtAPace(t *testing.T) {
 
 func TestAStartThatIsStuckLetsAgentsIn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q := newQueue()
+		q := newHandshakes()
 		q.arrivals.Store(5000)
 		_, err := q.admit(nil)
 		assert.ErrorContains(t, err, "too many agents")

@@ -22,8 +22,8 @@ import (
 )
 
 const (
-	audience = "snug"
-	gateUser = "gate"
+	audience  = "snug"
+	proxyUser = "proxy"
 
 	// The keys under which a TokenReview names the token's pod and, from 1.30, its node.
 	podNameKey  = "authentication.kubernetes.io/pod-name"
@@ -64,7 +64,7 @@ func (l *logins) Check(c server.ClientAuthentication) bool {
 		return false
 	}
 	if address.Network() == "pipe" { // made inside this process
-		if c.GetOpts().Username == gateUser {
+		if c.GetOpts().Username == proxyUser {
 			c.RegisterUser(&server.User{Account: agents})
 		}
 		return true

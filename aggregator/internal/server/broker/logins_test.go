@@ -30,7 +30,7 @@ func TestOnlyALivingAgentPodsTokenLogsIn(t *testing.T) {
 	for name, login := range map[string]nats.Option{
 		"no token":            nats.Name("anonymous"),
 		"not a token":         nats.Token("hello"),
-		"the gate's name":     nats.UserInfo(gateUser, ""),
+		"the proxy's name":    nats.UserInfo(proxyUser, ""),
 		"another account":     nats.Token(other),
 		"another namespace":   nats.Token(newSite(t).token("agent", "a", "snug")),
 		"another audience":    nats.Token(s.token("agent", "a", "https://kubernetes.default.svc")),

@@ -29,29 +29,29 @@ const (
 	usageBurst     = server.MAX_PAYLOAD_SIZE
 
 	maxMessageID = 256
-	lanePending  = 32 << 20
+	routePending = 32 << 20
 )
 
 // tooFast is a refusal as JetStream words it.
 const tooFast = `{"error":{"code":429,"description":"this node sends too much; try again later"}}`
 
-// gate carries messages from the agents' account, which has no JetStream, to
+// proxy carries messages from the agents' account, which has no JetStream, to
 // the log, and acknowledgements back.
 //
 // Permissions cover only a message's subject. The server would answer at any
-// reply subject and obey any header, with its own rights. So the gate lets
+// reply subject and obey any header, with its own rights. So the proxy lets
 // through the payload and the message's ID, and answers only in the sender's inbox.
-type gate struct {
+type proxy struct {
 	warn func(string, ...any)
 
 	mu      sync.Mutex
 	refused map[string]uint64
 }
 
-// lane is the way of one kind of message. Each has connections of its own, so
+// route is the way of one kind of message. Each has connections of its own, so
 // that a kill never waits behind a backlog of usage.
-type lane struct {
-	*gate
+type route struct {
+	*proxy
 	agents, store *nats.Conn
 	returns       string // prefixes replies on the store's side
 	pace          *rate.Limiter
@@ -59,10 +59,10 @@ type lane struct {
 	swept         time.Time
 }
 
-func (b *Broker) openGate(srv *server.Server, log *slog.Logger) (*gate, error) {
-	g := &gate{warn: rarely(log, time.Minute), refused: map[string]uint64{}}
+func (b *Broker) startProxy(srv *server.Server, log *slog.Logger) (*proxy, error) {
+	g := &proxy{warn: rarely(log, time.Minute), refused: map[string]uint64{}}
 	for prefix, pace := range map[string]rate.Limit{report.UsagePrefix: usagePerSecond, report.UrgentPrefix: rate.Inf} {
-		agents, err := b.connect(srv, log, nats.UserInfo(gateUser, ""))
+		agents, err := b.connect(srv, log, nats.UserInfo(proxyUser, ""))
 		if err != nil {
 			return nil, err
 		}
@@ -70,7 +70,7 @@ func (b *Broker) openGate(srv *server.Server, log *slog.Logger) (*gate, error) {
 		if err != nil {
 			return nil, err
 		}
-		l := &lane{gate: g, agents: agents, store: store, returns: "gate." + prefix}
+		l := &route{proxy: g, agents: agents, store: store, returns: "proxy." + prefix}
 		l.pace, l.budgets = rate.NewLimiter(pace, usageBurst), map[string]*rate.Limiter{}
 		if err := errors.Join(listen(store, l.returns+">", l.answer), listen(agents, prefix+"*", l.forward)); err != nil {
 			return nil, err
@@ -85,13 +85,13 @@ func listen(conn *nats.Conn, subject string, handle nats.MsgHandler) error {
 		return err
 	}
 	// What is dropped here is not acknowledged, so its agent sends it again.
-	if err := subscription.SetPendingLimits(-1, lanePending); err != nil {
+	if err := subscription.SetPendingLimits(-1, routePending); err != nil {
 		return err
 	}
 	return conn.Flush()
 }
 
-func (l *lane) forward(in *nats.Msg) {
+func (l *route) forward(in *nats.Msg) {
 	node := report.NodeOf(in.Subject)
 	id := in.Header.Get(nats.MsgIdHdr)
 	if !strings.HasPrefix(in.Reply, report.InboxPrefixOf(node)+".") || len(id) > maxMessageID {
@@ -112,18 +112,18 @@ func (l *lane) forward(in *nats.Msg) {
 	l.send(l.store, out)
 }
 
-func (l *lane) answer(in *nats.Msg) {
+func (l *route) answer(in *nats.Msg) {
 	l.send(l.agents, &nats.Msg{Subject: strings.TrimPrefix(in.Subject, l.returns), Header: in.Header, Data: in.Data})
 }
 
-func (l *lane) send(conn *nats.Conn, message *nats.Msg) {
+func (l *route) send(conn *nats.Conn, message *nats.Msg) {
 	if err := conn.PublishMsg(message); err != nil {
 		l.warn("cannot pass a message on", "subject", message.Subject, "error", err)
 	}
 }
 
 // afford charges the node for a message.
-func (l *lane) afford(node string, size int, now time.Time) bool {
+func (l *route) afford(node string, size int, now time.Time) bool {
 	if now.Sub(l.swept) > time.Hour {
 		// A full budget is the same as none, and nodes come and go.
 		maps.DeleteFunc(l.budgets, func(_ string, budget *rate.Limiter) bool { return budget.TokensAt(now) >= burstBytes })
@@ -137,14 +137,14 @@ func (l *lane) afford(node string, size int, now time.Time) bool {
 	return budget.AllowN(now, max(size, leastCost))
 }
 
-func (g *gate) refuse(node, why string) {
+func (g *proxy) refuse(node, why string) {
 	g.warn("refused a message", "node", node, "why", why)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.refused[node]++
 }
 
-func (g *gate) refusals() map[string]uint64 {
+func (g *proxy) refusals() map[string]uint64 {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return maps.Clone(g.refused)

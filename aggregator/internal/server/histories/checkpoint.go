@@ -21,39 +21,39 @@ import (
 
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
-// Restore takes back an Account that Save stored.
-func (l *Ledger) Restore(ref workload.Ref, value store.Value) error {
-	account, err := decode(value.Data)
+// Restore takes back a Record that Save stored.
+func (h *Histories) Restore(ref workload.Ref, value store.Value) error {
+	record, err := decode(value.Data)
 	if err != nil {
 		return err
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if earlier := l.entries[ref]; earlier != nil {
-		l.series -= len(earlier.Series)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if earlier := h.entries[ref]; earlier != nil {
+		h.series -= len(earlier.Series)
 	}
-	l.entries[ref] = &entry{Account: account, position: value.Position}
-	l.series += len(account.Series)
+	h.entries[ref] = &entry{Record: record, position: value.Position}
+	h.series += len(record.Series)
 	return nil
 }
 
-// SaveAll stores every Account that has changed. When it succeeds, all that was counted before the call is stored.
+// SaveAll stores every Record that has changed. When it succeeds, all that was counted before the call is stored.
 // It goes on past a value that NATS refuses, but not past a NATS that is away.
-func (l *Ledger) SaveAll(ctx context.Context) (refusal error) {
+func (h *Histories) SaveAll(ctx context.Context) (refusal error) {
 	var empty, rest []workload.Ref
-	for _, ref := range l.Workloads() {
-		l.View(ref, func(account Account) {
-			if len(account.Series) == 0 {
+	for _, ref := range h.Workloads() {
+		h.View(ref, func(record Record) {
+			if len(record.Series) == 0 {
 				empty = append(empty, ref)
 			} else {
 				rest = append(rest, ref)
 			}
 		})
 	}
-	l.SortForSaving(rest)
+	h.SortForSaving(rest)
 	// Deletes come first, or a full bucket would never get its space back.
 	for _, ref := range append(empty, rest...) {
-		if err := l.Save(ctx, ref); store.IsRefusal(err) {
+		if err := h.Save(ctx, ref); store.IsRefusal(err) {
 			refusal = cmp.Or(refusal, err)
 		} else if err != nil {
 			return err
@@ -63,13 +63,13 @@ func (l *Ledger) SaveAll(ctx context.Context) (refusal error) {
 }
 
 // SortForSaving puts workloads in the order in which they are cheapest to store.
-func (l *Ledger) SortForSaving(refs []workload.Ref) { l.store.SortByAge(store.History, refs) }
+func (h *Histories) SortForSaving(refs []workload.Ref) { h.store.SortByAge(store.History, refs) }
 
-// Save stores one Account if it has changed, or deletes it if no series is left.
-func (l *Ledger) Save(ctx context.Context, ref workload.Ref) error {
-	l.mu.Lock()
-	e := l.entries[ref]
-	l.mu.Unlock()
+// Save stores one Record if it has changed, or deletes it if no series is left.
+func (h *Histories) Save(ctx context.Context, ref workload.Ref) error {
+	h.mu.Lock()
+	e := h.entries[ref]
+	h.mu.Unlock()
 	if e == nil {
 		return nil
 	}
@@ -78,36 +78,36 @@ func (l *Ledger) Save(ctx context.Context, ref workload.Ref) error {
 
 	buffer := buffers.Get().(*[]byte)
 	defer buffers.Put(buffer)
-	value, version, err := l.snapshot(e, buffer)
+	value, version, err := h.snapshot(e, buffer)
 	if err != nil {
-		return fmt.Errorf("encode %s: %w", ref, err)
+		return fmt.Errorf("encode %s: %record", ref, err)
 	}
-	key := store.Key{Shelf: store.History, Ref: ref}
+	key := store.Key{Prefix: store.History, Ref: ref}
 	switch {
 	case version == e.savedVersion:
 		return nil
 	case value.Data == nil:
-		err = l.store.Delete(ctx, key)
+		err = h.store.Delete(ctx, key)
 	default:
-		err = l.store.Put(ctx, key, value)
+		err = h.store.Put(ctx, key, value)
 	}
 	if err != nil {
 		return err
 	}
 	e.savedVersion = version
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	if value.Data == nil && e.version == version {
-		delete(l.entries, ref)
+		delete(h.entries, ref)
 	}
 	return nil
 }
 
-func (l *Ledger) snapshot(e *entry, buffer *[]byte) (value store.Value, version uint64, err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (h *Histories) snapshot(e *entry, buffer *[]byte) (value store.Value, version uint64, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	if e.version != e.savedVersion && len(e.Series) > 0 {
-		*buffer, err = encodeToFit((*buffer)[:0], e.Account)
+		*buffer, err = encodeToFit((*buffer)[:0], e.Record)
 		value = store.Value{Position: e.position, Data: *buffer}
 	}
 	return value, e.version, err
@@ -115,14 +115,14 @@ func (l *Ledger) snapshot(e *entry, buffer *[]byte) (value store.Value, version 
 
 // encodeToFit gives up a workload's oldest days rather than have a value that NATS never takes, and so a log that is
 // never trimmed. That needs dozens of containers and a history of months.
-func encodeToFit(buf []byte, account Account) ([]byte, error) {
+func encodeToFit(buf []byte, record Record) ([]byte, error) {
 	const day = 24 * time.Hour
 	for keep := 365 * day; ; keep = keep * 9 / 10 {
-		data, err := encode(buf, account)
+		data, err := encode(buf, record)
 		if err != nil || len(data) <= store.MaxValueSize || keep < day {
 			return data, err
 		}
-		for _, series := range account.Series {
+		for _, series := range record.Series {
 			series.Expire(series.Last(), history.Retention{Usage: keep, Kills: math.MaxInt64})
 		}
 	}
@@ -130,16 +130,16 @@ func encodeToFit(buf []byte, account Account) ([]byte, error) {
 
 // encode appends pieces that each start with their length: the published advice as JSON, then each container's name
 // and series.
-func encode(buf []byte, account Account) ([]byte, error) {
-	published, err := json.Marshal(account.Published)
+func encode(buf []byte, record Record) ([]byte, error) {
+	published, err := json.Marshal(record.Published)
 	if err != nil {
 		return nil, err
 	}
 	buf = protowire.AppendBytes(buf, published)
 	series := buffers.Get().(*[]byte)
 	defer buffers.Put(series)
-	for _, name := range slices.Sorted(maps.Keys(account.Series)) {
-		if *series, err = account.Series[name].AppendBinary((*series)[:0]); err != nil {
+	for _, name := range slices.Sorted(maps.Keys(record.Series)) {
+		if *series, err = record.Series[name].AppendBinary((*series)[:0]); err != nil {
 			return nil, err
 		}
 		buf = protowire.AppendBytes(protowire.AppendString(buf, name), *series)
@@ -147,32 +147,32 @@ func encode(buf []byte, account Account) ([]byte, error) {
 	return buf, nil
 }
 
-func decode(data []byte) (Account, error) {
+func decode(data []byte) (Record, error) {
 	var pieces [][]byte
 	for len(data) > 0 {
 		piece, n := protowire.ConsumeBytes(data)
 		if n < 0 {
-			return Account{}, fmt.Errorf("split history: %w", protowire.ParseError(n))
+			return Record{}, fmt.Errorf("split history: %record", protowire.ParseError(n))
 		}
 		pieces, data = append(pieces, piece), data[n:]
 	}
 	if len(pieces)%2 == 0 {
-		return Account{}, fmt.Errorf("history has %d pieces", len(pieces))
+		return Record{}, fmt.Errorf("history has %d pieces", len(pieces))
 	}
-	account := Account{Series: map[string]*history.Series{}}
-	if err := json.Unmarshal(pieces[0], &account.Published); err != nil {
-		return Account{}, fmt.Errorf("decode published advice: %w", err)
+	record := Record{Series: map[string]*history.Series{}}
+	if err := json.Unmarshal(pieces[0], &record.Published); err != nil {
+		return Record{}, fmt.Errorf("decode published advice: %record", err)
 	}
 	for pair := range slices.Chunk(pieces[1:], 2) {
 		series := &history.Series{}
 		err := series.UnmarshalBinary(pair[1])
 		if errors.Is(err, history.ErrVersion) {
-			err = fmt.Errorf("%w: %w", store.ErrNewer, err)
+			err = fmt.Errorf("%record: %record", store.ErrNewer, err)
 		}
 		if err != nil {
-			return Account{}, fmt.Errorf("decode container %s: %w", pair[0], err)
+			return Record{}, fmt.Errorf("decode container %s: %record", pair[0], err)
 		}
-		account.Series[string(pair[0])] = series
+		record.Series[string(pair[0])] = series
 	}
-	return account, nil
+	return record, nil
 }

@@ -22,14 +22,14 @@ const maxContainers = 64
 // matureAfter is when a history is so long that one ordinary minute hardly moves its advice.
 const matureAfter = 48 * time.Hour
 
-// Account is what is known of one workload.
-type Account struct {
+// Record is what is known of one workload.
+type Record struct {
 	Series    map[string]*history.Series
 	Published recommend.Published
 }
 
 type entry struct {
-	Account
+	Record
 	// position is that of the last report counted here.
 	position store.Position
 	// The entry needs a checkpoint while these differ.
@@ -37,11 +37,11 @@ type entry struct {
 	saving                sync.Mutex
 }
 
-// Ledger has an Account for each workload with history.
+// Histories has a Record for each workload with history.
 //
 // One lock guards it all. That makes a report count whole or not at all in any checkpoint, and costs little:
 // the largest cluster keeps it held for a small part of the time, in turns of well under a millisecond.
-type Ledger struct {
+type Histories struct {
 	store     *store.Store
 	maxSeries int
 
@@ -50,9 +50,9 @@ type Ledger struct {
 	series  int
 }
 
-// New returns an empty Ledger.
-func New(st *store.Store, maxSeries int) *Ledger {
-	return &Ledger{store: st, maxSeries: maxSeries, entries: map[workload.Ref]*entry{}}
+// New returns an empty Histories.
+func New(st *store.Store, maxSeries int) *Histories {
+	return &Histories{store: st, maxSeries: maxSeries, entries: map[workload.Ref]*entry{}}
 }
 
 // Sample is one pod's usage, with its workload.
@@ -65,19 +65,19 @@ type Sample struct {
 
 // Count adds one report's samples, but to no workload whose checkpoint already held that report.
 // The error says which series there was no room for; the others are counted.
-func (l *Ledger) Count(at store.Position, start, end time.Time, samples []Sample) (refused error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (h *Histories) Count(at store.Position, start, end time.Time, samples []Sample) (refused error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	counted := make([]*entry, 0, 256)
 	for i := range samples {
 		sample := &samples[i]
-		e := l.entries[sample.Workload]
+		e := h.entries[sample.Workload]
 		if e != nil && e.position.Covers(at) {
 			continue
 		}
 		sample.Quiet = true
 		for _, usage := range sample.Pod.GetContainers() {
-			opened, series, err := l.open(e, sample.Workload, usage.GetContainer().GetName())
+			opened, series, err := h.open(e, sample.Workload, usage.GetContainer().GetName())
 			if err != nil {
 				refused = err
 				continue
@@ -96,10 +96,10 @@ func (l *Ledger) Count(at store.Position, start, end time.Time, samples []Sample
 }
 
 // CountKill adds a kill, and says whether it was news.
-func (l *Ledger) CountKill(ref workload.Ref, container *report.Container, kill *report.Kill) (isNew bool, err error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	e, series, err := l.open(l.entries[ref], ref, container.GetName())
+func (h *Histories) CountKill(ref workload.Ref, container *report.Container, kill *report.Kill) (isNew bool, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	e, series, err := h.open(h.entries[ref], ref, container.GetName())
 	if err != nil {
 		return false, err
 	}
@@ -108,10 +108,10 @@ func (l *Ledger) CountKill(ref workload.Ref, container *report.Container, kill *
 }
 
 // CountPeak adds the memory that an early warning saw.
-func (l *Ledger) CountPeak(ref workload.Ref, container *report.Container, at time.Time, unreclaimable unit.Bytes) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	e, series, err := l.open(l.entries[ref], ref, container.GetName())
+func (h *Histories) CountPeak(ref workload.Ref, container *report.Container, at time.Time, unreclaimable unit.Bytes) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	e, series, err := h.open(h.entries[ref], ref, container.GetName())
 	if err != nil {
 		return err
 	}
@@ -121,56 +121,56 @@ func (l *Ledger) CountPeak(ref workload.Ref, container *report.Container, at tim
 }
 
 // open finds or makes a series, and the workload's entry too if e is nil.
-func (l *Ledger) open(e *entry, ref workload.Ref, container string) (*entry, *history.Series, error) {
+func (h *Histories) open(e *entry, ref workload.Ref, container string) (*entry, *history.Series, error) {
 	if e != nil && e.Series[container] != nil {
 		return e, e.Series[container], nil
 	}
-	if l.series >= l.maxSeries {
-		return nil, nil, fmt.Errorf("no room for container %s of %s: there are %d series", container, ref, l.series)
+	if h.series >= h.maxSeries {
+		return nil, nil, fmt.Errorf("no room for container %s of %s: there are %d series", container, ref, h.series)
 	}
 	if e == nil {
-		e = &entry{Account: Account{Series: map[string]*history.Series{}}}
-		l.entries[ref] = e
+		e = &entry{Record: Record{Series: map[string]*history.Series{}}}
+		h.entries[ref] = e
 	}
 	if len(e.Series) >= maxContainers {
 		return nil, nil, fmt.Errorf("no room for container %s of %s: a workload has at most %d", container, ref, maxContainers)
 	}
 	e.Series[container] = &history.Series{}
-	l.series++
+	h.series++
 	return e, e.Series[container], nil
 }
 
-// View calls read with a workload's Account, and says whether there is one. Read must be quick and keep no Series.
-func (l *Ledger) View(ref workload.Ref, read func(Account)) bool {
-	return l.Edit(ref, func(a *Account) bool { read(*a); return false })
+// View calls read with a workload's Record, and says whether there is one. Read must be quick and keep no Series.
+func (h *Histories) View(ref workload.Ref, read func(Record)) bool {
+	return h.Edit(ref, func(r *Record) bool { read(*r); return false })
 }
 
-// Edit is View for a function that may change the Account, and says whether it did. It may remove series but add none.
-func (l *Ledger) Edit(ref workload.Ref, edit func(*Account) (changed bool)) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	e := l.entries[ref]
+// Edit is View for a function that may change the Record, and says whether it did. It may remove series but add none.
+func (h *Histories) Edit(ref workload.Ref, edit func(*Record) (changed bool)) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	e := h.entries[ref]
 	if e == nil {
 		return false
 	}
 	before := len(e.Series)
-	if edit(&e.Account) {
+	if edit(&e.Record) {
 		e.version++
 	}
-	l.series += len(e.Series) - before
+	h.series += len(e.Series) - before
 	return true
 }
 
-// Workloads returns those that have an Account, in no order.
-func (l *Ledger) Workloads() []workload.Ref {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.AppendSeq(make([]workload.Ref, 0, len(l.entries)), maps.Keys(l.entries))
+// Workloads returns those that have a Record, in no order.
+func (h *Histories) Workloads() []workload.Ref {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.AppendSeq(make([]workload.Ref, 0, len(h.entries)), maps.Keys(h.entries))
 }
 
 // Size returns the numbers of workloads and of series, and the most series that there may be.
-func (l *Ledger) Size() (workloads, series, maxSeries int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return len(l.entries), l.series, l.maxSeries
+func (h *Histories) Size() (workloads, series, maxSeries int) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.entries), h.series, h.maxSeries
 }

@@ -21,22 +21,22 @@ import (
 	"github.com/snug-dev/snug/test/fleet"
 )
 
-func newLedger(t *testing.T, maxBytes unit.Bytes) *Ledger {
+func newHistories(t *testing.T, maxBytes unit.Bytes) *Histories {
 	quiet := slog.New(slog.DiscardHandler)
 	b, err := broker.Open(t.Context(), broker.Config{DataDir: t.TempDir(), Listen: "127.0.0.1:0", Replicas: 1, MaxDisk: 32 << 20}, nil, "", quiet)
 	require.NoError(t, err)
 	t.Cleanup(b.Close)
 	js, err := jetstream.New(b.JetStream().Conn(), jetstream.WithDefaultTimeout(time.Minute))
 	require.NoError(t, err)
-	l := New(store.New(js, 1, maxBytes, problem.NewTally(quiet, prometheus.NewRegistry())), 1000)
-	require.Empty(t, stored(t, l))
-	require.NoError(t, l.store.Claim(t.Context(), store.Value{}))
-	return l
+	h := New(store.New(js, 1, maxBytes, problem.NewTally(quiet, prometheus.NewRegistry())), 1000)
+	require.Empty(t, stored(t, h))
+	require.NoError(t, h.store.Claim(t.Context(), store.Value{}))
+	return h
 }
 
-func stored(t *testing.T, l *Ledger) (names []string) {
-	_, err := l.store.Load(t.Context(), func(key store.Key, _ store.Value) error {
-		if key.Shelf == store.History {
+func stored(t *testing.T, h *Histories) (names []string) {
+	_, err := h.store.Load(t.Context(), func(key store.Key, _ store.Value) error {
+		if key.Prefix == store.History {
 			names = append(names, key.Ref.Name)
 		}
 		return nil
@@ -46,7 +46,7 @@ func stored(t *testing.T, l *Ledger) (names []string) {
 }
 
 // live counts an hour of each of some days.
-func live(t *testing.T, l *Ledger, name string, containers, days int) workload.Ref {
+func live(t *testing.T, h *Histories, name string, containers, days int) workload.Ref {
 	ref := workload.Ref{Group: "apps", Kind: "Deployment", Namespace: "shop", Name: name}
 	pod := fleet.Generate(1, fleet.Size{Nodes: 1, Workloads: 1, Pods: 1}).Nodes[0].Pods[0]
 	for day := range days {
@@ -57,19 +57,19 @@ func live(t *testing.T, l *Ledger, name string, containers, days int) workload.R
 			usage.Container.Name = fmt.Sprint("c", i)
 			used.Containers = append(used.Containers, usage)
 		}
-		require.NoError(t, l.Count(store.Position{Log: 1, Sequence: uint64(1 + day)}, start, start.Add(time.Hour), []Sample{{Workload: ref, Pod: used}}))
+		require.NoError(t, h.Count(store.Position{Log: 1, Sequence: uint64(1 + day)}, start, start.Add(time.Hour), []Sample{{Workload: ref, Pod: used}}))
 	}
 	return ref
 }
 
 func TestAHistoryTooLargeForOneValueLosesItsOldestDays(t *testing.T) {
 	const days = 250
-	l := newLedger(t, 32<<20)
-	ref := live(t, l, "huge", maxContainers, days)
-	require.NoError(t, l.SaveAll(t.Context()))
-	assert.Equal(t, []string{"huge"}, stored(t, l))
-	l.View(ref, func(account Account) {
-		outline := account.Series["c0"].Summary(false).Outline
+	h := newHistories(t, 32<<20)
+	ref := live(t, h, "huge", maxContainers, days)
+	require.NoError(t, h.SaveAll(t.Context()))
+	assert.Equal(t, []string{"huge"}, stored(t, h))
+	h.View(ref, func(record Record) {
+		outline := record.Series["c0"].Summary(false).Outline
 		assert.Less(t, len(outline), days)
 		assert.Greater(t, len(outline), 60)
 		assert.Equal(t, time.Date(2026, 1, days, 0, 0, 0, 0, time.UTC), outline[len(outline)-1].Start)
@@ -77,17 +77,17 @@ func TestAHistoryTooLargeForOneValueLosesItsOldestDays(t *testing.T) {
 }
 
 func TestAValueThatDoesNotFitTheBucketHoldsNoOtherBack(t *testing.T) {
-	l := newLedger(t, 100<<10)
-	gone := live(t, l, "z-gone", 1, 1)
-	require.NoError(t, l.SaveAll(t.Context()))
-	l.Edit(gone, func(account *Account) bool { clear(account.Series); return true })
+	h := newHistories(t, 100<<10)
+	gone := live(t, h, "z-gone", 1, 1)
+	require.NoError(t, h.SaveAll(t.Context()))
+	h.Edit(gone, func(record *Record) bool { clear(record.Series); return true })
 	for i := range 8 {
-		live(t, l, fmt.Sprint("large-", i), 30, 30)
+		live(t, h, fmt.Sprint("large-", i), 30, 30)
 	}
-	live(t, l, "small", 1, 1)
+	live(t, h, "small", 1, 1)
 
-	require.ErrorContains(t, l.SaveAll(t.Context()), "maximum bytes")
-	assert.Equal(t, []string{"small"}, stored(t, l))
+	require.ErrorContains(t, h.SaveAll(t.Context()), "maximum bytes")
+	assert.Equal(t, []string{"small"}, stored(t, h))
 }
 
 func TestOnlyUsageThatCannotRaiseAdviceIsQuiet(t *testing.T) {
@@ -108,20 +108,20 @@ func TestOnlyUsageThatCannotRaiseAdviceIsQuiet(t *testing.T) {
 		"waiting for CPU":       {72 * time.Hour, func(u *report.Usage, _ *annotation.Container) { u.CpuPressureMicros = 30e6 }},
 		"waiting for memory":    {72 * time.Hour, func(u *report.Usage, _ *annotation.Container) { u.MemoryPressureMicros = 30e6 }},
 	} {
-		l, advice := New(nil, 1), annotation.Container{Name: "app", Requests: unit.Resources{CPU: 200}}
+		h, advice := New(nil, 1), annotation.Container{Name: "app", Requests: unit.Resources{CPU: 200}}
 		usage := &report.Usage{
 			Container: &report.Container{Name: "app"}, SampledMillis: 60_000, CpuMicros: 6e6, CpuPeakMillicores: 900, Periods: 600,
 			WorkingSetPeakBytes: 200 << 20, UnreclaimablePeakBytes: 100 << 20,
 		}
 		isQuiet := func(sequence uint64, start time.Time) bool {
 			samples := []Sample{{Workload: ref, Pod: &report.PodUsage{Containers: []*report.Usage{usage}}}}
-			require.NoError(t, l.Count(store.Position{Sequence: sequence}, start, start.Add(time.Minute), samples))
+			require.NoError(t, h.Count(store.Position{Sequence: sequence}, start, start.Add(time.Minute), samples))
 			return samples[0].Quiet
 		}
 		isQuiet(1, first)
 		isQuiet(2, first.Add(test.age))
 		test.change(usage, &advice)
-		l.Edit(ref, func(a *Account) bool { a.Published.Advice.Containers = []annotation.Container{advice}; return true })
+		h.Edit(ref, func(a *Record) bool { a.Published.Advice.Containers = []annotation.Container{advice}; return true })
 		assert.Equal(t, name == "", isQuiet(3, first.Add(test.age+time.Minute)), name)
 	}
 }

@@ -57,7 +57,7 @@ func Publish(ctx context.Context, clients *kube.Clients, namespace string, perio
 		return fmt.Errorf("find idle nodes: %w", err)
 	}
 	wanted := map[string]*v1alpha1.Recommendation{}
-	for _, node := range cluster.Plan(packing.Options{Scoring: packing.DefaultScoring(), Current: true}).Nodes {
+	for _, node := range cluster.Consolidate(packing.Options{Scoring: packing.DefaultScoring(), Current: true}).Nodes {
 		if node.Removable {
 			r := recommendationFor(node, period)
 			wanted[r.Name] = r

@@ -34,7 +34,7 @@ type progress struct {
 // It may be tried again after an error.
 func (in *Ingest) Restore(ctx context.Context) error {
 	furthest, err := in.store.Load(ctx, func(key store.Key, value store.Value) error {
-		switch key.Shelf {
+		switch key.Prefix {
 		case store.History:
 			return in.ledger.Restore(key.Ref, value)
 		case store.Links:

@@ -63,7 +63,7 @@ type News struct {
 type Ingest struct {
 	store    *store.Store
 	owners   *owners.Resolver
-	ledger   *histories.Ledger
+	ledger   *histories.Histories
 	problems *problem.Tally
 	log      *slog.Logger
 
@@ -82,7 +82,7 @@ type Ingest struct {
 }
 
 // New returns an Ingest. Restore comes next, then Run.
-func New(st *store.Store, o *owners.Resolver, l *histories.Ledger, problems *problem.Tally, log *slog.Logger, metrics prometheus.Registerer) *Ingest {
+func New(st *store.Store, o *owners.Resolver, l *histories.Histories, problems *problem.Tally, log *slog.Logger, metrics prometheus.Registerer) *Ingest {
 	auto := promauto.With(metrics)
 	counter := func(name, help string) prometheus.Counter {
 		return auto.NewCounter(prometheus.CounterOpts{Name: name, Help: help})

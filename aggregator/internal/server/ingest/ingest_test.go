@@ -83,7 +83,7 @@ func TestStateAndMessagesOfFormat1AreRead(t *testing.T) {
 	ctx, in := t.Context(), restoreFormat1(t)
 	expect := func(totals history.Totals, kills int) {
 		t.Helper()
-		require.True(t, in.ledger.View(web, func(account histories.Account) {
+		require.True(t, in.ledger.View(web, func(account histories.Record) {
 			series := account.Series["app"]
 			assert.Equal(t, totals, series.Totals())
 			require.Len(t, series.Kills(), kills)
@@ -124,7 +124,7 @@ func TestANodePastItsRateIsSetAsideWhileOthersGoOn(t *testing.T) {
 		counts[p.Kind] = p.Count
 	}
 	assert.EqualValues(t, 3, counts["rate-limit"])
-	in.ledger.View(web, func(account histories.Account) {
+	in.ledger.View(web, func(account histories.Record) {
 		assert.EqualValues(t, 50*60_000, account.Series["app"].Totals().SampledMillis)
 	})
 }
@@ -172,7 +172,7 @@ func FuzzMessages(f *testing.F) {
 		node := fmt.Sprint("node-", sequence%1000)
 		require.NoError(t, in.usage(t.Context(), stamped(report.UsageSubject(node), sequence, data), deaf{}))
 		require.NoError(t, in.urgent(t.Context(), stamped(report.UrgentSubject(node), sequence, data), deaf{}))
-		in.ledger.View(web, func(account histories.Account) {
+		in.ledger.View(web, func(account histories.Record) {
 			for _, series := range account.Series {
 				stored, err := series.AppendBinary(nil)
 				require.NoError(t, err)

@@ -142,7 +142,7 @@ func (l *links) forgetOldest(n int) {
 }
 
 func (l *links) write(ctx context.Context, child workload.Ref) error {
-	key, known := store.Key{Shelf: store.Links, Ref: child}, l.get(child)
+	key, known := store.Key{Prefix: store.Links, Ref: child}, l.get(child)
 	if known.Parent == (workload.Ref{}) {
 		return l.store.Delete(ctx, key)
 	}

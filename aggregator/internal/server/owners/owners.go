@@ -52,7 +52,7 @@ type Resolver struct {
 	mapper meta.ResettableRESTMapper
 	// watched has each object's controller. A Job may be deleted before its only report arrives,
 	// so asking when the report comes would be too late.
-	watched map[schema.GroupKind]*informer.Mirror[controlled]
+	watched map[schema.GroupKind]*informer.Informer[controlled]
 	links   *links
 	// rechecks are known links to ask about again, which no log's reader should wait for.
 	rechecks chan workload.Ref
@@ -62,10 +62,10 @@ type Resolver struct {
 
 // New returns a Resolver that keeps its links in st.
 func New(client metadata.Interface, mapper meta.ResettableRESTMapper, st *store.Store) *Resolver {
-	r := &Resolver{client: client, mapper: mapper, links: newLinks(st), watched: map[schema.GroupKind]*informer.Mirror[controlled]{}}
+	r := &Resolver{client: client, mapper: mapper, links: newLinks(st), watched: map[schema.GroupKind]*informer.Informer[controlled]{}}
 	r.rechecks = make(chan workload.Ref, 1024)
 	for _, kind := range []schema.GroupKind{workload.ReplicaSet, workload.Job} {
-		r.watched[kind] = informer.New(workload.Relays[kind].Resource, informer.From(client.Resource(workload.Relays[kind])),
+		r.watched[kind] = informer.New(workload.Intermediates[kind].Resource, informer.From(client.Resource(workload.Intermediates[kind])),
 			func(object *metav1.PartialObjectMetadata) *controlled { return &controlled{by: controllerOf(object)} },
 			func(name informer.Name, before, after *controlled) {
 				if after == nil {
@@ -122,18 +122,18 @@ func (r *Resolver) Resolve(ctx context.Context, pod *report.Pod) (workload.Ref, 
 		if ref.IsBuiltIn() {
 			return ref, nil
 		}
-		_, relay := workload.Relays[ref.GroupKind()]
-		if !relay && ref.Group == "" { // nothing, a Node or a Pod
+		_, intermediate := workload.Intermediates[ref.GroupKind()]
+		if !intermediate && ref.Group == "" { // nothing, a Node or a Pod
 			break
 		}
-		parent, err := r.parentOf(ctx, ref, relay)
+		parent, err := r.parentOf(ctx, ref, intermediate)
 		if errors.Is(err, errClusterScoped) {
 			break
 		}
 		if err != nil {
 			return workload.Ref{}, err
 		}
-		if !relay {
+		if !intermediate {
 			top = ref
 		}
 		ref = parent
@@ -144,7 +144,7 @@ func (r *Resolver) Resolve(ctx context.Context, pod *report.Pod) (workload.Ref, 
 	return top, nil
 }
 
-func (r *Resolver) parentOf(ctx context.Context, ref workload.Ref, relay bool) (workload.Ref, error) {
+func (r *Resolver) parentOf(ctx context.Context, ref workload.Ref, intermediate bool) (workload.Ref, error) {
 	now := time.Now()
 	if m := r.watched[ref.GroupKind()]; m != nil {
 		if object := m.Get(ref.Namespace, ref.Name); object != nil {
@@ -176,7 +176,7 @@ func (r *Resolver) parentOf(ctx context.Context, ref workload.Ref, relay bool) (
 	case err == nil:
 	case errors.Is(err, errClusterScoped):
 		return parent, r.links.fail(ref, err, now)
-	case !relay:
+	case !intermediate:
 		// A custom controller that cannot be read is the top, as far as can be told. Waiting for it would let
 		// one broken webhook stop all ingest.
 		if errors.Is(err, context.DeadlineExceeded) || apierrors.IsTimeout(err) || apierrors.IsInternalError(err) {
@@ -195,8 +195,8 @@ func (r *Resolver) parentOf(ctx context.Context, ref workload.Ref, relay bool) (
 var errClusterScoped = errors.New("owner is not namespaced")
 
 func (r *Resolver) ask(ctx context.Context, ref workload.Ref) (workload.Ref, error) {
-	resource, relay := workload.Relays[ref.GroupKind()]
-	if !relay {
+	resource, intermediate := workload.Intermediates[ref.GroupKind()]
+	if !intermediate {
 		mapping, err := kube.Mapping(r.mapper, ref.GroupKind())
 		if err != nil {
 			return workload.Ref{}, err

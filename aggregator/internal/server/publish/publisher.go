@@ -56,7 +56,7 @@ type Publisher struct {
 	config   Config
 	clients  *kube.Clients
 	catalog  *catalog.Catalog
-	ledger   *histories.Ledger
+	ledger   *histories.Histories
 	advisor  *advisor.Advisor
 	problems *problem.Tally
 
@@ -67,7 +67,7 @@ type Publisher struct {
 	turns [1024]sync.Mutex
 	seed  maphash.Seed
 
-	objects       *informer.Mirror[object] // nil without CraneObjects
+	objects       *informer.Informer[object] // nil without CraneObjects
 	rewrites      rewrites
 	refusedKinds  sync.Map // the time at which each custom kind was last found closed to patches
 	strayKills    *lru.Cache
@@ -77,7 +77,7 @@ type Publisher struct {
 }
 
 // New returns a Publisher, which queues work at once and starts on it in Run.
-func New(config Config, clients *kube.Clients, c *catalog.Catalog, l *histories.Ledger, a *advisor.Advisor, problems *problem.Tally, metrics prometheus.Registerer) *Publisher {
+func New(config Config, clients *kube.Clients, c *catalog.Catalog, l *histories.Histories, a *advisor.Advisor, problems *problem.Tally, metrics prometheus.Registerer) *Publisher {
 	auto := promauto.With(metrics)
 	p := &Publisher{
 		config: config, clients: clients, catalog: c, ledger: l, advisor: a, problems: problems,

@@ -22,12 +22,12 @@ import (
 const recentKills = 100
 
 type server struct {
-	ledger  *histories.Ledger
+	ledger  *histories.Histories
 	catalog *catalog.Catalog
 }
 
 // Handler serves the routes of package readapi.
-func Handler(l *histories.Ledger, c *catalog.Catalog, status func() api.Status) http.Handler {
+func Handler(l *histories.Histories, c *catalog.Catalog, status func() api.Status) http.Handler {
 	s, mux := server{l, c}, http.NewServeMux()
 	mux.HandleFunc("GET "+api.StatusPath, func(w http.ResponseWriter, _ *http.Request) { reply(w, status()) })
 	mux.HandleFunc("GET "+api.UsagePath, func(w http.ResponseWriter, _ *http.Request) { reply(w, s.usage()) })
@@ -52,7 +52,7 @@ func (s server) usage() api.Usage {
 	usage, since := api.Usage{Workloads: []api.WorkloadUsage{}, Kills: []api.Kill{}}, time.Now().Add(-24*time.Hour)
 	for _, ref := range s.ledger.Workloads() {
 		pod := api.WorkloadUsage{Ref: ref}
-		s.ledger.View(ref, func(account histories.Account) {
+		s.ledger.View(ref, func(account histories.Record) {
 			for name, series := range account.Series {
 				if series.Latest().Role != report.Role_ROLE_INIT {
 					used := series.Used(since)
@@ -74,11 +74,11 @@ func (s server) usage() api.Usage {
 
 func (s server) history(ref workload.Ref) (api.History, bool) {
 	// Asking the catalog about a kind starts a watch, which no query should.
-	if !s.ledger.View(ref, func(histories.Account) {}) {
+	if !s.ledger.View(ref, func(histories.Record) {}) {
 		return api.History{}, false
 	}
 	h, entry := api.History{Ref: ref}, s.catalog.Lookup(ref)
-	found := s.ledger.View(ref, func(account histories.Account) {
+	found := s.ledger.View(ref, func(account histories.Record) {
 		h.Advice, h.Computed = account.Published.Advice, recommend.Advise(entry.Input(account.Series, time.Now()))
 		for _, name := range slices.Sorted(maps.Keys(account.Series)) {
 			h.Containers = append(h.Containers, containerHistory(ref, name, account.Series[name]))

@@ -7,27 +7,27 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 )
 
-// Shelf is the first token of a key, and says what the value is.
-type Shelf string
+// Prefix is the first token of a key, and says what the value is.
+type Prefix string
 
-// The shelves.
+// The prefixes.
 const (
 	// History has a value for each workload.
-	History Shelf = "history"
+	History Prefix = "history"
 	// Links has a value for each ReplicaSet, Job or custom controller whose owner is known.
-	Links Shelf = "link"
+	Links Prefix = "link"
 	// Progress has one value, written last in each checkpoint, that says where to go on reading the logs.
-	Progress Shelf = "progress"
+	Progress Prefix = "progress"
 )
 
 // Key names a stored value.
 type Key struct {
-	Shelf Shelf
-	Ref   workload.Ref
+	Prefix Prefix
+	Ref    workload.Ref
 }
 
-// ProgressKey is the one key on its shelf.
-var ProgressKey = Key{Shelf: Progress}
+// ProgressKey is the one key with its prefix.
+var ProgressKey = Key{Prefix: Progress}
 
 // String is the key in the bucket. Dots would split it, and no object's name has an underscore.
 func (k Key) String() string {
@@ -35,17 +35,17 @@ func (k Key) String() string {
 		return string(Progress)
 	}
 	path := strings.Join([]string{k.Ref.Namespace, k.Ref.Group, k.Ref.Kind, k.Ref.Name}, "/")
-	return string(k.Shelf) + "." + strings.ReplaceAll(path, ".", "_")
+	return string(k.Prefix) + "." + strings.ReplaceAll(path, ".", "_")
 }
 
 func parseKey(text string) (Key, error) {
 	if text == string(Progress) {
 		return ProgressKey, nil
 	}
-	shelf, path, _ := strings.Cut(text, ".")
+	prefix, path, _ := strings.Cut(text, ".")
 	parts := strings.Split(strings.ReplaceAll(path, "_", "."), "/")
 	if len(parts) != 4 {
 		return Key{}, fmt.Errorf("%q is not one of snug's keys", text)
 	}
-	return Key{Shelf(shelf), workload.Ref{Namespace: parts[0], Group: parts[1], Kind: parts[2], Name: parts[3]}}, nil
+	return Key{Prefix(prefix), workload.Ref{Namespace: parts[0], Group: parts[1], Kind: parts[2], Name: parts[3]}}, nil
 }

@@ -19,7 +19,7 @@ const loadPatience = 5 * time.Second
 // restore cannot read, is reported and passed over. It returns the furthest position that any value holds.
 // A key that is written meanwhile comes again, with its later value.
 func (s *Store) Load(ctx context.Context, restore func(Key, Value) error) (furthest Position, err error) {
-	s.revisions, s.litter = map[Key]kept{}, map[string]uint64{}
+	s.revisions, s.tombstones = map[Key]kept{}, map[string]uint64{}
 	stream, err := s.js.Stream(ctx, bucketStream)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return Position{}, nil
@@ -93,7 +93,7 @@ func (s *Store) load(message jetstream.Msg, revision uint64, restore func(Key, V
 		s.revisions[key] = kept{latest: revision, older: revision}
 	}
 	if message.Headers().Get(operationHeader) != "" {
-		s.litter[message.Subject()] = revision
+		s.tombstones[message.Subject()] = revision
 		return Position{}, nil
 	}
 	term, value, err := unseal(message.Data())
@@ -106,7 +106,7 @@ func (s *Store) load(message jetstream.Msg, revision uint64, restore func(Key, V
 	}
 	if err != nil {
 		s.problems.Note(problem.Damaged, fmt.Errorf("key %s: %w", name, err))
-		s.litter[message.Subject()] = revision
+		s.tombstones[message.Subject()] = revision
 	}
 	return value.Position, nil
 }

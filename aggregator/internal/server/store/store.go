@@ -53,9 +53,9 @@ type Store struct {
 	bucket   jetstream.KeyValue
 	term     uint64
 
-	mu        sync.Mutex
-	revisions map[Key]kept
-	litter    map[string]uint64 // revisions that hold no value, by subject
+	mu         sync.Mutex
+	revisions  map[Key]kept
+	tombstones map[string]uint64 // revisions that hold no value, by subject
 }
 
 // kept are the revisions that the bucket has of a key. Older is a guess until the key has been written since Load.
@@ -113,7 +113,7 @@ func (s *Store) Delete(ctx context.Context, key Key) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.revisions, key)
-		s.litter[marker.Subject] = ack.Sequence
+		s.tombstones[marker.Subject] = ack.Sequence
 		return nil
 	})
 }
@@ -121,16 +121,16 @@ func (s *Store) Delete(ctx context.Context, key Key) error {
 // Compact drops what Delete left and what Load found damaged. The bucket's own way to do so reads every value.
 func (s *Store) Compact(ctx context.Context) error {
 	s.mu.Lock()
-	litter, finished := maps.Clone(s.litter), s.revisions[ProgressKey].latest
+	tombstones, finished := maps.Clone(s.tombstones), s.revisions[ProgressKey].latest
 	s.mu.Unlock()
-	if len(litter) == 0 {
+	if len(tombstones) == 0 {
 		return nil
 	}
 	stream, err := s.js.Stream(ctx, bucketStream)
 	if err != nil {
 		return fmt.Errorf("compact bucket %s: %w", Bucket, err)
 	}
-	for subject, revision := range litter {
+	for subject, revision := range tombstones {
 		if revision > finished { // the bucket's last message tells Load when it is done
 			continue
 		}
@@ -138,8 +138,8 @@ func (s *Store) Compact(ctx context.Context) error {
 			return fmt.Errorf("compact bucket %s: %w", Bucket, err)
 		}
 		s.mu.Lock()
-		if s.litter[subject] == revision {
-			delete(s.litter, subject)
+		if s.tombstones[subject] == revision {
+			delete(s.tombstones, subject)
 		}
 		s.mu.Unlock()
 	}
@@ -199,9 +199,9 @@ func (s *Store) revision(key Key) uint64 {
 	return s.revisions[key].latest
 }
 
-// SortByAge orders a shelf's keys by the revision that writing each would drop. For that, NATS loads the whole file of
+// SortByAge orders a prefix's keys by the revision that writing each would drop. For that, NATS loads the whole file of
 // 8 MiB that holds it: this order goes through the files one by one, and any other loads each again and again.
-func (s *Store) SortByAge(shelf Shelf, refs []workload.Ref) {
+func (s *Store) SortByAge(prefix Prefix, refs []workload.Ref) {
 	type aged struct {
 		older uint64
 		ref   workload.Ref
@@ -209,7 +209,7 @@ func (s *Store) SortByAge(shelf Shelf, refs []workload.Ref) {
 	all := make([]aged, len(refs))
 	s.mu.Lock()
 	for i, ref := range refs {
-		all[i] = aged{s.revisions[Key{shelf, ref}].older, ref}
+		all[i] = aged{s.revisions[Key{prefix, ref}].older, ref}
 	}
 	s.mu.Unlock()
 	slices.SortFunc(all, func(a, b aged) int { return cmp.Compare(a.older, b.older) })

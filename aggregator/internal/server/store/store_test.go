@@ -55,7 +55,7 @@ func text(s string) Value { return Value{Data: []byte(s)} }
 func load(t *testing.T, s *Store) map[string]string {
 	found := map[string]string{}
 	_, err := s.Load(t.Context(), func(key Key, value Value) error {
-		if key.Shelf == History {
+		if key.Prefix == History {
 			found[key.Ref.Name] = string(value.Data)
 		}
 		return nil

@@ -6,8 +6,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// Site is where the changed pods would have to find room.
-type Site struct {
+// Cluster is where the changed pods would have to find room.
+type Cluster struct {
 	// Spec is the template's whole pod spec.
 	Spec *corev1.PodSpec
 	// NodeSelector has labels to add to the spec's, which moves the pods to a node pool. DropSelector has keys to take out.
@@ -29,7 +29,7 @@ type Rollout struct {
 }
 
 // moves returns the labels that differ from the spec's.
-func (s *Site) moves() map[string]string {
+func (s *Cluster) moves() map[string]string {
 	moves := maps.Clone(s.NodeSelector)
 	maps.DeleteFunc(moves, func(key, value string) bool {
 		current, found := s.Spec.NodeSelector[key]
@@ -40,7 +40,7 @@ func (s *Site) moves() map[string]string {
 
 // pod is a pod of the template after the change.
 func (p *planner) pod() *corev1.Pod {
-	site := p.opts.Site
+	site := p.opts.Cluster
 	spec := site.Spec.DeepCopy()
 	spec.NodeSelector = map[string]string{}
 	maps.Copy(spec.NodeSelector, site.Spec.NodeSelector)
