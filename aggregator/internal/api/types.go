@@ -1,4 +1,4 @@
-// Package api is the aggregator's read-only HTTP API: its routes, its JSON and its client.
+// Package api is the routes, requests and answers of the aggregator's HTTP API.
 // It listens on the pod's loopback, so whoever may port-forward to the pod may read it.
 package api
 
@@ -62,6 +62,9 @@ type Node struct {
 	// Used is the containers' mean CPU and the sum of their working sets, in the last window.
 	Used unit.Resources `json:"used"`
 }
+
+// UnknownOwner is the one kind of Problem that is never a fault: owners go unknown whenever something is deleted.
+const UnknownOwner = "unknown-owner"
 
 // Problem counts one kind of input that was set aside, or of work that failed, since the aggregator started.
 type Problem struct {

@@ -1,4 +1,4 @@
-// Package kube makes the aggregator's clients of the API server.
+// Package kube has the clients of the API server. The packages below it read a cluster into the types of core.
 package kube
 
 import (
@@ -6,9 +6,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,11 +16,9 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/gentype"
 	"k8s.io/client-go/kubernetes"
-	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
-	"k8s.io/client-go/tools/record"
 
 	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
 )
@@ -37,14 +33,13 @@ type Clients struct {
 	Dynamic  dynamic.Interface
 	Metadata metadata.Interface
 	Mapper   meta.ResettableRESTMapper
-	Events   record.EventRecorder
 
 	analysis rest.Interface
 	codec    runtime.ParameterCodec
 }
 
-// New makes the clients without calling the server. Events are sent until ctx ends.
-func New(ctx context.Context, config *rest.Config) (*Clients, error) {
+// New makes the clients without calling the server.
+func New(config *rest.Config) (*Clients, error) {
 	config = rest.CopyConfig(config)
 	config.QPS = -1
 	scheme := runtime.NewScheme()
@@ -64,16 +59,7 @@ func New(ctx context.Context, config *rest.Config) (*Clients, error) {
 	}
 	c.Mapper = restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(c.Typed.Discovery()))
 
-	events := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{SpamKeyFunc: spamKey}))
-	events.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: c.Typed.CoreV1().Events("")})
-	c.Events = events.NewRecorder(scheme, corev1.EventSource{Component: FieldManager})
 	return c, nil
-}
-
-// spamKey gives each reason an allowance of its own, so that a crash loop's Events cannot crowd out the bump's.
-func spamKey(event *corev1.Event) string {
-	o := event.InvolvedObject
-	return strings.Join([]string{o.Kind, o.Namespace, o.Name, event.Reason}, "/")
 }
 
 // Analytics is the client for one namespace, or for all if that is "".

@@ -1,3 +1,4 @@
+// Package apiclient reads from the aggregator's API, at a URL or by port-forward.
 package apiclient
 
 import (

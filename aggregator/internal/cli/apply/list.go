@@ -109,7 +109,7 @@ func allKinds(recommendations map[workload.Ref]stored) []schema.GroupKind {
 // There are none where the CRD is missing or the user may not list them.
 func (c *Client) recommendations(ctx context.Context, namespace string) (map[workload.Ref]stored, error) {
 	found := map[workload.Ref]stored{}
-	err := kube.Each(ctx, c.dynamic.Resource(v1alpha1.RecommendationResource).Namespace(namespace).List, "", func(object *unstructured.Unstructured) error {
+	err := kube.Each(ctx, c.Dynamic.Resource(v1alpha1.RecommendationResource).Namespace(namespace).List, "", func(object *unstructured.Unstructured) error {
 		field := func(path ...string) string {
 			value, _, _ := unstructured.NestedString(object.Object, path...)
 			return value

@@ -174,7 +174,7 @@ func (c *Client) surroundings(ctx context.Context, namespace string) (*surroundi
 	if around.recommendations, err = c.recommendations(ctx, namespace); err != nil {
 		return nil, err
 	}
-	err = kube.Each(ctx, c.typed.CoreV1().ResourceQuotas(namespace).List, "", func(quota *corev1.ResourceQuota) error {
+	err = kube.Each(ctx, c.Typed.CoreV1().ResourceQuotas(namespace).List, "", func(quota *corev1.ResourceQuota) error {
 		around.quotas = append(around.quotas, *quota)
 		return nil
 	})
@@ -186,7 +186,7 @@ func (b *Batch) readNodes(ctx context.Context) error {
 		return nil
 	}
 	var nodes []corev1.Node
-	err := kube.Each(ctx, b.client.typed.CoreV1().Nodes().List, "", func(node *corev1.Node) error {
+	err := kube.Each(ctx, b.client.Typed.CoreV1().Nodes().List, "", func(node *corev1.Node) error {
 		if len(node.Status.Allocatable) == 0 {
 			return nil // its kubelet has not said yet what it holds
 		}

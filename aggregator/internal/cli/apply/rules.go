@@ -26,14 +26,14 @@ func (r rules) of(ref workload.Ref) workload.Constraints {
 
 func (c *Client) rules(ctx context.Context, namespace string) (rules, error) {
 	r := rules{limitRanges: map[string][]*corev1.LimitRange{}, targets: map[workload.Ref][]workload.Target{}}
-	err := kube.Each(ctx, c.typed.CoreV1().LimitRanges(namespace).List, "", func(limitRange *corev1.LimitRange) error {
+	err := kube.Each(ctx, c.Typed.CoreV1().LimitRanges(namespace).List, "", func(limitRange *corev1.LimitRange) error {
 		r.limitRanges[limitRange.Namespace] = append(r.limitRanges[limitRange.Namespace], limitRange)
 		return nil
 	})
 	if err := optional(err, "LimitRanges", &r.unread); err != nil {
 		return r, err
 	}
-	err = kube.Each(ctx, c.typed.AutoscalingV2().HorizontalPodAutoscalers(namespace).List, "", func(hpa *autoscalingv2.HorizontalPodAutoscaler) error {
+	err = kube.Each(ctx, c.Typed.AutoscalingV2().HorizontalPodAutoscalers(namespace).List, "", func(hpa *autoscalingv2.HorizontalPodAutoscaler) error {
 		ref, targets := workload.TargetsOf(hpa)
 		r.targets[ref] = append(r.targets[ref], targets...)
 		return nil

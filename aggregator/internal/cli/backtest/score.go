@@ -5,7 +5,8 @@ import (
 	"io"
 	"math"
 	"strconv"
-	"strings"
+
+	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
 )
 
 // Figures judge the advice for one resource.
@@ -109,18 +110,10 @@ func WriteAdvice(w io.Writer, replays []Replay) error {
 	for _, r := range replays {
 		for _, a := range r.Advice {
 			rows = append(rows, []string{
-				asText(r.Name), strconv.FormatInt(a.Time.Unix(), 10),
+				printer.CSVKey(r.Name), strconv.FormatInt(a.Time.Unix(), 10),
 				strconv.FormatFloat(float64(a.Requests.CPU)/1000, 'f', -1, 64), strconv.FormatInt(int64(a.Requests.Memory), 10),
 			})
 		}
 	}
 	return csv.NewWriter(w).WriteAll(rows)
-}
-
-// asText keeps a spreadsheet from running a name as a formula.
-func asText(name string) string {
-	if name != "" && strings.ContainsRune("=+-@\t\r", rune(name[0])) {
-		return "'" + name
-	}
-	return name
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
+	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 )
 
@@ -118,9 +119,9 @@ func (a *applyCommand) prepare(ctx context.Context) ([]*apply.Change, error) {
 		changes = append(changes, change)
 	}
 	if skipped > 0 && a.options.Undo {
-		fmt.Fprintf(a.ErrOut, "Skipped %s with nothing to undo.\n", counted(skipped, "workload"))
+		fmt.Fprintf(a.ErrOut, "Skipped %s with nothing to undo.\n", printer.Counted(skipped, "workload"))
 	} else if skipped > 0 {
-		fmt.Fprintf(a.ErrOut, "Skipped %s with no advice: `snug get` says why.\n", counted(skipped, "workload"))
+		fmt.Fprintf(a.ErrOut, "Skipped %s with no advice: `snug get` says why.\n", printer.Counted(skipped, "workload"))
 	}
 	return changes, nil
 }
@@ -177,7 +178,7 @@ func (a *applyCommand) commit(ctx context.Context, changes []*apply.Change) erro
 		return nil
 	}
 	if a.dryRun == "none" && !a.yes {
-		if err := a.confirm(ctx, fmt.Sprintf("Change %s? Pods will be replaced. [y/N] ", counted(len(pending), "workload"))); err != nil {
+		if err := a.confirm(ctx, fmt.Sprintf("Change %s? Pods will be replaced. [y/N] ", printer.Counted(len(pending), "workload"))); err != nil {
 			return err
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/cli-runtime/pkg/printers"
 
 	"github.com/snug-dev/snug/aggregator/internal/cli/backtest"
+	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
 	"github.com/snug-dev/snug/aggregator/internal/core/policy"
 )
 
@@ -82,7 +83,7 @@ func (b *backtestCommand) run(ctx context.Context, path string) error {
 		}
 	}
 	if b.output.isData() {
-		return printData(b.Out, b.output.format, summary)
+		return printer.Data(b.Out, b.output.format, summary)
 	}
 	b.print(summary, p)
 	return nil
@@ -94,7 +95,7 @@ func (b *backtestCommand) policy() (policy.Policy, error) {
 		return policy.Policy{}, err
 	}
 	for _, note := range notes {
-		fmt.Fprintln(b.ErrOut, "note:", inert(note))
+		fmt.Fprintln(b.ErrOut, "note:", printer.Inert(note))
 	}
 	p := policy.Resolve("", layer)
 	if p.Ignore {
@@ -151,13 +152,13 @@ func (b *backtestCommand) print(s backtest.Summary, p policy.Policy) {
 		}
 		return []string{resource, fmt.Sprintf("%.3fx", f.Reserved), fmt.Sprintf("%.2f%% of %s", 100*f.Risk, of), asked, fmt.Sprintf("%.1f%%", 100*f.Churn)}
 	}
-	printColumns(b.Out, "", [][]string{
+	printer.Columns(b.Out, "", [][]string{
 		{"RESOURCE", "RESERVED", "RISK", "ASKED", "CHURN"},
 		row("cpu", "samples", s.CPU, p.CPU),
 		row("memory", "days", s.Memory, p.Memory),
 	})
 	text := fmt.Sprintf("%d series, %s scored. Reserved is request ÷ usage, risk is usage above the request, and churn is the share of days on which the request changed.",
-		s.Series, counted(s.Days, "day"))
+		s.Series, printer.Counted(s.Days, "day"))
 	if b.every < backtest.Day {
 		text += fmt.Sprintf(" Each series' advice was written %.2f times a day.", s.WritesPerDay)
 	}
@@ -165,5 +166,5 @@ func (b *backtestCommand) print(s backtest.Summary, p policy.Policy) {
 		text += fmt.Sprintf(" Left out: %d series with no more than 24 hours.", s.TooShort)
 	}
 	fmt.Fprintln(b.Out)
-	printProse(b.Out, "", text)
+	printer.Prose(b.Out, "", text)
 }

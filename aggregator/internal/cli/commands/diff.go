@@ -1,11 +1,11 @@
 package commands
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
+	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -19,31 +19,24 @@ func (e *env) printDiff(name string, change *apply.Change) {
 		return
 	}
 	var rows [][]string
-	for _, c := range p.Containers {
-		label := containerSummary{Name: c.Name, Role: c.Role}.label()
-		for _, row := range [][]string{
-			diffRow("cpu request", c.Before.Requests.CPU, c.After.Requests.CPU),
-			diffRow("cpu limit", c.Before.Limits.CPU, c.After.Limits.CPU),
-			diffRow("memory request", c.Before.Requests.Memory, c.After.Requests.Memory),
-			diffRow("memory limit", c.Before.Limits.Memory, c.After.Limits.Memory),
-		} {
-			if row != nil {
-				rows, label = append(rows, append([]string{label}, row...)), ""
-			}
+	var last string
+	for _, d := range change.Diff() {
+		label := containerSummary{Name: d.Container, Role: d.Role}.label()
+		if label == last {
+			label = ""
+		} else {
+			last = label
 		}
+		rows = append(rows, []string{label, d.Label, cmp.Or(d.Before, "none"), "→", cmp.Or(d.After, "none"), d.Percent})
 	}
-	for _, key := range slices.Concat(slices.Sorted(maps.Keys(p.NodeSelector)), p.DropSelector) {
-		rows = append(rows, []string{"node selector", key, labelValue(change.Selector, key), "→", labelValue(p.NodeSelector, key)})
-	}
-
 	fmt.Fprintln(e.Out, e.styled(bold, name))
-	printColumns(e.Out, "  ", rows)
+	printer.Columns(e.Out, "  ", rows)
 	pods := int64(change.Item.Replicas)
 	from, to := p.Before.Requests, p.After.Requests
 	if from != to && pods > 0 {
-		fmt.Fprintf(e.Out, "  Over %s: CPU %s, memory %s\n", counted(change.Item.Replicas, "pod"),
-			outcome((from.CPU-to.CPU)*unit.Millicores(pods), from.CPU*unit.Millicores(pods), cpuText),
-			outcome((from.Memory-to.Memory)*unit.Bytes(pods), from.Memory*unit.Bytes(pods), memoryText))
+		fmt.Fprintf(e.Out, "  Over %s: CPU %s, memory %s\n", printer.Counted(change.Item.Replicas, "pod"),
+			outcome((from.CPU-to.CPU)*unit.Millicores(pods), from.CPU*unit.Millicores(pods), printer.CPU),
+			outcome((from.Memory-to.Memory)*unit.Bytes(pods), from.Memory*unit.Bytes(pods), printer.Memory))
 	}
 	e.printPlanWarnings(p)
 	fmt.Fprintln(e.Out)
@@ -51,28 +44,6 @@ func (e *env) printDiff(name string, change *apply.Change) {
 
 func (e *env) printPlanWarnings(p plan.Plan) {
 	for _, warning := range p.Warnings {
-		fmt.Fprintf(e.Out, "  %s %s\n", e.styled(yellow, "!"), inert(warning))
+		fmt.Fprintf(e.Out, "  %s %s\n", e.styled(yellow, "!"), printer.Inert(warning))
 	}
-}
-
-func diffRow[T interface {
-	~int64
-	String() string
-}](what string, from, to T) []string {
-	if from == to {
-		return nil
-	}
-	row := []string{what, orNone(from, T.String), "→", orNone(to, T.String), ""}
-	if from > 0 && to > 0 {
-		row[4] = fmt.Sprintf("%+.0f%%", 100*float64(to-from)/float64(from))
-	}
-	return row
-}
-
-func labelValue(labels map[string]string, key string) string {
-	value, found := labels[key]
-	if !found {
-		return "none"
-	}
-	return `"` + value + `"`
 }

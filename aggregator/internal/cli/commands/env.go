@@ -11,6 +11,7 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/cli/apiclient"
 	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
+	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
 )
 
 // env is what every command works with: the terminal, and the user's own way into the cluster.
@@ -69,10 +70,10 @@ func (e *env) namespace() (string, error) {
 
 func (e *env) printError(err error) {
 	for line := range strings.Lines("error: " + err.Error()) {
-		fmt.Fprintln(e.ErrOut, inert(strings.TrimSuffix(line, "\n")))
+		fmt.Fprintln(e.ErrOut, printer.Inert(strings.TrimSuffix(line, "\n")))
 	}
 }
 
 func (e *env) printWarning(text string) {
-	fmt.Fprintln(e.ErrOut, "Warning:", inert(text))
+	fmt.Fprintln(e.ErrOut, "Warning:", printer.Inert(text))
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/api"
 	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
+	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -61,7 +62,7 @@ The history comes from the aggregator by port-forward. Without that right, the n
 			env.printWarning("no usage to show: " + err.Error())
 		}
 		if output.isData() {
-			return printData(env.Out, output.format, x)
+			return printer.Data(env.Out, output.format, x)
 		}
 		env.printExplanation(x, time.Now())
 		return nil
@@ -79,16 +80,16 @@ func (e *env) history(ctx context.Context, ref workload.Ref) ([]api.ContainerHis
 }
 
 func (e *env) printExplanation(x explanation, now time.Time) {
-	fmt.Fprintf(e.Out, "%s in %s, %s\n", e.styled(bold, apply.Name(x.item.Ref)), x.Namespace, counted(x.Pods, "pod"))
+	fmt.Fprintf(e.Out, "%s in %s, %s\n", e.styled(bold, apply.Name(x.item.Ref)), x.Namespace, printer.Counted(x.Pods, "pod"))
 	switch wait := x.SettlesAt.Sub(now); {
 	case x.NoAdvice != "":
-		printProse(e.Out, "", "No advice: "+x.NoAdvice+".")
+		printer.Prose(e.Out, "", "No advice: "+x.NoAdvice+".")
 	case x.item.RequestsOnly:
-		printProse(e.Out, "", "The advice is in Crane's format, which has requests and no reasons. Limits keep their ratio to the requests.")
+		printer.Prose(e.Out, "", "The advice is in Crane's format, which has requests and no reasons. Limits keep their ratio to the requests.")
 	case x.Provisional && wait > 0:
-		printProse(e.Out, "", "The advice is provisional for "+duration.HumanDuration(wait)+" more: it rests on little history.")
+		printer.Prose(e.Out, "", "The advice is provisional for "+duration.HumanDuration(wait)+" more: it rests on little history.")
 	case x.Provisional:
-		printProse(e.Out, "", "The advice is provisional: it rests on little history.")
+		printer.Prose(e.Out, "", "The advice is provisional: it rests on little history.")
 	}
 
 	for _, c := range x.Containers {
@@ -96,7 +97,7 @@ func (e *env) printExplanation(x explanation, now time.Time) {
 		if i := slices.IndexFunc(x.History, func(h api.ContainerHistory) bool { return h.Name == c.Name }); i >= 0 {
 			h = x.History[i]
 		}
-		fmt.Fprintf(e.Out, "\n%s%s\n", e.styled(bold, "Container "+inert(c.label())), sampled(c, h, now))
+		fmt.Fprintf(e.Out, "\n%s%s\n", e.styled(bold, "Container "+printer.Inert(c.label())), sampled(c, h, now))
 		e.printCPU(c, h)
 		e.printMemory(c, h)
 		e.printKills(c, h.Kills, now)
@@ -105,10 +106,10 @@ func (e *env) printExplanation(x explanation, now time.Time) {
 	if len(x.Warnings) > 0 || x.Blocked != "" {
 		fmt.Fprintf(e.Out, "\n%s\n", e.styled(bold, "When it is applied"))
 		for _, warning := range x.Warnings {
-			printProse(e.Out, "  ! ", warning)
+			printer.Prose(e.Out, "  ! ", warning)
 		}
 		if x.Blocked != "" {
-			printProse(e.Out, "  ! ", "refused: "+x.Blocked)
+			printer.Prose(e.Out, "  ! ", "refused: "+x.Blocked)
 		}
 	}
 }
@@ -120,16 +121,16 @@ func sampled(c containerSummary, h api.ContainerHistory, now time.Time) (text st
 	if h.FirstSample.IsZero() {
 		return text
 	}
-	return fmt.Sprintf("%s: %s of history, last sampled %s", text, duration.HumanDuration(h.LastSample.Sub(h.FirstSample)), ago(h.LastSample, now))
+	return fmt.Sprintf("%s: %s of history, last sampled %s", text, duration.HumanDuration(h.LastSample.Sub(h.FirstSample)), printer.Ago(h.LastSample, now))
 }
 
 func (e *env) printCPU(c containerSummary, h api.ContainerHistory) {
 	pick := func(r unit.Resources) unit.Millicores { return r.CPU }
-	marks := printAmounts(e, "CPU", c, c.Reason.CPU, pick, cpuText)
+	marks := printAmounts(e, "CPU", c, c.Reason.CPU, pick, printer.CPU)
 	if len(h.CPUMinutes) == 0 {
 		return
 	}
-	text := func(value float64) string { return cpuText(unit.Millicores(value + 0.5)) }
+	text := func(value float64) string { return printer.CPU(unit.Millicores(value + 0.5)) }
 	marks = append(marks, mark{max(quantileOf(h.CPUMinutes, 0.5), 1), "median " + text(quantileOf(h.CPUMinutes, 0.5))})
 	all := slices.Concat(h.CPUMinutes, h.CPUSeconds)
 	slices.SortFunc(all, func(a, b api.Bin) int { return cmp.Compare(a.Value, b.Value) })
@@ -145,21 +146,21 @@ func (e *env) printCPU(c containerSummary, h api.ContainerHistory) {
 	e.printRuler(axis.ruler(marks))
 	e.printTimeline(h.Hours, func(hour api.Hour) int64 { return hour.CPUHighMillicores }, nil)
 	if h.Startup.CPU > 0 {
-		facts += " Start-up: " + cpuText(h.Startup.CPU) + "."
+		facts += " Start-up: " + printer.CPU(h.Startup.CPU) + "."
 	}
 	if h.Throttled > 0 {
 		facts += fmt.Sprintf(" Throttled in %.2g%% of periods.", min(100*h.Throttled, 99))
 	}
-	printProse(e.Out, chartMargin, facts)
+	printer.Prose(e.Out, chartMargin, facts)
 }
 
 func (e *env) printMemory(c containerSummary, h api.ContainerHistory) {
 	pick := func(r unit.Resources) unit.Bytes { return r.Memory }
-	marks := printAmounts(e, "Memory", c, c.Reason.Memory, pick, memoryText)
+	marks := printAmounts(e, "Memory", c, c.Reason.Memory, pick, printer.Memory)
 	if len(h.Memory) == 0 {
 		return
 	}
-	text := func(value float64) string { return memoryText(unit.Bytes(value)) }
+	text := func(value float64) string { return printer.Memory(unit.Bytes(value)) }
 	marks = append(marks, mark{max(quantileOf(h.Memory, 0.5), 1), "median " + text(quantileOf(h.Memory, 0.5))})
 	axis := newLogAxis(h.Memory, marks, float64(unit.Mi))
 
@@ -169,12 +170,12 @@ func (e *env) printMemory(c containerSummary, h api.ContainerHistory) {
 	e.printTimeline(h.Hours, func(hour api.Hour) int64 { return hour.MemoryPeakBytes }, h.Kills)
 	facts := "Working set: p99 " + text(quantileOf(h.Memory, 0.99)) + ", highest about " + text(quantileOf(h.Memory, 1)) + "."
 	if h.Unreclaimable > 0 {
-		facts += " Without page cache: " + memoryText(h.Unreclaimable) + "."
+		facts += " Without page cache: " + printer.Memory(h.Unreclaimable) + "."
 	}
 	if h.Startup.Memory > 0 {
-		facts += " Start-up: " + memoryText(h.Startup.Memory) + "."
+		facts += " Start-up: " + printer.Memory(h.Startup.Memory) + "."
 	}
-	printProse(e.Out, chartMargin, facts)
+	printer.Prose(e.Out, chartMargin, facts)
 }
 
 // printAmounts prints one resource's numbers and reason, and returns the numbers as marks for its chart.
@@ -190,7 +191,7 @@ func printAmounts[T ~int64](e *env, name string, c containerSummary, reason stri
 		if c.Injected {
 			amount.from = amount.to
 		}
-		line += "  " + amount.what + " " + shift(amount.from, amount.to, text) + " "
+		line += "  " + amount.what + " " + printer.Shift(amount.from, amount.to, text) + " "
 		if amount.from > 0 && !c.Injected {
 			marks = append(marks, mark{float64(amount.from), amount.what + " " + text(amount.from)})
 		}
@@ -199,7 +200,7 @@ func printAmounts[T ~int64](e *env, name string, c containerSummary, reason stri
 		}
 	}
 	fmt.Fprintln(e.Out, strings.TrimRight(line, " "))
-	printProse(e.Out, chartMargin, reason)
+	printer.Prose(e.Out, chartMargin, reason)
 	return marks
 }
 
@@ -243,13 +244,13 @@ func (e *env) printKills(c containerSummary, kills []api.Kill, now time.Time) {
 	fmt.Fprintf(e.Out, "\n  %s\n", e.styled(bold, "OOM kills"))
 	var rows [][]string
 	for _, kill := range slices.Backward(kills[max(len(kills)-shownKills, 0):]) {
-		row := []string{kill.Time.Local().Format("2006-01-02 15:04:05 MST"), ago(kill.Time, now), killText(kill.Cause), "limit " + orNone(kill.Limit, memoryText)}
+		row := []string{kill.Time.Local().Format("2006-01-02 15:04:05 MST"), printer.Ago(kill.Time, now), killText(kill.Cause), "limit " + printer.OrNone(kill.Limit, printer.Memory)}
 		if kill.Usage > 0 {
-			row = append(row, "using "+memoryText(kill.Usage))
+			row = append(row, "using "+printer.Memory(kill.Usage))
 		}
 		rows = append(rows, row)
 	}
-	printColumns(e.Out, chartMargin, rows)
+	printer.Columns(e.Out, chartMargin, rows)
 	if earlier := len(kills) - shownKills; earlier > 0 {
 		fmt.Fprintf(e.Out, "%sand %d earlier\n", chartMargin, earlier)
 	}

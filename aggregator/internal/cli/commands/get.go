@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
+	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -48,7 +49,7 @@ It needs only the right to read the workloads, and does not contact the aggregat
 		summary := summarize(items)
 		switch {
 		case output.isData():
-			err = printData(env.Out, output.format, summary)
+			err = printer.Data(env.Out, output.format, summary)
 		case output.format == "csv":
 			err = summary.printCSV(env.Out, !noHeaders)
 		case len(items) == 0:
@@ -86,7 +87,7 @@ func (t getTable) print(out io.Writer, s adviceSummary, headers bool) {
 			[]string{"FREES CPU", "FREES MEMORY"}, "REASON")
 	}
 	for _, w := range s.Items {
-		frees := []string{cpuText(w.Freed.CPU), memoryText(w.Freed.Memory)}
+		frees := []string{printer.CPU(w.Freed.CPU), printer.Memory(w.Freed.Memory)}
 		if w.NoAdvice != "" {
 			frees = []string{"-", "-"}
 		}
@@ -94,9 +95,9 @@ func (t getTable) print(out io.Writer, s adviceSummary, headers bool) {
 			from, to := c.Current, c.Recommended
 			amounts := func(from, to unit.Resources) []string {
 				if c.Injected {
-					return []string{"? → " + orNone(to.CPU, cpuText), "? → " + orNone(to.Memory, memoryText)}
+					return []string{"? → " + printer.OrNone(to.CPU, printer.CPU), "? → " + printer.OrNone(to.Memory, printer.Memory)}
 				}
-				return []string{shift(from.CPU, to.CPU, cpuText), shift(from.Memory, to.Memory, memoryText)}
+				return []string{printer.Shift(from.CPU, to.CPU, printer.CPU), printer.Shift(from.Memory, to.Memory, printer.Memory)}
 			}
 			reason := t.reason(w, c)
 			if i > 0 {
@@ -109,7 +110,7 @@ func (t getTable) print(out io.Writer, s adviceSummary, headers bool) {
 			add(w.Namespace, lead, amounts(from.Limits, to.Limits), frees, reason)
 		}
 	}
-	printColumns(out, "", rows)
+	printer.Columns(out, "", rows)
 	if headers {
 		fmt.Fprintln(out)
 		s.Total.print(out)
@@ -131,7 +132,7 @@ func (t getTable) reason(w workloadSummary, c containerSummary) string {
 		}
 	}
 	if oom := c.LastOOM; oom != nil && oom.Floor > 0 {
-		note(true, killText(oom.Cause)+" "+ago(oom.Time, t.now))
+		note(true, killText(oom.Cause)+" "+printer.Ago(oom.Time, t.now))
 	}
 	note(c.SuspectedLeak, "suspected leak")
 	note(c.Capped, "capped")
@@ -141,7 +142,7 @@ func (t getTable) reason(w workloadSummary, c containerSummary) string {
 		note(target.Covers(c.Name, c.Role), fmt.Sprintf("HPA %s scales on %s", target.HPA, target.Resource))
 	}
 	if written := w.item.Container(c.Name); written != nil {
-		note(written.FixedHeap != "", "heap set by "+written.FixedHeap)
+		note(written.Heap.Setting != "", "heap set by "+written.Heap.Setting)
 	}
 	note(w.item.RequestsOnly, "from Crane's annotation")
 	if wait := w.SettlesAt.Sub(t.now); w.Provisional && wait > 0 {
@@ -186,10 +187,10 @@ func killText(cause annotation.Cause) string {
 }
 
 func (t totals) print(out io.Writer) {
-	fmt.Fprintf(out, "Total of %s, %d with advice:\n", counted(t.Workloads, "workload"), t.Advised)
-	printColumns(out, "  ", [][]string{
-		{"CPU", shift(t.Requested.CPU, t.Recommended.CPU, cpuText), outcome(t.Freed.CPU, t.Requested.CPU, cpuText)},
-		{"Memory", shift(t.Requested.Memory, t.Recommended.Memory, memoryText), outcome(t.Freed.Memory, t.Requested.Memory, memoryText)},
+	fmt.Fprintf(out, "Total of %s, %d with advice:\n", printer.Counted(t.Workloads, "workload"), t.Advised)
+	printer.Columns(out, "  ", [][]string{
+		{"CPU", printer.Shift(t.Requested.CPU, t.Recommended.CPU, printer.CPU), outcome(t.Freed.CPU, t.Requested.CPU, printer.CPU)},
+		{"Memory", printer.Shift(t.Requested.Memory, t.Recommended.Memory, printer.Memory), outcome(t.Freed.Memory, t.Requested.Memory, printer.Memory)},
 	})
 }
 

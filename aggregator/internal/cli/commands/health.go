@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/snug-dev/snug/aggregator/internal/api"
-	"github.com/snug-dev/snug/aggregator/internal/server/problem"
+	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
 )
 
 const (
@@ -77,9 +77,9 @@ func diagnose(status api.Status, cluster []metav1.PartialObjectMetadata) health 
 			"Past the limit, new containers get no advice. Raise the aggregator's --max-series, and its memory with it.")
 	}
 	for _, p := range status.Problems {
-		// Owners go unknown whenever something is deleted, so those are never a fault.
-		h.find(p.Kind != problem.UnknownOwner.String() && status.Now.Sub(p.Last) < recentProblem,
-			fmt.Sprintf("%s, %s, last %s: %s", p.Kind, counted(p.Count, "time"), ago(p.Last, status.Now), p.Example), p.Remedy)
+
+		h.find(p.Kind != api.UnknownOwner && status.Now.Sub(p.Last) < recentProblem,
+			fmt.Sprintf("%s, %s, last %s: %s", p.Kind, printer.Counted(p.Count, "time"), printer.Ago(p.Last, status.Now), p.Example), p.Remedy)
 	}
 	faults := slices.DeleteFunc(slices.Clone(h.Findings), func(f finding) bool { return !f.Fault })
 	h.Findings = append(faults, slices.DeleteFunc(h.Findings, func(f finding) bool { return f.Fault })...)

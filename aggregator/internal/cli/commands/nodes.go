@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/snug-dev/snug/aggregator/internal/cli/nodes"
+	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
 	"github.com/snug-dev/snug/aggregator/internal/core/packing"
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -60,7 +61,7 @@ func newNodes(env *env) *cobra.Command {
 			}
 			switch {
 			case output.isData():
-				return printData(env.Out, output.format, result)
+				return printer.Data(env.Out, output.format, result)
 			case len(result.Nodes) == 0:
 				fmt.Fprintln(env.ErrOut, "The cluster has no nodes.")
 			default:
@@ -118,7 +119,7 @@ func printNodeTable(w io.Writer, plan *packing.Consolidation, wide bool) {
 		}
 		rows = append(rows, cells)
 	}
-	printColumns(w, "", rows)
+	printer.Columns(w, "", rows)
 }
 
 func printNodeVerdicts(w io.Writer, plan *packing.Consolidation, all bool) {
@@ -128,7 +129,7 @@ func printNodeVerdicts(w io.Writer, plan *packing.Consolidation, all bool) {
 				fmt.Fprintf(w, "%sand %d more (-o wide lists them)\n", indent, len(lines)-i)
 				break
 			}
-			fmt.Fprintln(w, indent+inert(line))
+			fmt.Fprintln(w, indent+printer.Inert(line))
 		}
 	}
 	printNodes := func(removable bool) {
@@ -136,7 +137,7 @@ func printNodeVerdicts(w io.Writer, plan *packing.Consolidation, all bool) {
 			if n.Removable != removable {
 				continue
 			}
-			fmt.Fprintf(w, "  %s: %s\n", n.Name, inert(n.Reason))
+			fmt.Fprintf(w, "  %s: %s\n", n.Name, printer.Inert(n.Reason))
 			var moves []string
 			for _, move := range n.Moves {
 				moves = append(moves, move.Pod+" -> "+move.To)

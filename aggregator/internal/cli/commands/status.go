@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/metadata"
 
 	"github.com/snug-dev/snug/aggregator/internal/api"
+	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
 )
 
 // shownNodes keeps the findings of a large cluster on the screen.
@@ -46,7 +47,7 @@ It reaches the aggregator by port-forward.`,
 		}
 		h := diagnose(status, nodes)
 		if output.isData() {
-			err = printData(env.Out, output.format, h)
+			err = printer.Data(env.Out, output.format, h)
 		} else {
 			env.printHealth(h, output.format == "wide")
 		}
@@ -81,7 +82,7 @@ func (e *env) printHealth(h health, wide bool) {
 		state = "not ready"
 	}
 	if !h.LastCheckpoint.IsZero() {
-		checkpoint = ago(h.LastCheckpoint, h.Now)
+		checkpoint = printer.Ago(h.LastCheckpoint, h.Now)
 	}
 	reporting := 0
 	for _, node := range h.Nodes {
@@ -90,15 +91,15 @@ func (e *env) printHealth(h health, wide bool) {
 		}
 	}
 	unknownOwners := uint64(0)
-	if i := slices.IndexFunc(h.Problems, func(p api.Problem) bool { return p.Kind == "unknown-owner" }); i >= 0 {
+	if i := slices.IndexFunc(h.Problems, func(p api.Problem) bool { return p.Kind == api.UnknownOwner }); i >= 0 {
 		unknownOwners = h.Problems[i].Count
 	}
-	printColumns(e.Out, "", [][]string{
+	printer.Columns(e.Out, "", [][]string{
 		{"Aggregator:", fmt.Sprintf("%s, version %s, up %s", state, h.Version, duration.HumanDuration(h.Now.Sub(h.Started)))},
 		{"Nodes:", fmt.Sprintf("%d of %d reporting", reporting, len(h.Nodes))},
 		{"Workloads:", fmt.Sprintf("%d, with %d of at most %d series", h.Workloads, h.Series, h.MaxSeries)},
-		{"Backlog:", fmt.Sprintf("%s to read, %s to write", counted(h.Backlog, "message"), counted(h.Unpublished, "workload"))},
-		{"Unknown owners:", counted(unknownOwners, "report")},
+		{"Backlog:", fmt.Sprintf("%s to read, %s to write", printer.Counted(h.Backlog, "message"), printer.Counted(h.Unpublished, "workload"))},
+		{"Unknown owners:", printer.Counted(unknownOwners, "report")},
 		{"Checkpoint:", checkpoint},
 	})
 	if len(h.Nodes) > 0 {
@@ -115,8 +116,8 @@ func (e *env) printHealth(h health, wide bool) {
 		if f.Fault {
 			lead = e.styled(red, "Fault:")
 		}
-		fmt.Fprintln(e.Out, lead, inert(f.What))
-		printProse(e.Out, "       ", f.Remedy)
+		fmt.Fprintln(e.Out, lead, printer.Inert(f.What))
+		printer.Prose(e.Out, "       ", f.Remedy)
 	}
 }
 
@@ -133,8 +134,8 @@ func (e *env) printNodeHealth(h health, wide bool) {
 			continue
 		}
 		rows = append(rows, []string{
-			n.Name, n.State, ago(n.LastReport, h.Now), n.CgroupVersion, n.OOMSource, strconv.Itoa(n.Containers), strconv.Itoa(n.Backlog),
-			n.AgentVersion, cpuText(n.Used.CPU), memoryText(n.Used.Memory),
+			n.Name, n.State, printer.Ago(n.LastReport, h.Now), n.CgroupVersion, n.OOMSource, strconv.Itoa(n.Containers), strconv.Itoa(n.Backlog),
+			n.AgentVersion, printer.CPU(n.Used.CPU), printer.Memory(n.Used.Memory),
 		})
 	}
 	if !wide {
@@ -142,7 +143,7 @@ func (e *env) printNodeHealth(h health, wide bool) {
 			rows[i] = rows[i][:slices.Index(rows[0], "BACKLOG")+1]
 		}
 	}
-	printColumns(e.Out, "", rows)
+	printer.Columns(e.Out, "", rows)
 	if more := len(h.Nodes) - len(nodes); more > 0 {
 		fmt.Fprintf(e.Out, "and %d more: -o wide lists all\n", more)
 	}

@@ -5,11 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
+	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/unit"
@@ -159,7 +159,7 @@ func (s adviceSummary) printCSV(out io.Writer, header bool) error {
 	for _, w := range s.Items {
 		freed := w.Freed
 		for _, c := range w.rows() {
-			row := []string{textCell(w.Namespace), textCell(w.Kind), textCell(w.Name), fmt.Sprint(w.Pods), textCell(c.Name), textCell(string(c.Role))}
+			row := []string{printer.CSVText(w.Namespace), printer.CSVText(w.Kind), printer.CSVText(w.Name), fmt.Sprint(w.Pods), printer.CSVText(c.Name), printer.CSVText(string(c.Role))}
 			for _, r := range []unit.Resources{c.Current.Requests, c.Recommended.Requests, c.Current.Limits, c.Recommended.Limits} {
 				row = append(row, numberCell(r.CPU), numberCell(r.Memory))
 			}
@@ -167,7 +167,7 @@ func (s adviceSummary) printCSV(out io.Writer, header bool) error {
 			if w.NoAdvice != "" {
 				reason = "No advice: " + w.NoAdvice
 			}
-			rows = append(rows, append(row, fmt.Sprint(int64(freed.CPU)), fmt.Sprint(int64(freed.Memory)), fmt.Sprint(w.Provisional), textCell(reason)))
+			rows = append(rows, append(row, fmt.Sprint(int64(freed.CPU)), fmt.Sprint(int64(freed.Memory)), fmt.Sprint(w.Provisional), printer.CSVText(reason)))
 			freed = amounts{}
 		}
 	}
@@ -179,14 +179,4 @@ func numberCell[T ~int64](amount T) string {
 		return ""
 	}
 	return fmt.Sprint(int64(amount))
-}
-
-// notText matches what a spreadsheet would take for a formula, a number, a date or a truth value.
-var notText = regexp.MustCompile(`(?i)^\s*([-=+@\d]|(true|false)$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-.]?\d[-.\d]*$)`)
-
-func textCell(text string) string {
-	if text = inert(text); notText.MatchString(text) {
-		return "'" + text
-	}
-	return text
 }

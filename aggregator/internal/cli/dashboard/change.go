@@ -5,13 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
-	"slices"
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
@@ -52,19 +49,11 @@ type previewRequest struct {
 
 type preview struct {
 	// ID applies the change. It is empty if the change is refused or changes nothing.
-	ID        string       `json:"id,omitempty"`
-	Diff      []difference `json:"diff"`
-	Warnings  []string     `json:"warnings,omitempty"`
-	Refusal   string       `json:"refusal,omitempty"`
-	Forceable bool         `json:"forceable,omitempty"`
-}
-
-// difference is one field of the template. An empty value is not set.
-type difference struct {
-	Container string `json:"container,omitempty"`
-	Field     string `json:"field"`
-	Before    string `json:"before"`
-	After     string `json:"after"`
+	ID        string             `json:"id,omitempty"`
+	Diff      []apply.Difference `json:"diff"`
+	Warnings  []string           `json:"warnings,omitempty"`
+	Refusal   string             `json:"refusal,omitempty"`
+	Forceable bool               `json:"forceable,omitempty"`
 }
 
 func (s *Server) preview(r *http.Request) (any, error) {
@@ -84,7 +73,7 @@ func (s *Server) preview(r *http.Request) (any, error) {
 	if err != nil && !refused {
 		return nil, err
 	}
-	p := preview{Diff: diffOf(change), Warnings: change.Plan.Warnings}
+	p := preview{Diff: change.Diff(), Warnings: change.Plan.Warnings}
 	switch {
 	case refused:
 		p.Refusal, p.Forceable = refusal.Reason, refusal.Forceable
@@ -97,36 +86,6 @@ func (s *Server) preview(r *http.Request) (any, error) {
 		}
 	}
 	return p, nil
-}
-
-func diffOf(change *apply.Change) []difference {
-	diff := []difference{}
-	for _, c := range change.Plan.Containers {
-		if !c.Changed() {
-			continue
-		}
-		compare := func(field string, was, will corev1.ResourceList) {
-			for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
-				if !was[name].Equal(will[name]) {
-					diff = append(diff, difference{c.Name, field + "." + string(name), quantityIn(was, name), quantityIn(will, name)})
-				}
-			}
-		}
-		was, will := c.Written()
-		compare("requests", was.Requests, will.Requests)
-		compare("limits", was.Limits, will.Limits)
-	}
-	for _, key := range append(slices.Sorted(maps.Keys(change.Plan.NodeSelector)), change.Plan.DropSelector...) {
-		diff = append(diff, difference{Field: "nodeSelector." + key, Before: change.Selector[key], After: change.Plan.NodeSelector[key]})
-	}
-	return diff
-}
-
-func quantityIn(list corev1.ResourceList, name corev1.ResourceName) string {
-	if quantity, ok := list[name]; ok {
-		return quantity.String()
-	}
-	return ""
 }
 
 func (s *Server) commit(r *http.Request) (any, error) {

@@ -2,16 +2,17 @@ package nodes
 
 import (
 	"context"
+	"errors"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
 	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
 	"github.com/snug-dev/snug/aggregator/internal/core/packing"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/kube/owner"
 	"github.com/snug-dev/snug/aggregator/internal/kube/snapshot"
 )
 
@@ -47,7 +48,7 @@ func loadAdvice(ctx context.Context, config *rest.Config) (*adviser, error) {
 	if len(a.advice) == 0 {
 		return a, nil
 	}
-	return a, a.loadLinks(ctx, config)
+	return a, a.loadLinks(ctx)
 }
 
 // requestsOf goes by the planner, since what it will not apply frees nothing.
@@ -62,18 +63,13 @@ func requestsOf(item *apply.Item) packing.Advice {
 	return advice
 }
 
-func (a *adviser) loadLinks(ctx context.Context, config *rest.Config) error {
-	client, err := metadata.NewForConfig(config)
-	if err != nil {
-		return err
-	}
+func (a *adviser) loadLinks(ctx context.Context) error {
 	// These are listed, rather than fetched one by one.
 	for _, kind := range []schema.GroupKind{workload.ReplicaSet, workload.Job} {
 		resource := workload.Intermediates[kind]
-		err := snapshot.Lister(resource.Resource, client.Resource(resource).List, func(object *metav1.PartialObjectMetadata) {
-			if owner, ok := ownerOf(object); ok {
-				a.owners[workload.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.Namespace, Name: object.Name}] = owner
-			}
+		err := snapshot.Lister(resource.Resource, a.client.Metadata.Resource(resource).List, func(object *metav1.PartialObjectMetadata) {
+
+			a.owners[workload.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.Namespace, Name: object.Name}] = owner.Of(object)
 		})(ctx)
 		if err != nil {
 			return err
@@ -84,30 +80,20 @@ func (a *adviser) loadLinks(ctx context.Context, config *rest.Config) error {
 
 func (a *adviser) forPod(ctx context.Context) func(*corev1.Pod) packing.Advice {
 	return func(pod *corev1.Pod) packing.Advice {
-		ref, ok := ownerOf(pod)
-		if !ok {
-			return nil
-		}
-		if owner, ok := a.owners[ref]; ok {
-			ref = owner
-		}
-		advice, known := a.advice[ref]
-		if kind := ref.GroupKind(); known || kind == workload.ReplicaSet || kind == workload.Job || !a.custom || ref.IsBuiltIn() {
-			return advice
-		}
-		// One custom controller may stand under another. If it cannot be read, its pods keep their requests.
-		if top, err := a.client.Owner(ctx, ref); err == nil {
-			advice = a.advice[top]
-		}
-		a.advice[ref] = advice
-		return advice
+		ref, _ := owner.Walk(ctx, owner.Of(pod), a.controller) // a pod with no workload keeps its requests
+		return a.advice[ref]
 	}
 }
 
-func ownerOf(object metav1.Object) (workload.Ref, bool) {
-	owner := metav1.GetControllerOfNoCopy(object)
-	if owner == nil || owner.Kind == "Node" {
-		return workload.Ref{}, false
+// controller asks about a custom controller once, and only if its pods could have advice.
+func (a *adviser) controller(ctx context.Context, ref workload.Ref) (workload.Ref, error) {
+	parent, known := a.owners[ref]
+	if kind := ref.GroupKind(); known || kind == workload.ReplicaSet || kind == workload.Job || !a.custom {
+		return parent, nil
 	}
-	return workload.RefTo(owner.APIVersion, owner.Kind, object.GetNamespace(), owner.Name), true
+	parent, err := owner.Ask(a.client.Metadata, a.client.Mapper)(ctx, ref)
+	if !errors.Is(err, owner.ErrClusterScoped) {
+		a.owners[ref] = parent
+	}
+	return parent, err
 }

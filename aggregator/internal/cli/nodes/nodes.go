@@ -1,4 +1,4 @@
-// Package nodes puts a node plan together for people: the cluster, the advice and what nodes use.
+// Package nodes works out which nodes could go, for people: the cluster, the advice and what nodes use.
 // `snug nodes` and the dashboard both show its result.
 package nodes
 

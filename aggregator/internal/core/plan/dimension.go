@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"math/big"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
@@ -74,12 +72,5 @@ func (d dimension) format(amount int64) string {
 
 // scale returns amount × numerator ÷ denominator, rounded up to a step.
 func (d dimension) scale(amount, numerator, denominator int64) int64 {
-	product := new(big.Int).Mul(big.NewInt(amount), big.NewInt(numerator))
-	product.Add(product, big.NewInt(denominator-1)).Div(product, big.NewInt(denominator))
-	if product.Cmp(big.NewInt(d.most)) > 0 {
-		return d.most
-	}
-	return roundUp(product.Int64(), d.step)
+	return min(workload.RoundUp(workload.Scale(amount, numerator, denominator), d.step), d.most)
 }
-
-func roundUp(amount, step int64) int64 { return (amount + step - 1) / step * step }

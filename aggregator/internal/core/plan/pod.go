@@ -90,30 +90,15 @@ func (p *planner) checkPodLevel() error {
 }
 
 func (p *planner) qos(at moment) corev1.PodQOSClass {
-	var deciding []workload.Requirements
-	if p.hasPodLevel() {
-		var pod workload.Requirements
-		for _, d := range dimensions {
-			d.set(&pod, p.podLevel(at, d))
-		}
-		deciding = append(deciding, pod)
-	} else {
-		for _, c := range p.Containers {
-			deciding = append(deciding, at.admitted(c))
-		}
+	var pod workload.Requirements
+	for _, d := range dimensions {
+		d.set(&pod, p.podLevel(at, d))
 	}
-	guaranteed, bestEffort := true, true
-	for _, r := range deciding {
-		guaranteed = guaranteed && r.Requests == r.Limits && r.Limits.CPU > 0 && r.Limits.Memory > 0
-		bestEffort = bestEffort && r.Requests == unit.Resources{} && r.Limits == unit.Resources{}
+	containers := make([]workload.Requirements, len(p.Containers))
+	for i, c := range p.Containers {
+		containers[i] = at.admitted(c)
 	}
-	switch {
-	case bestEffort:
-		return corev1.PodQOSBestEffort
-	case guaranteed:
-		return corev1.PodQOSGuaranteed
-	}
-	return corev1.PodQOSBurstable
+	return workload.QoS(pod, containers)
 }
 
 func (p *planner) keepQoS() error {

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -32,7 +33,7 @@ func (p *planner) size(c *Container, advice *annotation.Container, d dimension) 
 		return nil
 	}
 	to = p.clamp(c, d, to)
-	if target := p.constraints.TargetOn(d.name, c.Name, c.Role); target != nil && to.request != from.request && from.request > 0 && !rescues(advice, d, from) {
+	if target := p.constraints.TargetOn(d.name, c.Name, c.Role); to.request != from.request && workload.Holds(target, from.request, floor(advice, d)) {
 		p.Warnings = p.Warnings[:warnings]
 		p.warn("%s keeps its %s request of %s, not %s: HPA %s scales at %d%% of it",
 			c.Name, d.name, d.format(from.request), d.format(to.request), target.HPA, target.Percent)
@@ -86,23 +87,23 @@ func (p *planner) wanted(advice *annotation.Container, d dimension, from span) s
 	return to
 }
 
-// keepHeap takes no memory from a runtime that sizes its own heap: one that runs out is no kernel kill, so snug would not see it.
+// keepHeap takes no memory that a runtime's heap may need. Advice in Crane's format knows nothing of that.
 func (p *planner) keepHeap(c *Container, d dimension, to span) span {
-	from := d.span(c.Before)
-	if d != memory || c.was.FixedHeap == "" {
+	if d != memory {
 		return to
 	}
+	request, limit := c.was.Heap.Least(c.Before)
 	var kept []string
-	if c.was.HeapFromRequest && to.request < from.request {
-		to.request = from.request
-		kept = append(kept, "request of "+d.format(from.request))
+	if to.request < int64(request) {
+		to.request = int64(request)
+		kept = append(kept, "request of "+d.format(to.request))
 	}
-	if to.limit < from.limit {
-		to.limit = from.limit
-		kept = append(kept, "limit of "+d.format(from.limit))
+	if to.limit < int64(limit) {
+		to.limit = int64(limit)
+		kept = append(kept, "limit of "+d.format(to.limit))
 	}
 	if len(kept) > 0 {
-		p.warn("%s keeps its memory %s: it sets %s, and a heap that runs out is no kernel kill", c.Name, strings.Join(kept, " and "), c.was.FixedHeap)
+		p.warn("%s keeps its memory %s: it sets %s, and a heap that runs out is no kernel kill", c.Name, strings.Join(kept, " and "), c.was.Heap.Setting)
 	}
 	return to
 }
@@ -110,7 +111,7 @@ func (p *planner) keepHeap(c *Container, d dimension, to span) span {
 // leastLimit is how far a maximum may push a limit down before the container is worse off.
 func (p *planner) leastLimit(c *Container, advice *annotation.Container, d dimension) int64 {
 	limit := d.span(c.Before).limit
-	if p.opts.RaiseOnly || d == memory && (c.was.FixedHeap != "" || p.opts.KeepMemoryLimits) {
+	if p.opts.RaiseOnly || d == memory && (c.was.Heap.Setting != "" || p.opts.KeepMemoryLimits) {
 		return limit
 	}
 	if advised := d.of(advice.Limits); advised > 0 {
@@ -124,16 +125,19 @@ func (p *planner) pinned(from span) bool {
 	return p.class == corev1.PodQOSGuaranteed && from.request == from.limit && from.limit > 0
 }
 
-// pin keeps the request equal to the limit, and whole CPUs whole, since the kubelet may give them exclusive cores.
+// pin keeps the request equal to the limit, and whole CPUs whole.
 func pin(d dimension, from, to span) span {
 	amount := to.limit
-	if d == cpu && from.limit%int64(unit.Core) == 0 {
-		amount = roundUp(amount, int64(unit.Core))
+	if d == cpu {
+		amount = int64(workload.WholeCPUs(unit.Millicores(amount), unit.Millicores(from.limit)))
 	}
 	return span{amount, amount}
 }
 
-// rescues says that an OOM floor calls for more than the container requests, which overrides an HPA.
-func rescues(advice *annotation.Container, d dimension, from span) bool {
-	return d == memory && advice.LastOOM != nil && min(int64(advice.LastOOM.Floor), d.of(advice.Requests)) > from.request
+// floor is the OOM floor, as far as the advice follows it.
+func floor(advice *annotation.Container, d dimension) int64 {
+	if d != memory || advice.LastOOM == nil {
+		return 0
+	}
+	return min(int64(advice.LastOOM.Floor), d.of(advice.Requests))
 }

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/snug-dev/snug/aggregator/internal/core/history"
 	"github.com/snug-dev/snug/aggregator/internal/core/policy"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
@@ -44,7 +46,7 @@ type subject struct {
 	// current is what the container's pods get today, and written what the template says.
 	current workload.Defaults
 	written workload.Requirements
-	heap    heap
+	heap    workload.Heap
 	// runs is the time that a CronJob takes for the runs that it must remember.
 	runs time.Duration
 	oom  oomFloor
@@ -101,7 +103,7 @@ func (in *Input) subjects(subjects []subject) []subject {
 		s := subject{Input: in, name: name, series: in.Series[name], policy: in.Policy(name)}
 		if c := in.Workload.Container(name); c != nil {
 			s.role, s.written = c.Role, c.Requirements
-			s.heap = heap{c.FixedHeap, c.HeapFromRequest, c.HeapFromLimit}
+			s.heap = c.Heap
 			s.current = in.Constraints.AdmittedContainer(c)
 		} else {
 			s.describeFromPods()
@@ -113,7 +115,7 @@ func (in *Input) subjects(subjects []subject) []subject {
 		if s.policy.Ignore {
 			continue
 		}
-		s.guaranteed = guaranteed && fixed(s.current.Requests, s.current.Limits)
+		s.guaranteed = guaranteed && s.current.Fixed()
 		s.runs = in.runsSpan(s.policy)
 		s.oom = s.findFloor()
 		rescuing = rescuing || s.oom.floor > 0
@@ -184,7 +186,7 @@ func (s *subject) advise(work *scratch) (c annotation.Container, ok bool) {
 	c.Limits = unit.Resources{CPU: cpu.limit, Memory: memory.limit}
 	c.SafeLimits = unit.Resources{CPU: cpu.safe, Memory: memory.safe}
 	c.Reason = annotation.Reason{CPU: cpu.reason.String(), Memory: memory.reason.String()}
-	if !s.injected && s.bestEffort() {
+	if s.Workload.Container(s.name) != nil && s.class(annotation.Recommendation{}) == corev1.PodQOSBestEffort {
 		c.Reason.Memory += " Requests make the pod Burstable; it is BestEffort today."
 	}
 	c.Capped = cpu.capped || memory.capped

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/history"
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/histogram"
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -67,9 +68,8 @@ func (s *subject) sizeCPU(work *scratch, provisional bool) sizing[unit.Millicore
 
 	most := s.cpuCap()
 	if z.guaranteed && z.oldRequest%unit.Core == 0 {
-		// The static CPU manager gives cores of their own only to whole numbers.
-		if z.request%unit.Core != 0 {
-			z.request += unit.Core - z.request%unit.Core
+		if whole := workload.WholeCPUs(z.request, z.oldRequest); whole != z.request {
+			z.request = whole
 			z.reason.add("Rounded up, so that whole CPUs stay whole.")
 		}
 		if most.amount > unit.Core {

@@ -14,7 +14,7 @@ import (
 // Crane returns advice as Crane's annotation has it: the requests of the template's ordinary containers, never
 // below the policy's minimum. Containers that are warming up are left out, unless the workload has an OOM floor.
 func Crane(advice annotation.Recommendation, in Input) annotation.Crane {
-	rescuing := slices.ContainsFunc(advice.Containers, func(c annotation.Container) bool { return floorIn(&c) > 0 })
+	rescuing := slices.ContainsFunc(advice.Containers, func(c annotation.Container) bool { return Floor(&c) > 0 })
 	var crane annotation.Crane
 	for _, c := range advice.Containers {
 		if c.Role != annotation.RoleApp || c.Injected || c.Provisional && !rescuing || c.Requests == (unit.Resources{}) {

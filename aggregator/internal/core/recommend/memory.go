@@ -56,41 +56,37 @@ func (s *subject) sizeMemory(work *scratch, provisional bool) sizing[unit.Bytes]
 	if waited >= heavyMemoryPressure {
 		z.notLowered("Not lowered: it waited for memory %.0f%% of a day, so it is short of page cache.", 100*waited)
 	}
-	z.coverSafeLimit(s.heap.hold(&z))
+	z.coverSafeLimit(s.holdHeap(&z))
 	z.holdFor(s.target(corev1.ResourceMemory))
 	z.finish(s.memoryCap())
 	z.nameDefaults(s.current.LimitRange, s.written.Requests.Memory, s.written.Limits.Memory)
 	return z
 }
 
-// heap is how the template sizes a runtime's heap, as in workload.Container.
-type heap struct {
-	setting                string
-	fromRequest, fromLimit bool
-}
-
-// hold keeps what the heap depends on, and returns what the safe limit then rests on.
-func (h heap) hold(z *sizing[unit.Bytes]) (basis string) {
+// holdHeap keeps what the heap depends on, and returns what the safe limit then rests on.
+func (s *subject) holdHeap(z *sizing[unit.Bytes]) (basis string) {
+	h := s.heap
 	basis = "its peak without page cache, plus a margin"
-	if h.setting == "" {
+	if h.Setting == "" {
 		return basis
 	}
 	// A heap that is sized from a value fills whatever that is, so usage near it is no call for more.
 	most := max(z.oldRequest, z.floor)
-	follows := h.fromRequest && z.oldRequest > 0 || h.fromLimit && z.oldLimit > 0
-	if h.fromLimit && !h.fromRequest && !z.keepsRatio() && !z.guaranteed {
+	follows := h.FromRequest && z.oldRequest > 0 || h.FromLimit && z.oldLimit > 0
+	if h.FromLimit && !h.FromRequest && !z.keepsRatio() && !z.guaranteed {
 		most = max(z.oldLimit, z.floor)
 	}
 	if follows && (z.request > most || z.oldLimit > 0 && z.safe > z.oldLimit) {
 		z.request = min(z.request, most)
 		z.reason.add("Only a kill raises it further, because the heap grows to fill what it is given.")
 	}
-	if z.oldLimit > 0 && (follows || z.oldLimit >= z.safe) {
-		z.safe, basis = z.oldLimit, "the limit today"
-		z.reason.add("The limit is never lowered, because %s sizes the heap, and a heap that runs out is no kernel kill.", h.setting)
+	leastRequest, leastLimit := h.Least(s.current.Requirements)
+	if leastLimit > 0 && (follows || leastLimit >= z.safe) {
+		z.safe, basis = leastLimit, "the limit today"
+		z.reason.add("The limit is never lowered, because %s sizes the heap, and a heap that runs out is no kernel kill.", h.Setting)
 	}
-	if h.fromRequest {
-		z.notLowered("Not lowered, because %s sizes the heap.", h.setting)
+	if leastRequest > 0 {
+		z.notLowered("Not lowered, because %s sizes the heap.", h.Setting)
 	}
 	return basis
 }

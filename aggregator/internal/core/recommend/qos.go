@@ -1,41 +1,36 @@
 package recommend
 
 import (
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
-// fixed reports whether a container is as a Guaranteed pod needs all of its containers to be.
-func fixed(requests, limits unit.Resources) bool {
-	return requests == limits && limits.CPU > 0 && limits.Memory > 0
+// class is the pods' QoS class, with advice applied where there is any.
+func (in *Input) class(advice annotation.Recommendation) corev1.PodQOSClass {
+	containers := make([]workload.Requirements, 0, 8)
+	add := func(name string, r workload.Requirements) {
+		if c := advice.Container(name); c != nil && c.Requests != (unit.Resources{}) {
+			r = workload.Requirements{Requests: c.Requests, Limits: c.Limits}
+		}
+		containers = append(containers, r)
+	}
+	for _, c := range in.Workload.Containers {
+		add(c.Name, in.Constraints.AdmittedContainer(&c).Requirements)
+	}
+	if in.Workload.TemplatePath == nil {
+		for name, series := range in.Series {
+			add(name, workload.Requirements{Requests: series.Latest().Requests, Limits: series.Latest().Limits})
+		}
+	}
+	return workload.QoS(in.Workload.Pod, containers)
 }
 
-// guaranteed reports whether the containers make the pod Guaranteed, with advice applied where there is any.
+// guaranteed reports whether it is the containers that make the pod Guaranteed, so that each must stay as it is in that.
 func (in *Input) guaranteed(advice annotation.Recommendation) bool {
-	w := in.Workload
-	if w.Pod != (workload.Requirements{}) {
-		return false // the pod level decides the class, whatever the containers have
-	}
-	equal := func(name string, requests, limits unit.Resources) bool {
-		if c := advice.Container(name); c != nil && c.Requests != (unit.Resources{}) {
-			requests, limits = c.Requests, c.Limits
-		}
-		return fixed(requests, limits)
-	}
-	for _, c := range w.Containers {
-		if d := in.Constraints.AdmittedContainer(&c); !equal(c.Name, d.Requests, d.Limits) {
-			return false
-		}
-	}
-	if w.TemplatePath == nil {
-		for name, series := range in.Series {
-			if c := series.Latest(); !equal(name, c.Requests, c.Limits) {
-				return false
-			}
-		}
-	}
-	return true
+	return in.Workload.Pod == workload.Requirements{} && in.class(advice) == corev1.PodQOSGuaranteed
 }
 
 // keepBurstable parts one request from its limit where requests have risen to meet every limit of a Burstable pod.
@@ -56,15 +51,4 @@ func (in *Input) keepBurstable(advice annotation.Recommendation) {
 		c.Reason.CPU += " Request and limit are 1m apart, so that the pod stays Burstable."
 		return
 	}
-}
-
-// bestEffort reports whether the template's pods get no requests or limits at all.
-func (in *Input) bestEffort() bool {
-	w := in.Workload
-	for i := range w.Containers {
-		if in.Constraints.AdmittedContainer(&w.Containers[i]).Requirements != (workload.Requirements{}) {
-			return false
-		}
-	}
-	return len(w.Containers) > 0 && w.Pod == workload.Requirements{}
 }

@@ -81,7 +81,7 @@ func memoryOf(c *annotation.Container) numbers[unit.Bytes] {
 // settle takes back from c whatever is not worth publishing over old, and reports whether a number fell.
 func settle(old, c *annotation.Container, mayFall, mayTellKill bool) (fell bool) {
 	// A floor that comes or goes is never a trifle, and nor is a leak. But a kill brings no decrease forward.
-	floorRose, floorFell := floorIn(c) > floorIn(old), floorIn(c) < floorIn(old)
+	floorRose, floorFell := Floor(c) > Floor(old), Floor(c) < Floor(old)
 	force := floorRose && c.Requests.Memory >= old.Requests.Memory || floorFell && mayFall || c.SuspectedLeak != old.SuspectedLeak
 
 	cpu, newCPU := step(cpuOf(old), cpuOf(c), leastCPUStep, mayFall, floorRose && c.Provisional)
@@ -121,8 +121,9 @@ func step[T amount](old, fresh numbers[T], least T, mayFall, force bool) (next n
 	}
 }
 
-func floorIn(c *annotation.Container) unit.Bytes {
-	if c.LastOOM == nil {
+// Floor is the least memory request that a container's recent kills call for. The advice may be nil.
+func Floor(c *annotation.Container) unit.Bytes {
+	if c == nil || c.LastOOM == nil {
 		return 0
 	}
 	return c.LastOOM.Floor
@@ -192,7 +193,7 @@ func (in *Input) rulesDigest(advice annotation.Recommendation) uint64 {
 			d = d.numbers(p.OOMBumpRatio, float64(p.OOMHistory))
 		}
 		if c := in.Workload.Container(name); c != nil {
-			d = fmt.Append(d.text(c.FixedHeap), c.HeapFromRequest, c.HeapFromLimit)
+			d = fmt.Append(d.text(c.Heap.Setting), c.Heap.FromRequest, c.Heap.FromLimit)
 		}
 	}
 	for _, t := range in.Constraints.Targets {

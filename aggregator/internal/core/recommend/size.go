@@ -43,7 +43,7 @@ func scale[T amount](value T, factor float64) T { return ceil[T](float64(value) 
 
 func ceil[T amount](value float64) T { return T(min(math.Ceil(value*(1-1e-12)), histogram.MaxValue)) }
 
-func (z *sizing[T]) round(value T) T { return (value + z.grain - 1) / z.grain * z.grain }
+func (z *sizing[T]) round(value T) T { return workload.RoundUp(value, z.grain) }
 
 // keepsRatio reports whether the limit follows the request. A request written as 0 has no ratio to keep.
 func (z *sizing[T]) keepsRatio() bool {
@@ -82,7 +82,7 @@ func (z *sizing[T]) coverSafeLimit(basis string) {
 	if z.rule == policy.Keep {
 		z.notLowered("Stays at %v, since the limit is kept and the pod is Guaranteed.", z.oldRequest)
 	}
-	needed := z.round(scale(z.safe, 1/z.ratio()))
+	needed := z.round(workload.Scale(z.safe, z.oldRequest, z.oldLimit))
 	if z.safe == z.oldLimit {
 		needed = z.oldRequest
 	}
@@ -103,7 +103,7 @@ func (z *sizing[T]) holdFor(target *workload.Target) {
 	if target == nil || z.oldRequest == 0 {
 		return
 	}
-	if z.floor > z.oldRequest {
+	if !workload.Holds(target, z.oldRequest, z.floor) {
 		z.request, z.held = z.floor, true
 		z.reason.add("The floor overrides the hold for HPA %s, which will scale later.", target.HPA)
 		return
@@ -134,7 +134,7 @@ func (z *sizing[T]) finish(most bound[T]) {
 	}
 	z.limit = z.oldLimit
 	if z.keepsRatio() && z.request != z.oldRequest {
-		z.limit = z.round(scale(z.request, z.ratio()))
+		z.limit = z.round(workload.Scale(z.request, z.oldLimit, z.oldRequest))
 		if z.floor > 0 {
 			// The floor comes from the old limit, so the whole ratio on top of it would count the ratio twice.
 			z.limit = min(z.limit, max(z.oldLimit, 2*z.request))

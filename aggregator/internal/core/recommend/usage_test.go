@@ -183,7 +183,7 @@ func TestALimitRangesDefaultIsNamedAndItsLimitMovesToo(t *testing.T) {
 
 func TestALimitThatSizesAHeapIsNeverLowered(t *testing.T) {
 	w := newWorld(t, res(0, 4*unit.Gi), res(0, 5*unit.Gi)).run(3*day, load{cpu: 100, memory: 1536 * mi})
-	w.Workload.Containers[0].FixedHeap = "-Xmx"
+	w.Workload.Containers[0].Heap.Setting = "-Xmx"
 	assert.Equal(t, 5*unit.Gi, w.app().Limits.Memory)
 	assert.Equal(t, 4*unit.Gi, w.crane()[0].Target.Memory, "a tool that applies the ratio keeps it too")
 	assert.Contains(t, w.app().Reason.Memory, "never lowered, because -Xmx sizes the heap")
@@ -192,7 +192,7 @@ func TestALimitThatSizesAHeapIsNeverLowered(t *testing.T) {
 	between(t, 1536*mi, 2*unit.Gi, kept.Requests.Memory)
 	assert.Equal(t, 5*unit.Gi, kept.Limits.Memory)
 
-	w.Workload.Containers[0].HeapFromRequest = true
+	w.Workload.Containers[0].Heap.FromRequest = true
 	assert.Equal(t, 4*unit.Gi, w.set("limits=keep").app().Requests.Memory)
 }
 
@@ -200,7 +200,7 @@ func TestAHeapThatFillsWhatItIsGivenIsRaisedOnlyByAKill(t *testing.T) {
 	for _, rule := range []string{"limits=keep-ratio", "limits=keep"} {
 		w := newWorld(t, res(0, 500*mi), res(0, 1000*mi)).set(rule)
 		c := w.Workload.Container("app")
-		c.FixedHeap, c.HeapFromLimit = "-XX:MaxRAMPercentage", true
+		c.Heap.Setting, c.Heap.FromLimit = "-XX:MaxRAMPercentage", true
 		fillAndApply := func() {
 			for range 3 {
 				w.run(day, load{cpu: 100, memory: c.Limits.Memory * 95 / 100}).apply(Advise(w.Input))
@@ -345,7 +345,7 @@ func TestWhatHoldsForAnyTemplateUsageAndPolicy(t *testing.T) {
 
 		p := w.Policy("app")
 		for _, c := range []annotation.Container{w.app(), w.published.Advice.Containers[0]} {
-			require.Equal(t, fixed(requests, limits), fixed(c.Requests, c.Limits), "QoS class")
+			require.Equal(t, workload.Requirements{Requests: requests, Limits: limits}.Fixed(), workload.Requirements{Requests: c.Requests, Limits: c.Limits}.Fixed(), "QoS class")
 			require.Equal(t, limits.CPU > 0, c.Limits.CPU > 0)
 			require.Equal(t, limits.Memory > 0, c.Limits.Memory > 0)
 			require.Zero(t, c.Requests.Memory%mi+c.Limits.Memory%mi)
@@ -357,7 +357,7 @@ func TestWhatHoldsForAnyTemplateUsageAndPolicy(t *testing.T) {
 			if limits.CPU > 0 {
 				between(t, max(c.Requests.CPU, min(c.SafeLimits.CPU, 1000)), max(p.CPUMax, limits.CPU+1), c.Limits.CPU)
 			}
-			require.GreaterOrEqual(t, c.Requests.Memory, floorIn(&c))
+			require.GreaterOrEqual(t, c.Requests.Memory, Floor(&c))
 		}
 	})
 }

@@ -1,6 +1,8 @@
 package workload
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -18,4 +20,10 @@ func IsName(text string) bool {
 // Shorten cuts a name so that it still ends as a name or a label's value must.
 func Shorten(name string, most int) string {
 	return strings.TrimRight(name[:min(len(name), most)], "-.")
+}
+
+// UniqueName makes a name for an object that stands for another. A hash of key keeps apart long names that begin alike.
+func UniqueName(prefix, name, key string) string {
+	hash := sha256.Sum256([]byte(key))
+	return fmt.Sprintf("%s%s-%x", prefix, Shorten(name, 200), hash[:4])
 }

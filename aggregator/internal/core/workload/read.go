@@ -2,7 +2,6 @@ package workload
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -126,10 +125,7 @@ func (w *Workload) readSpec(spec *corev1.PodSpec) {
 }
 
 func readContainer(c *corev1.Container, role annotation.Role) Container {
-	container := Container{Name: c.Name, Role: role, FixedHeap: fixedHeap(c)}
-	container.HeapFromRequest = slices.ContainsFunc(c.Env, func(env corev1.EnvVar) bool { return resourceField(env) == "requests.memory" })
-	container.HeapFromLimit = heapFromLimit(c)
-	return container.With(c.Resources)
+	return Container{Name: c.Name, Role: role, Heap: heapOf(c)}.With(c.Resources)
 }
 
 // With returns c with other resources written in it.
@@ -146,40 +142,6 @@ func (c Container) With(r corev1.ResourceRequirements) Container {
 	return c
 }
 
-func resourceField(env corev1.EnvVar) string {
-	if env.ValueFrom == nil || env.ValueFrom.ResourceFieldRef == nil {
-		return ""
-	}
-	return env.ValueFrom.ResourceFieldRef.Resource
-}
-
 func requirementsOf(r corev1.ResourceRequirements) Requirements {
 	return Requirements{Requests: ResourcesOf(r.Requests), Limits: ResourcesOf(r.Limits)}
-}
-
-var heapFlag = regexp.MustCompile(`-Xm[xs]|-XX:(Max|Initial|Min)(RAM|HeapSize)(Percentage|Fraction)?|--max[-_]old[-_]space[-_]size|GOMEMLIMIT|GCHeapHardLimit`)
-
-func fixedHeap(c *corev1.Container) string {
-	words := slices.Concat(c.Command, c.Args)
-	for _, env := range c.Env {
-		if field := resourceField(env); field == "limits.memory" || field == "requests.memory" {
-			return env.Name + " from " + field
-		}
-		words = append(words, env.Name, env.Value)
-	}
-	for _, word := range words {
-		if flag := heapFlag.FindString(word); flag != "" {
-			return flag
-		}
-	}
-	return ""
-}
-
-var heapShareFlag = regexp.MustCompile(`-XX:(Max|Initial|Min)RAM(Percentage|Fraction)|GCHeapHardLimitPercent`)
-
-func heapFromLimit(c *corev1.Container) bool {
-	return slices.ContainsFunc(slices.Concat(c.Command, c.Args), heapShareFlag.MatchString) ||
-		slices.ContainsFunc(c.Env, func(env corev1.EnvVar) bool {
-			return resourceField(env) == "limits.memory" || heapShareFlag.MatchString(env.Name+"="+env.Value)
-		})
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
@@ -58,6 +59,12 @@ func (r Ref) IsBuiltIn() bool {
 	return found
 }
 
+// IsIntermediate says whether r is of a kind in Intermediates.
+func (r Ref) IsIntermediate() bool {
+	_, found := Intermediates[r.GroupKind()]
+	return found
+}
+
 // Workload is one object's metadata and pod template, reduced. It is never changed once made.
 type Workload struct {
 	Ref
@@ -83,12 +90,7 @@ type Container struct {
 	Role annotation.Role
 	// Requirements are as written, before any default.
 	Requirements
-	// FixedHeap names the setting that sizes a runtime's heap apart from the kernel, such as -Xmx or GOMEMLIMIT.
-	FixedHeap string
-	// HeapFromRequest says that the memory request itself is handed to the runtime.
-	HeapFromRequest bool
-	// HeapFromLimit says that the heap grows with the memory limit.
-	HeapFromLimit bool
+	Heap Heap
 	// Zero marks the amounts written as 0. They take no default, unlike those left out.
 	Zero Zeros
 }
@@ -129,4 +131,12 @@ func ListOf(r unit.Resources) corev1.ResourceList {
 // ResourcesOf picks CPU and memory from a list.
 func ResourcesOf(list corev1.ResourceList) unit.Resources {
 	return unit.Resources{CPU: unit.Millicores(list.Cpu().MilliValue()), Memory: unit.Bytes(list.Memory().Value())}
+}
+
+// Enforced is what an agent reports that a running container has.
+func Enforced(c *report.Container) Requirements {
+	return Requirements{
+		Requests: unit.Resources{CPU: unit.Millicores(c.GetCpuRequestMillicores()), Memory: unit.Bytes(c.GetMemoryRequestBytes())},
+		Limits:   unit.Resources{CPU: unit.Millicores(c.GetCpuLimitMillicores()), Memory: unit.Bytes(c.GetMemoryLimitBytes())},
+	}
 }

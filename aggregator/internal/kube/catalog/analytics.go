@@ -15,8 +15,8 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/core/policy"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/kube/event"
 	"github.com/snug-dev/snug/aggregator/internal/kube/informer"
-	"github.com/snug-dev/snug/aggregator/internal/server/problem"
 	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
 )
 
@@ -133,8 +133,8 @@ func (c *Catalog) readAnalytics(object *v1alpha1.Analytics, before *Analytics) *
 	if err == nil {
 		a.selectors, a.period = selectors, period
 	} else {
-		c.problems.Note(problem.InvalidPolicy, fmt.Errorf("spec of Analytics %s/%s: %w", object.Namespace, object.Name, err))
-		c.clients.Events.Eventf(holder, corev1.EventTypeWarning, "InvalidPolicy", "%v. The last good selectors stay in force.", err)
+		c.config.Invalid(fmt.Errorf("spec of Analytics %s/%s: %w", object.Namespace, object.Name, err))
+		c.events.Send(holder, event.InvalidPolicy, "%v. The last good selectors stay in force.", err)
 	}
 	a.Invalid = err
 	if a.settings = c.read(holder, object.Spec.Config, policy.Parse, a.settings); a.settings != nil {

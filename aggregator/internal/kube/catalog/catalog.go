@@ -1,4 +1,4 @@
-// Package catalog is the aggregator's picture of the cluster: workloads, what constrains them, and the policy for each.
+// Package catalog follows a cluster's workloads, what constrains them, and the policy for each.
 // It never watches pods.
 package catalog
 
@@ -18,8 +18,8 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/recommend"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
+	"github.com/snug-dev/snug/aggregator/internal/kube/event"
 	"github.com/snug-dev/snug/aggregator/internal/kube/informer"
-	"github.com/snug-dev/snug/aggregator/internal/server/problem"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
@@ -32,6 +32,8 @@ type Config struct {
 	Flags policy.Layer
 	// Analytics says that Analytics objects select the workloads. Otherwise all are selected.
 	Analytics bool
+	// Invalid is told of each policy that is refused.
+	Invalid func(error)
 }
 
 // Entry is all that bears on one workload's advice.
@@ -72,10 +74,10 @@ type source interface {
 
 // Catalog follows the API server.
 type Catalog struct {
-	config   Config
-	clients  *kube.Clients
-	problems *problem.Tally
-	log      *slog.Logger
+	config  Config
+	clients *kube.Clients
+	events  *event.Recorder
+	log     *slog.Logger
 	// changed is told of each workload whose Entry may differ now.
 	changed func(workload.Ref)
 
@@ -94,9 +96,9 @@ type Catalog struct {
 }
 
 // New returns a Catalog that is empty until it runs.
-func New(config Config, clients *kube.Clients, problems *problem.Tally, log *slog.Logger) *Catalog {
+func New(config Config, clients *kube.Clients, events *event.Recorder, log *slog.Logger) *Catalog {
 	c := &Catalog{
-		config: config, clients: clients, problems: problems, log: log,
+		config: config, clients: clients, events: events, log: log,
 		newKinds:    make(chan source, maxKinds),
 		kinds:       map[schema.GroupKind]*kind{},
 		analytics:   map[string][]*Analytics{},

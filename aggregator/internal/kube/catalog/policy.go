@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/policy"
+	"github.com/snug-dev/snug/aggregator/internal/kube/event"
 	"github.com/snug-dev/snug/aggregator/internal/kube/informer"
-	"github.com/snug-dev/snug/aggregator/internal/server/problem"
 )
 
 // settings is the policy that one object holds. Nil is none.
@@ -40,18 +40,18 @@ func (c *Catalog) read(holder *corev1.ObjectReference, written map[string]string
 	}
 	layer, notes, err := parse(written)
 	if len(notes) > 0 {
-		c.clients.Events.Event(holder, corev1.EventTypeNormal, "PolicyNote", strings.Join(notes, "; "))
+		c.events.Send(holder, event.PolicyNote, "%s", strings.Join(notes, "; "))
 	}
 	if err == nil {
 		return &settings{written: written, layer: layer}
 	}
-	c.problems.Note(problem.InvalidPolicy, fmt.Errorf("%s %s: %w", holder.Kind, informer.Name{Namespace: holder.Namespace, Name: holder.Name}, err))
+	c.config.Invalid(fmt.Errorf("%s %s: %w", holder.Kind, informer.Name{Namespace: holder.Namespace, Name: holder.Name}, err))
 	if before != nil {
-		c.clients.Events.Eventf(holder, corev1.EventTypeWarning, "InvalidPolicy", "%v. The last good policy stays in force.", err)
+		c.events.Send(holder, event.InvalidPolicy, "%v. The last good policy stays in force.", err)
 		return &settings{written: written, layer: before.layer, err: err}
 	}
 	// With no last good policy, as after a restart, one typo must not lift a maximum that stands beside it.
-	c.clients.Events.Eventf(holder, corev1.EventTypeWarning, "InvalidPolicy", "%v. The other keys are in force.", err)
+	c.events.Send(holder, event.InvalidPolicy, "%v. The other keys are in force.", err)
 	for key, value := range written {
 		one, _, _ := parse(map[string]string{key: value}) // empty if it is bad
 		layer = layer.With(one)

@@ -5,7 +5,6 @@ import (
 	"reflect"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -14,6 +13,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/policy"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
+	"github.com/snug-dev/snug/aggregator/internal/kube/event"
 	"github.com/snug-dev/snug/aggregator/internal/kube/informer"
 )
 
@@ -64,7 +64,7 @@ func (c *Catalog) newKind(groupKind schema.GroupKind, resource schema.GroupVersi
 		if earlier := k.objects.Get(w.Namespace, w.Name); earlier != nil {
 			before = earlier.settings
 		}
-		return newObject(w, c.read(Reference(w), policyAnnotations(w.Annotations), policy.ParseAnnotations, before))
+		return newObject(w, c.read(event.OnWorkload(w), policyAnnotations(w.Annotations), policy.ParseAnnotations, before))
 	}, func(name informer.Name, before, after *object) {
 		// Most changes are to a status, of which nothing is kept.
 		if !reflect.DeepEqual(before, after) {
@@ -94,11 +94,6 @@ func reduce(o runtime.Object, kind schema.GroupVersionKind) (*workload.Workload,
 
 func refOf(kind schema.GroupKind, name informer.Name) workload.Ref {
 	return workload.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: name.Namespace, Name: name.Name}
-}
-
-// Reference names a workload in an Event.
-func Reference(w *workload.Workload) *corev1.ObjectReference {
-	return &corev1.ObjectReference{APIVersion: w.APIVersion, Kind: w.Kind, Namespace: w.Namespace, Name: w.Name, UID: w.UID}
 }
 
 // find returns a stub for a workload that it does not have. Known says that the kind is listed, or cannot be.

@@ -52,7 +52,7 @@ func TestEveryPageAndEveryKindIsRead(t *testing.T) {
 
 	loaded, err := snapshot.Load(ctx, c.Client, nil)
 	require.NoError(t, err)
-	nodes := loaded.Plan(packing.Options{Scoring: packing.DefaultScoring()}).Nodes
+	nodes := loaded.Consolidate(packing.Options{Scoring: packing.DefaultScoring()}).Nodes
 	require.EqualValues(t, moreThanAPage, nodes[0].Requested.Pods)
 	require.Contains(t, nodes[1].Reason, "disruption budget strict")
 	require.Contains(t, nodes[2].Reason, "no room for another volume of disk")

@@ -1,119 +1,162 @@
-// Package advisor keeps each workload's advice up to date, and lets old history go. It writes nothing to the API server.
+// Package advisor alone makes and stores advice, and lets old history go. The stages after it are told, and never ask.
 package advisor
 
 import (
 	"context"
 	"hash/maphash"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube/catalog"
 	"github.com/snug-dev/snug/aggregator/internal/server/histories"
-	"github.com/snug-dev/snug/aggregator/internal/server/ingest"
-	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/aggregator/internal/server/problem"
+	"github.com/snug-dev/snug/aggregator/internal/server/update"
 )
 
 // sweepInterval bounds how late advice follows quiet usage, or the clock alone, as when a floor expires.
 const sweepInterval = 5 * time.Minute
 
-// Advisor stands between the ledger and the stages that act on advice.
+// Advisor decides when each workload's advice is worked out.
 type Advisor struct {
-	catalog *catalog.Catalog
-	ledger  *histories.Histories
-	started time.Time
-	changed func(now Advised, before annotation.Recommendation)
+	catalog   *catalog.Catalog
+	histories *histories.Histories
+	problems  *problem.Tally
+	clock     clock.PassiveClock
+	started   time.Time
+	// next is told of advice, one call at a time, and must not block.
+	next    func(update.Advice)
+	telling sync.Mutex
 
-	stale workqueue.TypedDelayingInterface[workload.Ref]
-	// sampled has a hash of each workload that waits in stale, which is far cheaper to ask than the queue.
+	due workqueue.TypedRateLimitingInterface[job]
+	// sampled has a hash of each workload that waits in due for its usage, which is far cheaper to ask than the queue.
 	mu      sync.Mutex
 	sampled map[uint64]struct{}
 	seed    maphash.Seed
+	// routine is held from working advice out to telling of it, so that none is told before it is stored.
+	routine    sync.Mutex
+	saveFailed time.Time
 
+	sweeping     atomic.Bool
+	swept        chan struct{}
 	sweepSeconds prometheus.Gauge
 }
 
-// New returns an Advisor, which queues work at once and starts on it in Run.
-func New(c *catalog.Catalog, l *histories.Histories, metrics prometheus.Registerer) *Advisor {
+// job is a workload to work out.
+type job struct {
+	ref workload.Ref
+	// always tells the next stage even if the advice stays the same.
+	always, urgent bool
+}
+
+// New returns an Advisor, which takes kills at once and starts on the rest in Run.
+func New(c *catalog.Catalog, h *histories.Histories, next func(update.Advice), clock clock.PassiveClock,
+	problems *problem.Tally, metrics prometheus.Registerer,
+) *Advisor {
 	return &Advisor{
-		catalog: c, ledger: l, started: time.Now(),
-		stale: workqueue.NewTypedDelayingQueue[workload.Ref](), sampled: map[uint64]struct{}{}, seed: maphash.MakeSeed(),
+		catalog: c, histories: h, next: next, problems: problems, clock: clock, started: clock.Now(),
+		due:     workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[job](200*time.Millisecond, time.Minute)),
+		sampled: map[uint64]struct{}{}, seed: maphash.MakeSeed(), swept: make(chan struct{}),
 		sweepSeconds: promauto.With(metrics).NewGauge(prometheus.GaugeOpts{
 			Name: "snug_aggregator_last_recompute_duration_seconds", Help: "How long it last took to work out every workload's advice.",
 		}),
 	}
 }
 
-// Notify must come before any other call. Changed hears of new advice, and of a history's end, and must not block.
-func (a *Advisor) Notify(changed func(now Advised, before annotation.Recommendation)) {
-	a.changed = changed
-}
-
 // Sampled waits for most of a window, so that a workload with many pods is worked out about once in each.
 // Quiet usage of the present is left to the next sweep.
-func (a *Advisor) Sampled(s ingest.Sampled) {
-	if s.Fresh && s.Quiet {
-		return
-	}
-	key := maphash.Comparable(a.seed, s.Workload)
-	a.mu.Lock()
-	_, waits := a.sampled[key]
-	a.sampled[key] = struct{}{}
-	a.mu.Unlock()
-	if !waits {
-		// Times are rounded so that work comes in batches. One wake-up for each workload costs half as much as its advice.
-		window := min(s.Window, time.Minute)
-		a.stale.AddAfter(s.Workload, time.Until(time.Now().Add(window*14/15).Truncate(window/30)))
+func (a *Advisor) Sampled(r *update.Report) {
+	// Times are rounded so that work comes in batches. One wake-up for each workload costs half as much as its advice.
+	window := min(r.Window, time.Minute)
+	at := time.Now().Add(window * 14 / 15).Truncate(window / 30)
+	for _, pod := range r.Pods {
+		if r.Fresh && pod.Quiet {
+			continue
+		}
+		key := maphash.Comparable(a.seed, pod.Workload)
+		a.mu.Lock()
+		_, waits := a.sampled[key]
+		a.sampled[key] = struct{}{}
+		a.mu.Unlock()
+		if !waits {
+			a.due.AddAfter(job{ref: pod.Workload}, time.Until(at))
+		}
 	}
 }
 
-// Run works until ctx ends. It waits for caughtUp, so that no advice rests on half a log.
+// Changed says that a workload, or something that bears on it, has changed in the API server.
+func (a *Advisor) Changed(ref workload.Ref) {
+	if a.sweeping.Load() { // the first sweep takes every workload anyway
+		a.due.Add(job{ref: ref, always: true})
+	}
+}
+
+// Urgent tells the next stage of a workload's advice before it returns. It stores the advice only afterwards: the kill
+// is in the log, and gives the same advice again.
+func (a *Advisor) Urgent(ref workload.Ref) {
+	advice, _ := a.refresh(ref)
+	advice.Urgent = true
+	a.tell(advice)
+	a.due.Add(job{ref: ref, urgent: !advice.Known})
+}
+
+// Swept is closed once the next stage has been told of every workload.
+func (a *Advisor) Swept() <-chan struct{} { return a.swept }
+
+// Run works until ctx ends. It waits for caughtUp, so that no routine advice rests on half a log.
 func (a *Advisor) Run(ctx context.Context, caughtUp <-chan struct{}) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	defer a.stale.ShutDown()
+	defer a.due.ShutDown()
 	select {
 	case <-caughtUp:
 	case <-ctx.Done():
 		return
 	}
-	a.sweep(ctx)
-	running.Go(a.refreshStale)
+	a.sweeping.Store(true)
+	a.sweep(ctx, true)
+	for _, ref := range a.catalog.Workloads() {
+		if !a.histories.Has(ref) {
+			a.advise(ctx, job{ref: ref, always: true})
+		}
+	}
+	close(a.swept)
+	running.Go(func() { a.work(ctx) })
 	for tick := time.NewTicker(sweepInterval); ; {
 		select {
 		case <-tick.C:
-			a.sweep(ctx)
+			a.sweep(ctx, false)
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-func (a *Advisor) refreshStale() {
+func (a *Advisor) work(ctx context.Context) {
 	for {
-		ref, closed := a.stale.Get()
+		j, closed := a.due.Get()
 		if closed {
 			return
 		}
 		a.mu.Lock()
-		delete(a.sampled, maphash.Comparable(a.seed, ref))
+		delete(a.sampled, maphash.Comparable(a.seed, j.ref))
 		a.mu.Unlock()
-		a.Refresh(ref)
-		a.stale.Done(ref)
+		a.advise(ctx, j)
+		a.due.Done(j)
 	}
 }
 
-func (a *Advisor) sweep(ctx context.Context) {
-	started := time.Now()
-	for _, ref := range a.ledger.Workloads() {
-		if ctx.Err() != nil {
-			return
-		}
-		a.Refresh(ref)
+func (a *Advisor) sweep(ctx context.Context, first bool) {
+	started, refs := time.Now(), a.histories.Workloads()
+	a.histories.SortForSaving(refs)
+	for _, ref := range refs {
+		a.advise(ctx, job{ref: ref, always: first})
 	}
 	a.sweepSeconds.Set(time.Since(started).Seconds())
 }

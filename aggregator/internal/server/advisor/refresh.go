@@ -1,6 +1,8 @@
 package advisor
 
 import (
+	"context"
+	"errors"
 	"maps"
 	"reflect"
 	"time"
@@ -10,6 +12,9 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube/catalog"
 	"github.com/snug-dev/snug/aggregator/internal/server/histories"
+	"github.com/snug-dev/snug/aggregator/internal/server/problem"
+	"github.com/snug-dev/snug/aggregator/internal/server/store"
+	"github.com/snug-dev/snug/aggregator/internal/server/update"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
 )
@@ -18,52 +23,81 @@ import (
 // runs each have a name of their own, and two weeks of them would leave no room for other series.
 const fleetingLifetime = 25 * time.Hour
 
-// Advised is a workload with the advice that stands for it.
-type Advised struct {
-	catalog.Entry
-	Advice     annotation.Recommendation
-	HasHistory bool
+// A store that is full or away holds no advice back: a save gets this long, and after a failure none is tried for a while.
+const saveTimeout, savePause = 2 * time.Second, 10 * time.Second
+
+// advise works a workload's advice out, stores it, and only then tells of it, so that a restart publishes the same.
+func (a *Advisor) advise(ctx context.Context, j job) {
+	a.routine.Lock()
+	defer a.routine.Unlock()
+	if ctx.Err() != nil {
+		return
+	}
+	advice, changed := a.refresh(j.ref)
+	if !advice.Known && advice.HasHistory {
+		// Nothing says when a kind turns out to be closed to us, so ask again.
+		a.due.AddRateLimited(job{ref: j.ref, always: true, urgent: j.urgent})
+		return
+	}
+	a.due.Forget(j)
+	if advice.Urgent = j.urgent; a.save(ctx, j.ref) && (changed || j.always || j.urgent) {
+		a.tell(advice)
+	}
 }
 
-// Crane is the advice as Crane's annotation has it.
-func (a Advised) Crane() annotation.Crane {
-	return recommend.Crane(a.Advice, a.Input(nil, time.Time{}))
+// save says whether the advice may be told, which is so unless there is a successor.
+func (a *Advisor) save(ctx context.Context, ref workload.Ref) bool {
+	if time.Since(a.saveFailed) < savePause {
+		return true
+	}
+	limited, cancel := context.WithTimeout(ctx, saveTimeout)
+	defer cancel()
+	err := a.histories.SaveEdited(limited, ref)
+	if errors.Is(err, store.ErrDeposed) || ctx.Err() != nil {
+		return false
+	}
+	if err != nil {
+		a.problems.Note(problem.Checkpoint, err)
+		a.saveFailed = time.Now()
+	}
+	return true
 }
 
-// Standing returns a workload's advice as it was last worked out.
-func (a *Advisor) Standing(ref workload.Ref) Advised {
-	w := Advised{Entry: a.catalog.Lookup(ref)}
-	a.ledger.View(ref, func(account histories.Record) {
-		w.Advice, w.HasHistory = account.Published.Advice, len(account.Series) > 0
+// tell reads the advice again, since a kill may have overtaken it while it was stored.
+func (a *Advisor) tell(advice update.Advice) {
+	a.telling.Lock()
+	defer a.telling.Unlock()
+	a.histories.View(advice.Workload.Ref, func(r histories.Record) {
+		advice.Advice, advice.HasHistory = r.Published.Advice, len(r.Series) > 0
 	})
-	return w
+	a.next(advice)
 }
 
-// Refresh expires a workload's old history, and works its advice out again.
-func (a *Advisor) Refresh(ref workload.Ref) Advised {
-	w := Advised{Entry: a.catalog.Lookup(ref)}
-	var before annotation.Recommendation
-	var changed, ended bool
+// refresh expires a workload's old history, and works its advice out again. Changed is true for a history's end too.
+func (a *Advisor) refresh(ref workload.Ref) (w update.Advice, changed bool) {
+	w.Entry = a.catalog.Lookup(ref)
 	// Until its kind is listed, a workload's own policy is unknown, and may keep history for longer.
-	mayExpire := w.Known || time.Since(a.started) > sweepInterval
-	a.ledger.Edit(ref, func(account *histories.Record) bool {
-		last, in := account.Published, w.Input(account.Series, time.Now())
+	mayExpire := w.Known || a.clock.Since(a.started) > sweepInterval
+	a.histories.Edit(ref, func(r *histories.Record) bool {
+		last, in := r.Published, w.Input(r.Series, a.clock.Now())
 		expired := mayExpire && expire(in, w.Known && !ref.IsBuiltIn() && w.Workload.UID == "")
 		if w.Selected && !w.Policy("").Ignore && !isFinal(w.Entry, last.Advice) {
-			account.Published, changed = recommend.Settle(last, recommend.Advise(in), in)
+			r.Published, changed = recommend.Settle(last, recommend.Advise(in), in)
 		}
-		before, w.Advice, w.HasHistory = last.Advice, account.Published.Advice, len(account.Series) > 0
-		ended = expired && !w.HasHistory
-		return expired || changed || !reflect.DeepEqual(last, account.Published)
+		w.Advice, w.HasHistory = r.Published.Advice, len(r.Series) > 0
+		for _, c := range w.Advice.Containers {
+			if recommend.Floor(&c) > recommend.Floor(last.Advice.Container(c.Name)) {
+				w.Bumped = append(w.Bumped, c)
+			}
+		}
+		changed = changed || expired && !w.HasHistory
+		return expired || changed || !reflect.DeepEqual(last, r.Published)
 	})
-	if changed || ended {
-		a.changed(w, before)
-	}
 	// SettlesAt is rounded down to a second.
-	if wait := time.Until(w.Advice.SettlesAt.Add(time.Second)); wait > 0 && wait < sweepInterval {
-		a.stale.AddAfter(ref, wait)
+	if wait := w.Advice.SettlesAt.Add(time.Second).Sub(a.clock.Now()); wait > 0 && wait < sweepInterval {
+		a.due.AddAfter(job{ref: ref}, wait)
 	}
-	return w
+	return w, changed
 }
 
 // expire says whether any series went altogether.

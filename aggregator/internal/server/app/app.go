@@ -1,4 +1,4 @@
-// Package app joins the aggregator's stages.
+// Package app wires the aggregator's stages together, and has its flags and HTTP servers. flow.go is the way of the data.
 package app
 
 import (
@@ -17,6 +17,7 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/core/policy"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
+	"github.com/snug-dev/snug/aggregator/internal/kube/event"
 	"github.com/snug-dev/snug/aggregator/internal/server/broker"
 	"github.com/snug-dev/snug/aggregator/internal/server/leader"
 )
@@ -24,14 +25,15 @@ import (
 // process is what lives as long as the program does, standby or active.
 type process struct {
 	*Options
-	version     string
-	started     time.Time
-	flags       policy.Layer
-	log         *slog.Logger
-	metrics     *prometheus.Registry
-	httpServers *httpServers
-	clients     *kube.Clients
-	broker      *broker.Broker
+	version string
+	started time.Time
+	flags   policy.Layer
+	log     *slog.Logger
+	metrics *prometheus.Registry
+	http    *httpServers
+	clients *kube.Clients
+	events  *event.Recorder
+	broker  *broker.Broker
 }
 
 // Run is the aggregator. It returns nil once ctx has ended and a last checkpoint has been tried.
@@ -52,14 +54,15 @@ func Run(ctx context.Context, options Options, version string) (err error) {
 		return err
 	}
 	config.UserAgent = "snug-aggregator/" + version
-	if p.clients, err = kube.New(ctx, config); err != nil {
+	if p.clients, err = kube.New(config); err != nil {
 		return fmt.Errorf("--kubeconfig: %w", err)
 	}
+	p.events = event.NewRecorder(ctx, p.clients)
 	p.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	if p.httpServers, err = listen(p.Options, p.metrics); err != nil {
+	if p.http, err = listen(p.Options, p.metrics); err != nil {
 		return err
 	}
-	defer p.httpServers.close()
+	defer p.http.close()
 
 	p.log.Info("starting", "version", version, "namespace", p.namespace)
 	if err := p.run(ctx); ctx.Err() == nil || !errors.Is(err, context.Canceled) {
@@ -84,7 +87,7 @@ func restConfig(kubeconfig string) (*rest.Config, error) {
 }
 
 func (p *process) run(ctx context.Context) (err error) {
-	p.httpServers.wait(errors.New("NATS cannot be reached yet"))
+	p.http.wait(errors.New("NATS cannot be reached yet"))
 	if p.broker, err = broker.Open(ctx, p.Options.broker, p.clients.Typed, p.namespace, p.log); err != nil {
 		return err
 	}
@@ -96,7 +99,7 @@ func (p *process) run(ctx context.Context) (err error) {
 		if !p.leaderElect {
 			return p.lead(ctx)
 		}
-		p.httpServers.phase.Store(&phase{ready: p.broker.Ready})
+		p.http.phase.Store(&phase{ready: p.broker.Ready})
 		return leader.Run(ctx, p.clients.Typed, p.namespace, p.log, p.lead)
 	})
 	return group.Wait()

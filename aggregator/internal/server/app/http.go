@@ -31,19 +31,19 @@ type httpServers struct {
 }
 
 func listen(o *Options, metrics *prometheus.Registry) (*httpServers, error) {
-	d := &httpServers{}
-	d.wait(errors.New("starting"))
+	h := &httpServers{}
+	h.wait(errors.New("starting"))
 
 	public := http.NewServeMux()
 	public.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{}))
-	public.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) { answer(w, d.phase.Load().ready) })
-	public.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { answer(w, d.phase.Load().alive) })
+	public.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) { answer(w, h.phase.Load().ready) })
+	public.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { answer(w, h.phase.Load().alive) })
 
 	private := http.NewServeMux()
 	private.HandleFunc("/debug/pprof/", pprof.Index)
 	private.HandleFunc("/debug/pprof/profile", pprof.Profile)
 	private.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		now := d.phase.Load()
+		now := h.phase.Load()
 		if now.api == nil {
 			http.Error(w, cmp.Or(now.ready(), errStandby).Error(), http.StatusServiceUnavailable)
 			return
@@ -51,11 +51,11 @@ func listen(o *Options, metrics *prometheus.Registry) (*httpServers, error) {
 		now.api.ServeHTTP(w, r)
 	})
 
-	if err := errors.Join(d.serve("--listen", o.listen, public), d.serve("--api-listen", o.apiListen, private)); err != nil {
-		d.close()
+	if err := errors.Join(h.serve("--listen", o.listen, public), h.serve("--api-listen", o.apiListen, private)); err != nil {
+		h.close()
 		return nil, err
 	}
-	return d, nil
+	return h, nil
 }
 
 var errStandby = errors.New("this aggregator is a standby")
@@ -70,24 +70,24 @@ func answer(w http.ResponseWriter, check func() error) {
 	fmt.Fprintln(w, "ok")
 }
 
-func (d *httpServers) serve(flag, address string, handler http.Handler) error {
+func (h *httpServers) serve(flag, address string, handler http.Handler) error {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return fmt.Errorf("%s: %w", flag, err)
 	}
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
-	d.servers = append(d.servers, server)
+	h.servers = append(h.servers, server)
 	go func() { _ = server.Serve(listener) }() // it ends only by close
 	return nil
 }
 
 // wait says why the aggregator is not ready.
-func (d *httpServers) wait(reason error) {
-	d.phase.Store(&phase{ready: func() error { return reason }})
+func (h *httpServers) wait(reason error) {
+	h.phase.Store(&phase{ready: func() error { return reason }})
 }
 
-func (d *httpServers) close() {
-	for _, server := range d.servers {
+func (h *httpServers) close() {
+	for _, server := range h.servers {
 		_ = server.Close() // the process is about to end
 	}
 }

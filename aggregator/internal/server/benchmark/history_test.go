@@ -15,6 +15,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/server/histories"
 	"github.com/snug-dev/snug/aggregator/internal/server/problem"
 	"github.com/snug-dev/snug/aggregator/internal/server/store"
+	"github.com/snug-dev/snug/aggregator/internal/server/update"
 	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/test/fleet"
 )
@@ -36,7 +37,7 @@ func refOf(w *fleet.Workload) workload.Ref {
 }
 
 // seedHistory stores 14 days for every series, through the aggregator's own
-// ledger: over the wire, the largest cluster's would take hours. It stores them
+// code: over the wire, the largest cluster's would take hours. It stores them
 // twice, since the bucket keeps two checkpoints.
 func seedHistory(ctx context.Context, dir string, f *fleet.Fleet, until time.Time) error {
 	quiet := slog.New(slog.DiscardHandler)
@@ -46,7 +47,8 @@ func seedHistory(ctx context.Context, dir string, f *fleet.Fleet, until time.Tim
 		return err
 	}
 	defer b.Close()
-	st := store.New(b.JetStream(), config.Replicas, config.MaxDisk, problem.NewTally(quiet, prometheus.NewRegistry()))
+	problems := problem.NewTally(quiet, prometheus.NewRegistry())
+	st := store.New(b.JetStream(), config.Replicas, config.MaxDisk, problems)
 	_, err = st.Load(ctx, func(store.Key, store.Value) error { return errors.New("the store is not empty") })
 	if err := errors.Join(err, st.Claim(ctx, store.Value{Data: []byte("{}")})); err != nil {
 		return err
@@ -58,13 +60,11 @@ func seedHistory(ctx context.Context, dir string, f *fleet.Fleet, until time.Tim
 			replicas[pod.Workload] = append(replicas[pod.Workload], pod)
 		}
 	}
-	l := histories.New(st, 2*habits)
+	l := histories.New(st, 2*habits, problems, prometheus.NewRegistry())
 	for i := range min(habits, len(f.Workloads)) {
-		if err := live(l, replicas[&f.Workloads[i]], until); err != nil {
-			return err
-		}
+		live(l, replicas[&f.Workloads[i]], until)
 	}
-	if err := l.SaveAll(ctx); err != nil {
+	if err := l.Save(ctx); err != nil {
 		return err
 	}
 	values := map[workload.Ref]store.Value{}
@@ -92,7 +92,7 @@ func seedHistory(ctx context.Context, dir string, f *fleet.Fleet, until time.Tim
 }
 
 // live counts one workload's 14 days, each hour from another of its pods.
-func live(l *histories.Histories, pods []fleet.Pod, until time.Time) error {
+func live(l *histories.Histories, pods []fleet.Pod, until time.Time) {
 	turn := 0
 	for start, end := range fleet.Spans(until.Add(-14*24*time.Hour), until, time.Hour) {
 		turn++
@@ -101,11 +101,8 @@ func live(l *histories.Histories, pods []fleet.Pod, until time.Time) error {
 		for i := range pod.Workload.Containers {
 			usage.Containers = append(usage.Containers, pod.Usage(i, start, end))
 		}
-		samples := []histories.Sample{{Workload: refOf(pod.Workload), Pod: usage}}
 		// A position in no log, and earlier than any.
-		if err := l.Count(store.Position{Log: uint64(turn), UnixNanos: int64(turn)}, start, end, samples); err != nil {
-			return err
-		}
+		position := store.Position{Log: uint64(turn), UnixNanos: int64(turn)}
+		l.AddReport(&update.Report{Position: position, Start: start, End: end, Pods: []update.Pod{{Workload: refOf(pod.Workload), Usage: usage}}})
 	}
-	return nil
 }

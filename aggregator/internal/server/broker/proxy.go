@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/time/rate"
 
+	"github.com/snug-dev/snug/aggregator/internal/server/ratelimit"
 	"github.com/snug-dev/snug/pkg/report"
 )
 
@@ -55,12 +56,11 @@ type route struct {
 	agents, store *nats.Conn
 	returns       string // prefixes replies on the store's side
 	pace          *rate.Limiter
-	budgets       map[string]*rate.Limiter
-	swept         time.Time
+	budgets       *ratelimit.PerSender
 }
 
 func (b *Broker) startProxy(srv *server.Server, log *slog.Logger) (*proxy, error) {
-	g := &proxy{warn: rarely(log, time.Minute), refused: map[string]uint64{}}
+	p := &proxy{warn: rarely(log, time.Minute), refused: map[string]uint64{}}
 	for prefix, pace := range map[string]rate.Limit{report.UsagePrefix: usagePerSecond, report.UrgentPrefix: rate.Inf} {
 		agents, err := b.connect(srv, log, nats.UserInfo(proxyUser, ""))
 		if err != nil {
@@ -70,13 +70,13 @@ func (b *Broker) startProxy(srv *server.Server, log *slog.Logger) (*proxy, error
 		if err != nil {
 			return nil, err
 		}
-		l := &route{proxy: g, agents: agents, store: store, returns: "proxy." + prefix}
-		l.pace, l.budgets = rate.NewLimiter(pace, usageBurst), map[string]*rate.Limiter{}
-		if err := errors.Join(listen(store, l.returns+">", l.answer), listen(agents, prefix+"*", l.forward)); err != nil {
+		r := &route{proxy: p, agents: agents, store: store, returns: "proxy." + prefix}
+		r.pace, r.budgets = rate.NewLimiter(pace, usageBurst), ratelimit.New(bytesPerSecond, burstBytes)
+		if err := errors.Join(listen(store, r.returns+">", r.answer), listen(agents, prefix+"*", r.forward)); err != nil {
 			return nil, err
 		}
 	}
-	return g, nil
+	return p, nil
 }
 
 func listen(conn *nats.Conn, subject string, handle nats.MsgHandler) error {
@@ -91,61 +91,46 @@ func listen(conn *nats.Conn, subject string, handle nats.MsgHandler) error {
 	return conn.Flush()
 }
 
-func (l *route) forward(in *nats.Msg) {
+func (r *route) forward(in *nats.Msg) {
 	node := report.NodeOf(in.Subject)
 	id := in.Header.Get(nats.MsgIdHdr)
 	if !strings.HasPrefix(in.Reply, report.InboxPrefixOf(node)+".") || len(id) > maxMessageID {
-		l.refuse(node, "its reply subject or its ID is not an agent's")
+		r.refuse(node, "its reply subject or its ID is not an agent's")
 		return
 	}
-	if !l.afford(node, len(in.Data), time.Now()) {
-		l.refuse(node, "the node sends too much")
-		l.send(l.agents, &nats.Msg{Subject: in.Reply, Data: []byte(tooFast)})
+	if !r.budgets.Allow(node, max(len(in.Data), leastCost), time.Now()) {
+		r.refuse(node, "the node sends too much")
+		r.send(r.agents, &nats.Msg{Subject: in.Reply, Data: []byte(tooFast)})
 		return
 	}
-	time.Sleep(l.pace.ReserveN(time.Now(), min(len(in.Data), usageBurst)).Delay())
-	out := &nats.Msg{Subject: in.Subject, Reply: l.returns + in.Reply, Data: in.Data}
+	time.Sleep(r.pace.ReserveN(time.Now(), min(len(in.Data), usageBurst)).Delay())
+	out := &nats.Msg{Subject: in.Subject, Reply: r.returns + in.Reply, Data: in.Data}
 	if id != "" {
 		// Scoped, or one node could have another's next message dropped as a duplicate.
 		out.Header = nats.Header{nats.MsgIdHdr: {node + "/" + id}}
 	}
-	l.send(l.store, out)
+	r.send(r.store, out)
 }
 
-func (l *route) answer(in *nats.Msg) {
-	l.send(l.agents, &nats.Msg{Subject: strings.TrimPrefix(in.Subject, l.returns), Header: in.Header, Data: in.Data})
+func (r *route) answer(in *nats.Msg) {
+	r.send(r.agents, &nats.Msg{Subject: strings.TrimPrefix(in.Subject, r.returns), Header: in.Header, Data: in.Data})
 }
 
-func (l *route) send(conn *nats.Conn, message *nats.Msg) {
+func (r *route) send(conn *nats.Conn, message *nats.Msg) {
 	if err := conn.PublishMsg(message); err != nil {
-		l.warn("cannot pass a message on", "subject", message.Subject, "error", err)
+		r.warn("cannot pass a message on", "subject", message.Subject, "error", err)
 	}
 }
 
-// afford charges the node for a message.
-func (l *route) afford(node string, size int, now time.Time) bool {
-	if now.Sub(l.swept) > time.Hour {
-		// A full budget is the same as none, and nodes come and go.
-		maps.DeleteFunc(l.budgets, func(_ string, budget *rate.Limiter) bool { return budget.TokensAt(now) >= burstBytes })
-		l.swept = now
-	}
-	budget := l.budgets[node]
-	if budget == nil {
-		budget = rate.NewLimiter(bytesPerSecond, burstBytes)
-		l.budgets[node] = budget
-	}
-	return budget.AllowN(now, max(size, leastCost))
+func (p *proxy) refuse(node, why string) {
+	p.warn("refused a message", "node", node, "why", why)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.refused[node]++
 }
 
-func (g *proxy) refuse(node, why string) {
-	g.warn("refused a message", "node", node, "why", why)
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.refused[node]++
-}
-
-func (g *proxy) refusals() map[string]uint64 {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return maps.Clone(g.refused)
+func (p *proxy) refusals() map[string]uint64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return maps.Clone(p.refused)
 }

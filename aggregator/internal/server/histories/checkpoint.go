@@ -37,9 +37,9 @@ func (h *Histories) Restore(ref workload.Ref, value store.Value) error {
 	return nil
 }
 
-// SaveAll stores every Record that has changed. When it succeeds, all that was counted before the call is stored.
+// Save stores every Record that has changed. When it succeeds, all that was counted before the call is stored.
 // It goes on past a value that NATS refuses, but not past a NATS that is away.
-func (h *Histories) SaveAll(ctx context.Context) (refusal error) {
+func (h *Histories) Save(ctx context.Context) (refusal error) {
 	var empty, rest []workload.Ref
 	for _, ref := range h.Workloads() {
 		h.View(ref, func(record Record) {
@@ -53,7 +53,7 @@ func (h *Histories) SaveAll(ctx context.Context) (refusal error) {
 	h.SortForSaving(rest)
 	// Deletes come first, or a full bucket would never get its space back.
 	for _, ref := range append(empty, rest...) {
-		if err := h.Save(ctx, ref); store.IsRefusal(err) {
+		if err := h.save(ctx, ref); store.IsRefusal(err) {
 			refusal = cmp.Or(refusal, err)
 		} else if err != nil {
 			return err
@@ -65,8 +65,20 @@ func (h *Histories) SaveAll(ctx context.Context) (refusal error) {
 // SortForSaving puts workloads in the order in which they are cheapest to store.
 func (h *Histories) SortForSaving(refs []workload.Ref) { h.store.SortByAge(store.History, refs) }
 
-// Save stores one Record if it has changed, or deletes it if no series is left.
-func (h *Histories) Save(ctx context.Context, ref workload.Ref) error {
+// SaveEdited stores one Record if Edit has changed it since it was last stored.
+func (h *Histories) SaveEdited(ctx context.Context, ref workload.Ref) error {
+	h.mu.Lock()
+	e := h.entries[ref]
+	edited := e != nil && e.editedVersion > e.savedVersion
+	h.mu.Unlock()
+	if !edited {
+		return nil
+	}
+	return h.save(ctx, ref)
+}
+
+// save stores one Record if it has changed, or deletes it if no series is left.
+func (h *Histories) save(ctx context.Context, ref workload.Ref) error {
 	h.mu.Lock()
 	e := h.entries[ref]
 	h.mu.Unlock()
@@ -84,7 +96,7 @@ func (h *Histories) Save(ctx context.Context, ref workload.Ref) error {
 	}
 	key := store.Key{Prefix: store.History, Ref: ref}
 	switch {
-	case version == e.savedVersion:
+	case version == 0:
 		return nil
 	case value.Data == nil:
 		err = h.store.Delete(ctx, key)
@@ -94,19 +106,23 @@ func (h *Histories) Save(ctx context.Context, ref workload.Ref) error {
 	if err != nil {
 		return err
 	}
-	e.savedVersion = version
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	e.savedVersion = version
 	if value.Data == nil && e.version == version {
 		delete(h.entries, ref)
 	}
 	return nil
 }
 
+// snapshot returns version 0 if there is nothing to store.
 func (h *Histories) snapshot(e *entry, buffer *[]byte) (value store.Value, version uint64, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if e.version != e.savedVersion && len(e.Series) > 0 {
+	if e.version == e.savedVersion {
+		return value, 0, nil
+	}
+	if len(e.Series) > 0 {
 		*buffer, err = encodeToFit((*buffer)[:0], e.Record)
 		value = store.Value{Position: e.position, Data: *buffer}
 	}

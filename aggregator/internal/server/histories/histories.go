@@ -2,25 +2,19 @@
 package histories
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
-	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/history"
 	"github.com/snug-dev/snug/aggregator/internal/core/recommend"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/server/problem"
 	"github.com/snug-dev/snug/aggregator/internal/server/store"
-	"github.com/snug-dev/snug/pkg/report"
-	"github.com/snug-dev/snug/pkg/unit"
 )
-
-// maxContainers keeps one workload's checkpoint well under NATS's 1 MiB.
-const maxContainers = 64
-
-// matureAfter is when a history is so long that one ordinary minute hardly moves its advice.
-const matureAfter = 48 * time.Hour
 
 // Record is what is known of one workload.
 type Record struct {
@@ -34,7 +28,9 @@ type entry struct {
 	position store.Position
 	// The entry needs a checkpoint while these differ.
 	version, savedVersion uint64
-	saving                sync.Mutex
+	// editedVersion is the version after the last Edit that changed something.
+	editedVersion uint64
+	saving        sync.Mutex
 }
 
 // Histories has a Record for each workload with history.
@@ -44,101 +40,29 @@ type entry struct {
 type Histories struct {
 	store     *store.Store
 	maxSeries int
+	problems  *problem.Tally
+
+	windows, kills prometheus.Counter
 
 	mu      sync.Mutex
 	entries map[workload.Ref]*entry
 	series  int
 }
 
-// New returns an empty Histories.
-func New(st *store.Store, maxSeries int) *Histories {
-	return &Histories{store: st, maxSeries: maxSeries, entries: map[workload.Ref]*entry{}}
+// New returns empty Histories.
+func New(st *store.Store, maxSeries int, problems *problem.Tally, metrics prometheus.Registerer) *Histories {
+	counter := func(name, help string) prometheus.Counter {
+		return promauto.With(metrics).NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+	}
+	return &Histories{
+		store: st, maxSeries: maxSeries, problems: problems, entries: map[workload.Ref]*entry{},
+		windows: counter("snug_aggregator_container_windows_total", "Containers' windows counted."),
+		kills:   counter("snug_aggregator_oom_kills_total", "OOM kills and evictions counted."),
+	}
 }
 
-// Sample is one pod's usage, with its workload.
-type Sample struct {
-	Workload workload.Ref
-	Pod      *report.PodUsage
-	// Quiet is set by Count, for usage that gives no cause to raise the advice.
-	Quiet bool
-}
-
-// Count adds one report's samples, but to no workload whose checkpoint already held that report.
-// The error says which series there was no room for; the others are counted.
-func (h *Histories) Count(at store.Position, start, end time.Time, samples []Sample) (refused error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	counted := make([]*entry, 0, 256)
-	for i := range samples {
-		sample := &samples[i]
-		e := h.entries[sample.Workload]
-		if e != nil && e.position.Covers(at) {
-			continue
-		}
-		sample.Quiet = true
-		for _, usage := range sample.Pod.GetContainers() {
-			opened, series, err := h.open(e, sample.Workload, usage.GetContainer().GetName())
-			if err != nil {
-				refused = err
-				continue
-			}
-			e, counted = opened, append(counted, opened)
-			peaked := series.Add(start, end, usage)
-			sample.Quiet = sample.Quiet && !peaked && e.Published.Covers(usage) && start.Sub(series.First()) > matureAfter
-		}
-	}
-	// Only now, since a report may have several pods of one workload.
-	for _, e := range counted {
-		e.position = at
-		e.version++
-	}
-	return refused
-}
-
-// CountKill adds a kill, and says whether it was news.
-func (h *Histories) CountKill(ref workload.Ref, container *report.Container, kill *report.Kill) (isNew bool, err error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	e, series, err := h.open(h.entries[ref], ref, container.GetName())
-	if err != nil {
-		return false, err
-	}
-	e.version++
-	return series.AddKill(kill), nil
-}
-
-// CountPeak adds the memory that an early warning saw.
-func (h *Histories) CountPeak(ref workload.Ref, container *report.Container, at time.Time, unreclaimable unit.Bytes) error {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	e, series, err := h.open(h.entries[ref], ref, container.GetName())
-	if err != nil {
-		return err
-	}
-	e.version++
-	series.AddPeak(at, unreclaimable)
-	return nil
-}
-
-// open finds or makes a series, and the workload's entry too if e is nil.
-func (h *Histories) open(e *entry, ref workload.Ref, container string) (*entry, *history.Series, error) {
-	if e != nil && e.Series[container] != nil {
-		return e, e.Series[container], nil
-	}
-	if h.series >= h.maxSeries {
-		return nil, nil, fmt.Errorf("no room for container %s of %s: there are %d series", container, ref, h.series)
-	}
-	if e == nil {
-		e = &entry{Record: Record{Series: map[string]*history.Series{}}}
-		h.entries[ref] = e
-	}
-	if len(e.Series) >= maxContainers {
-		return nil, nil, fmt.Errorf("no room for container %s of %s: a workload has at most %d", container, ref, maxContainers)
-	}
-	e.Series[container] = &history.Series{}
-	h.series++
-	return e, e.Series[container], nil
-}
+// Has says whether a workload has a Record.
+func (h *Histories) Has(ref workload.Ref) bool { return h.View(ref, func(Record) {}) }
 
 // View calls read with a workload's Record, and says whether there is one. Read must be quick and keep no Series.
 func (h *Histories) View(ref workload.Ref, read func(Record)) bool {
@@ -156,6 +80,7 @@ func (h *Histories) Edit(ref workload.Ref, edit func(*Record) (changed bool)) bo
 	before := len(e.Series)
 	if edit(&e.Record) {
 		e.version++
+		e.editedVersion = e.version
 	}
 	h.series += len(e.Series) - before
 	return true

@@ -15,6 +15,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/server/broker"
 	"github.com/snug-dev/snug/aggregator/internal/server/problem"
 	"github.com/snug-dev/snug/aggregator/internal/server/store"
+	"github.com/snug-dev/snug/aggregator/internal/server/update"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
@@ -28,7 +29,8 @@ func newHistories(t *testing.T, maxBytes unit.Bytes) *Histories {
 	t.Cleanup(b.Close)
 	js, err := jetstream.New(b.JetStream().Conn(), jetstream.WithDefaultTimeout(time.Minute))
 	require.NoError(t, err)
-	h := New(store.New(js, 1, maxBytes, problem.NewTally(quiet, prometheus.NewRegistry())), 1000)
+	problems := problem.NewTally(quiet, prometheus.NewRegistry())
+	h := New(store.New(js, 1, maxBytes, problems), 1000, problems, prometheus.NewRegistry())
 	require.Empty(t, stored(t, h))
 	require.NoError(t, h.store.Claim(t.Context(), store.Value{}))
 	return h
@@ -57,7 +59,9 @@ func live(t *testing.T, h *Histories, name string, containers, days int) workloa
 			usage.Container.Name = fmt.Sprint("c", i)
 			used.Containers = append(used.Containers, usage)
 		}
-		require.NoError(t, h.Count(store.Position{Log: 1, Sequence: uint64(1 + day)}, start, start.Add(time.Hour), []Sample{{Workload: ref, Pod: used}}))
+		h.AddReport(&update.Report{
+			Position: store.Position{Log: 1, Sequence: uint64(1 + day)}, Start: start, End: start.Add(time.Hour), Pods: []update.Pod{{Workload: ref, Usage: used}},
+		})
 	}
 	return ref
 }
@@ -66,7 +70,7 @@ func TestAHistoryTooLargeForOneValueLosesItsOldestDays(t *testing.T) {
 	const days = 250
 	h := newHistories(t, 32<<20)
 	ref := live(t, h, "huge", maxContainers, days)
-	require.NoError(t, h.SaveAll(t.Context()))
+	require.NoError(t, h.Save(t.Context()))
 	assert.Equal(t, []string{"huge"}, stored(t, h))
 	h.View(ref, func(record Record) {
 		outline := record.Series["c0"].Summary(false).Outline
@@ -79,14 +83,14 @@ func TestAHistoryTooLargeForOneValueLosesItsOldestDays(t *testing.T) {
 func TestAValueThatDoesNotFitTheBucketHoldsNoOtherBack(t *testing.T) {
 	h := newHistories(t, 100<<10)
 	gone := live(t, h, "z-gone", 1, 1)
-	require.NoError(t, h.SaveAll(t.Context()))
+	require.NoError(t, h.Save(t.Context()))
 	h.Edit(gone, func(record *Record) bool { clear(record.Series); return true })
 	for i := range 8 {
 		live(t, h, fmt.Sprint("large-", i), 30, 30)
 	}
 	live(t, h, "small", 1, 1)
 
-	require.ErrorContains(t, h.SaveAll(t.Context()), "maximum bytes")
+	require.ErrorContains(t, h.Save(t.Context()), "maximum bytes")
 	assert.Equal(t, []string{"small"}, stored(t, h))
 }
 
@@ -108,14 +112,14 @@ func TestOnlyUsageThatCannotRaiseAdviceIsQuiet(t *testing.T) {
 		"waiting for CPU":       {72 * time.Hour, func(u *report.Usage, _ *annotation.Container) { u.CpuPressureMicros = 30e6 }},
 		"waiting for memory":    {72 * time.Hour, func(u *report.Usage, _ *annotation.Container) { u.MemoryPressureMicros = 30e6 }},
 	} {
-		h, advice := New(nil, 1), annotation.Container{Name: "app", Requests: unit.Resources{CPU: 200}}
+		h, advice := New(nil, 1, nil, prometheus.NewRegistry()), annotation.Container{Name: "app", Requests: unit.Resources{CPU: 200}}
 		usage := &report.Usage{
 			Container: &report.Container{Name: "app"}, SampledMillis: 60_000, CpuMicros: 6e6, CpuPeakMillicores: 900, Periods: 600,
 			WorkingSetPeakBytes: 200 << 20, UnreclaimablePeakBytes: 100 << 20,
 		}
 		isQuiet := func(sequence uint64, start time.Time) bool {
-			samples := []Sample{{Workload: ref, Pod: &report.PodUsage{Containers: []*report.Usage{usage}}}}
-			require.NoError(t, h.Count(store.Position{Sequence: sequence}, start, start.Add(time.Minute), samples))
+			samples := []update.Pod{{Workload: ref, Usage: &report.PodUsage{Containers: []*report.Usage{usage}}}}
+			h.AddReport(&update.Report{Position: store.Position{Sequence: sequence}, Start: start, End: start.Add(time.Minute), Pods: samples})
 			return samples[0].Quiet
 		}
 		isQuiet(1, first)

@@ -3,7 +3,6 @@ package idlenodes
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"time"
@@ -116,12 +115,11 @@ func write(ctx context.Context, api *kube.RecommendationClient, have, want *v1al
 
 func recommendationFor(node packing.Node, period time.Duration) *v1alpha1.Recommendation {
 	target := v1alpha1.ObjectRef{APIVersion: "v1", Kind: "Node", Name: node.Name}
-	// The hash keeps apart long names that begin alike.
-	hash := sha256.Sum256([]byte(node.Name))
+
 	return &v1alpha1.Recommendation{
 		TypeMeta: metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "Recommendation"},
 		ObjectMeta: metav1.ObjectMeta{
-			Name: fmt.Sprintf("idlenode-%s-%x", workload.Shorten(node.Name, 200), hash[:4]),
+			Name: workload.UniqueName("idlenode-", node.Name, node.Name),
 			Labels: map[string]string{
 				v1alpha1.LabelTargetKind:      target.Kind,
 				v1alpha1.LabelTargetVersion:   target.APIVersion,

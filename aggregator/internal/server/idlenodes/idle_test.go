@@ -31,7 +31,7 @@ func TestRecommendationsFollowThePlan(t *testing.T) {
 	require.NoError(t, c.Apply(ctx, `{apiVersion: analysis.crane.io/v1alpha1, kind: Recommendation, metadata: {name: cranes},
   spec: {type: IdleNode, targetRef: {kind: Node, name: foreign}}}`))
 
-	clients, err := kube.New(ctx, c.Config)
+	clients, err := kube.New(c.Config)
 	require.NoError(t, err)
 	publish := func() map[string]v1alpha1.Recommendation {
 		require.NoError(t, idlenodes.Publish(ctx, clients, "default", 12*time.Hour))

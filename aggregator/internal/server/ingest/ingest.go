@@ -1,4 +1,4 @@
-// Package ingest reads the two logs into the ledger, and counts each report exactly once.
+// Package ingest reads the two logs, sets aside what cannot be true, and lets each report through exactly once.
 //
 // An agent's retry is known by its run and sequence. After a crash the log is read again from the last whole
 // checkpoint, and each workload passes over what its own checkpoint already holds. Kills need neither: their key
@@ -7,8 +7,6 @@ package ingest
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -17,114 +15,64 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-	"github.com/snug-dev/snug/aggregator/internal/server/histories"
-	"github.com/snug-dev/snug/aggregator/internal/server/owners"
+	"github.com/snug-dev/snug/aggregator/internal/api"
 	"github.com/snug-dev/snug/aggregator/internal/server/problem"
 	"github.com/snug-dev/snug/aggregator/internal/server/store"
+	"github.com/snug-dev/snug/aggregator/internal/server/update"
 	"github.com/snug-dev/snug/pkg/histogram"
-	"github.com/snug-dev/snug/pkg/report"
 )
 
 const retryPause = time.Second
 
-// Listener is the next stage. Its methods must not block.
-type Listener interface {
-	// Sampled follows the counting of one pod's usage.
-	Sampled(Sampled)
-	// Heard follows an urgent message. A kill that was counted before is not passed on.
-	Heard(News)
-}
-
-// Sampled is one pod's part of a report.
-type Sampled struct {
-	Node     string
-	Workload workload.Ref
-	Usage    *report.PodUsage
-	// Window is how often the node reports.
-	Window time.Duration
-	// Fresh says that the report tells of the present, and comes from no backlog.
-	Fresh bool
-	// Quiet says that the usage gives no cause to raise the advice.
-	Quiet bool
-}
-
-// News is an urgent message.
-type News struct {
-	*report.Urgent
-	Node string
-	// Workload is the zero Ref for a pod that has none.
-	Workload workload.Ref
-	// Fresh is as in Sampled.
-	Fresh bool
-}
-
 // Ingest is the reader of both logs.
 type Ingest struct {
 	store    *store.Store
-	owners   *owners.Resolver
-	ledger   *histories.Histories
 	problems *problem.Tally
 	log      *slog.Logger
-
 	nodes    nodes
-	scratch  histogram.Histogram // for the usage log's goroutine
-	caughtUp chan struct{}
+	// Only the usage log's reader touches the first two, and only the urgent log's the third.
+	scratch               histogram.Histogram
+	usageRate, urgentRate allowance
+	caughtUp, halfFull    chan struct{}
 
-	reports, containers, duplicates, kills prometheus.Counter
-	checkpointSeconds                      prometheus.Gauge
+	reports, duplicates prometheus.Counter
 
-	mu             sync.Mutex
-	read           progress
-	seen           seen
-	backlog        uint64
-	lastCheckpoint time.Time
+	mu      sync.Mutex
+	read    store.Progress
+	seen    seen
+	backlog uint64
 }
 
-// New returns an Ingest. Restore comes next, then Run.
-func New(st *store.Store, o *owners.Resolver, l *histories.Histories, problems *problem.Tally, log *slog.Logger, metrics prometheus.Registerer) *Ingest {
+// New returns an Ingest that starts at the beginning of the logs, unless Resume says otherwise.
+func New(st *store.Store, problems *problem.Tally, log *slog.Logger, metrics prometheus.Registerer) *Ingest {
 	auto := promauto.With(metrics)
 	counter := func(name, help string) prometheus.Counter {
 		return auto.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
 	}
 	in := &Ingest{
-		store: st, owners: o, ledger: l, problems: problems, log: log,
-		nodes: nodes{known: map[string]*node{}}, caughtUp: make(chan struct{}), seen: seen{},
+		store: st, problems: problems, log: log, nodes: nodes{known: map[string]api.Node{}}, seen: seen{},
+		usageRate: newAllowance(), urgentRate: newAllowance(), caughtUp: make(chan struct{}), halfFull: make(chan struct{}),
 		reports:    counter("snug_aggregator_reports_total", "Reports counted."),
-		containers: counter("snug_aggregator_container_windows_total", "Containers' windows counted."),
 		duplicates: counter("snug_aggregator_duplicate_reports_total", "Reports that had been counted before."),
-		kills:      counter("snug_aggregator_oom_kills_total", "OOM kills and evictions counted."),
-		checkpointSeconds: auto.NewGauge(prometheus.GaugeOpts{
-			Name: "snug_aggregator_last_checkpoint_duration_seconds", Help: "How long the latest checkpoint took.",
-		}),
 	}
 	auto.NewGaugeFunc(prometheus.GaugeOpts{Name: "snug_aggregator_backlog_messages", Help: "Messages in the logs that are not read yet."},
-		func() float64 { backlog, _ := in.Progress(); return float64(backlog) })
+		func() float64 { return float64(in.Backlog()) })
 	return in
 }
 
-// CaughtUp is closed once the logs have been read as far as they went at the start.
-func (in *Ingest) CaughtUp() <-chan struct{} { return in.caughtUp }
-
-// Progress returns how many messages wait in the logs, and when the latest checkpoint was finished.
-func (in *Ingest) Progress() (backlog uint64, lastCheckpoint time.Time) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	return in.backlog, in.lastCheckpoint
-}
-
-// Run reads the logs and writes checkpoints until ctx ends. It fails only if the state is no longer this aggregator's.
-func (in *Ingest) Run(ctx context.Context, checkpointInterval time.Duration, next Listener) error {
+// Run hands each new report and each urgent message on, until ctx ends. The two logs have a goroutine each. After an
+// error from either function, the same message comes again. Run fails only if a log was replaced under it.
+func (in *Ingest) Run(ctx context.Context, onReport func(context.Context, *update.Report) error, onUrgent func(context.Context, update.Urgent) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		in.follow(ctx, in.store.Urgent, &in.read.Urgent, func(m store.Message) error { return in.urgent(ctx, m, next) })
+		in.follow(ctx, in.store.Urgent, &in.read.Urgent, func(m store.Message) error { return in.Urgent(ctx, m, onUrgent) })
 		return nil
 	})
 	group.Go(func() error {
-		in.follow(ctx, in.store.Usage, &in.read.Usage, func(m store.Message) error { return in.usage(ctx, m, next) })
+		in.follow(ctx, in.store.Usage, &in.read.Usage, func(m store.Message) error { return in.Report(ctx, m, onReport) })
 		return nil
 	})
-	group.Go(func() error { return in.keep(ctx, checkpointInterval) })
+	group.Go(func() error { return in.watchLogs(ctx) })
 	return group.Wait()
 }
 
@@ -152,17 +100,6 @@ func (in *Ingest) follow(ctx context.Context, log *store.Log, position *store.Po
 		case <-time.After(retryPause):
 		}
 	}
-}
-
-// workloadOf returns the zero Ref for a pod that has no workload. Its errors call for a retry.
-func (in *Ingest) workloadOf(ctx context.Context, pod *report.Pod) (workload.Ref, error) {
-	ref, err := in.owners.Resolve(ctx, pod)
-	if errors.Is(err, owners.ErrUnknown) {
-		in.problems.Note(problem.UnknownOwner, fmt.Errorf("pod %s/%s: %w", pod.GetNamespace(), pod.GetName(), err))
-	} else if err != nil && !errors.Is(err, owners.ErrNoWorkload) {
-		return ref, err
-	}
-	return ref, nil
 }
 
 // isFresh allows more by the node's clock than by the log's, since a node's may be minutes off.

@@ -7,63 +7,17 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/snug-dev/snug/aggregator/internal/api"
-	"github.com/snug-dev/snug/aggregator/internal/server/store"
 	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
-const (
-	// What one node may send to each log. The burst holds all that an agent can have kept through an outage.
-	messagesPerSecond = 20
-	messageBurst      = 5000
-	forgetNodeAfter   = 24 * time.Hour
-)
+const forgetNodeAfter = 24 * time.Hour
 
 // nodes is what is known of each agent. None of it is stored: every agent reports again within a window.
 type nodes struct {
 	mu    sync.Mutex
-	known map[string]*node
-}
-
-type node struct {
-	heard         time.Time
-	usage, urgent allowance
-	status        api.Node
-}
-
-// allowance is one node's rate in one log, by the log's clock. Only that log's reader uses it.
-type allowance struct {
-	limiter *rate.Limiter
-	paid    store.Position
-}
-
-func newAllowance() allowance {
-	return allowance{limiter: rate.NewLimiter(messagesPerSecond, messageBurst)}
-}
-
-// allows charges a message once, however often it is tried.
-func (a *allowance) allows(at store.Position) bool {
-	if at != a.paid && !a.limiter.AllowN(time.Unix(0, at.UnixNanos), 1) {
-		return false
-	}
-	a.paid = at
-	return true
-}
-
-// hear returns the node that sent a message.
-func (n *nodes) hear(name string, at time.Time) *node {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	known := n.known[name]
-	if known == nil {
-		known = &node{usage: newAllowance(), urgent: newAllowance()}
-		n.known[name] = known
-	}
-	known.heard = at
-	return known
+	known map[string]api.Node
 }
 
 func (n *nodes) reported(name string, at time.Time, r *report.Report) {
@@ -91,10 +45,10 @@ func (n *nodes) reported(name string, at time.Time, r *report.Report) {
 		}
 	}
 	status.Used.CPU = unit.Millicores(cpuMicros / uint64(max(r.GetEndUnixMillis()-r.GetStartUnixMillis(), 1)))
-	sender := n.hear(name, at)
+
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	sender.status = status
+	n.known[name] = status
 }
 
 // windowOf is how often the report's agent sends one.
@@ -108,19 +62,14 @@ func windowOf(r *report.Report) time.Duration {
 func (n *nodes) expire(now time.Time) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	maps.DeleteFunc(n.known, func(_ string, known *node) bool { return now.Sub(known.heard) > forgetNodeAfter })
+	maps.DeleteFunc(n.known, func(_ string, node api.Node) bool { return now.Sub(node.LastReport) > forgetNodeAfter })
 }
 
 // Nodes returns what each agent last reported, by name.
 func (in *Ingest) Nodes() []api.Node {
 	in.nodes.mu.Lock()
 	defer in.nodes.mu.Unlock()
-	all := make([]api.Node, 0, len(in.nodes.known))
-	for _, known := range in.nodes.known {
-		if known.status.Name != "" {
-			all = append(all, known.status)
-		}
-	}
+	all := slices.AppendSeq(make([]api.Node, 0, len(in.nodes.known)), maps.Values(in.nodes.known))
 	slices.SortFunc(all, func(a, b api.Node) int { return strings.Compare(a.Name, b.Name) })
 	return all
 }

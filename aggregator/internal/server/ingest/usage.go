@@ -4,22 +4,20 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
-	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-	"github.com/snug-dev/snug/aggregator/internal/server/histories"
 	"github.com/snug-dev/snug/aggregator/internal/server/problem"
 	"github.com/snug-dev/snug/aggregator/internal/server/store"
+	"github.com/snug-dev/snug/aggregator/internal/server/update"
 	"github.com/snug-dev/snug/pkg/report"
 )
 
-// usage counts one report. It returns an error only if the same message should be tried again.
-func (in *Ingest) usage(ctx context.Context, m store.Message, next Listener) error {
-	node, stored := report.NodeOf(m.Subject), time.Unix(0, m.Position.UnixNanos)
+// Report checks one message of the usage log, and hands it to next unless it was counted before.
+func (in *Ingest) Report(ctx context.Context, m store.Message, next func(context.Context, *update.Report) error) error {
+	node, stored := report.NodeOf(m.Subject), m.Position.Time()
 	setAside := func(kind problem.Kind, err error) {
 		in.problems.Note(kindOf(err, kind), fmt.Errorf("report from node %s: %w", node, err))
 	}
-	if !in.nodes.hear(node, stored).usage.allows(m.Position) {
+	if !in.usageRate.allows(node, m.Position) {
 		setAside(problem.RateLimit, errTooMany)
 		return nil
 	}
@@ -39,35 +37,22 @@ func (in *Ingest) usage(ctx context.Context, m store.Message, next Listener) err
 	}
 	in.dropImpossible(r, func(err error) { setAside(problem.Impossible, err) })
 
-	start, end := span(r)
-	fresh := isFresh(stored, end) && r.GetNode().GetBacklog() == 0
-	samples, containers := make([]histories.Sample, 0, len(r.GetPods())), 0
-	for _, pod := range r.GetPods() {
-		ref, err := in.workloadOf(ctx, pod.GetPod())
-		if err != nil {
-			return err
-		}
-		if ref == (workload.Ref{}) {
-			continue
-		}
-		samples = append(samples, histories.Sample{Workload: ref, Pod: pod})
-		containers += len(pod.GetContainers())
+	usage := &update.Report{
+		Position: m.Position, Node: node, Window: windowOf(r), Pods: make([]update.Pod, len(r.GetPods())),
 	}
-	if err := in.ledger.Count(m.Position, start, end, samples); err != nil {
-		setAside(problem.SeriesLimit, err)
+	usage.Start, usage.End = span(r)
+	usage.Fresh = isFresh(stored, usage.End) && r.GetNode().GetBacklog() == 0
+	for i, pod := range r.GetPods() {
+		usage.Pods[i].Usage = pod
+	}
+	if err := next(ctx, usage); err != nil {
+		return err
 	}
 	in.markCounted(run, r.GetSequence(), m.Position)
-
 	in.reports.Inc()
-	in.containers.Add(float64(containers))
 	in.nodes.reported(node, stored, r)
-	for _, s := range samples {
-		next.Sampled(Sampled{Node: node, Workload: s.Workload, Usage: s.Pod, Window: windowOf(r), Fresh: fresh, Quiet: s.Quiet})
-	}
 	return nil
 }
-
-var errTooMany = fmt.Errorf("more than %d messages a second", messagesPerSecond)
 
 // dropImpossible takes out the pods and containers that cannot be true, so that the rest of the report still counts.
 func (in *Ingest) dropImpossible(r *report.Report, note func(error)) {
@@ -97,6 +82,6 @@ func (in *Ingest) wasCounted(run runID, sequence uint64) bool {
 func (in *Ingest) markCounted(run runID, sequence uint64, at store.Position) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.seen.add(run, sequence, time.Unix(0, at.UnixNanos))
+	in.seen.add(run, sequence, at.Time())
 	in.read.Usage = at
 }

@@ -1,4 +1,4 @@
-// Package owners finds the workload that a pod belongs to, by following controller references.
+// Package owners gives each pod of a report its workload. It remembers who owned what, since a report can outlive its pod's owners.
 package owners
 
 import (
@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,27 +18,18 @@ import (
 	"k8s.io/client-go/metadata"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/kube/informer"
+	"github.com/snug-dev/snug/aggregator/internal/kube/owner"
+	"github.com/snug-dev/snug/aggregator/internal/server/problem"
 	"github.com/snug-dev/snug/aggregator/internal/server/store"
-	"github.com/snug-dev/snug/pkg/report"
+	"github.com/snug-dev/snug/aggregator/internal/server/update"
 )
 
-const (
-	// maxDepth ends a cycle of owners.
-	maxDepth = 8
-	// recheckAfter is how long an answer that no watch keeps fresh is trusted.
-	recheckAfter = 10 * time.Minute
-	getTimeout   = 10 * time.Second
-)
+// recheckAfter is how long an answer that no watch keeps fresh is trusted.
+const recheckAfter = 10 * time.Minute
 
-// Outcomes of Resolve that asking again will not change.
-var (
-	// ErrNoWorkload is for bare and static pods, and those of one-off Jobs.
-	ErrNoWorkload = errors.New("pod has no workload")
-	// ErrUnknown is for a pod whose ReplicaSet or Job was gone before it was seen.
-	ErrUnknown = errors.New("owner is unknown")
-)
+// errUnknown is for a pod whose ReplicaSet or Job was gone before it was seen. Asking again will not change that.
+var errUnknown = errors.New("owner is unknown")
 
 // controlled is a ReplicaSet or a Job.
 type controlled struct {
@@ -48,8 +40,8 @@ type controlled struct {
 
 // Resolver follows owners.
 type Resolver struct {
-	client metadata.Interface
-	mapper meta.ResettableRESTMapper
+	ask      owner.Lookup
+	problems *problem.Tally
 	// watched has each object's controller. A Job may be deleted before its only report arrives,
 	// so asking when the report comes would be too late.
 	watched map[schema.GroupKind]*informer.Informer[controlled]
@@ -61,12 +53,12 @@ type Resolver struct {
 }
 
 // New returns a Resolver that keeps its links in st.
-func New(client metadata.Interface, mapper meta.ResettableRESTMapper, st *store.Store) *Resolver {
-	r := &Resolver{client: client, mapper: mapper, links: newLinks(st), watched: map[schema.GroupKind]*informer.Informer[controlled]{}}
+func New(client metadata.Interface, mapper meta.ResettableRESTMapper, st *store.Store, problems *problem.Tally) *Resolver {
+	r := &Resolver{ask: owner.Ask(client, mapper), problems: problems, links: newLinks(st), watched: map[schema.GroupKind]*informer.Informer[controlled]{}}
 	r.rechecks = make(chan workload.Ref, 1024)
 	for _, kind := range []schema.GroupKind{workload.ReplicaSet, workload.Job} {
 		r.watched[kind] = informer.New(workload.Intermediates[kind].Resource, informer.From(client.Resource(workload.Intermediates[kind])),
-			func(object *metav1.PartialObjectMetadata) *controlled { return &controlled{by: controllerOf(object)} },
+			func(object *metav1.PartialObjectMetadata) *controlled { return &controlled{by: owner.Of(object)} },
 			func(name informer.Name, before, after *controlled) {
 				if after == nil {
 					r.links.set(workload.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: name.Namespace, Name: name.Name}, before.by, time.Now())
@@ -106,45 +98,38 @@ func (r *Resolver) Err() error {
 }
 
 // Restore takes back a link that Save stored.
-func (r *Resolver) Restore(child workload.Ref, data []byte) error {
-	return r.links.restore(child, data)
+func (r *Resolver) Restore(child workload.Ref, value store.Value) error {
+	return r.links.restore(child, value.Data)
 }
 
 // Save stores the links learnt since the last call, and forgets old ones.
 func (r *Resolver) Save(ctx context.Context) error { return r.links.save(ctx, time.Now()) }
 
-// Resolve returns a pod's workload: the first Deployment, StatefulSet, DaemonSet or CronJob above it, or else the top
-// custom controller. An error other than ErrNoWorkload and ErrUnknown is the API server's, and worth a retry.
-func (r *Resolver) Resolve(ctx context.Context, pod *report.Pod) (workload.Ref, error) {
-	owner := pod.GetOwner()
-	ref, top := refTo(owner.GetApiVersion(), owner.GetKind(), pod.GetNamespace(), owner.GetName()), workload.Ref{}
-	for range maxDepth {
-		if ref.IsBuiltIn() {
-			return ref, nil
+// Attribute gives each pod of a report its workload, and drops those that have none. Its errors call for a retry.
+func (r *Resolver) Attribute(ctx context.Context, usage *update.Report) (err error) {
+	for i := range usage.Pods {
+		pod := &usage.Pods[i]
+		if pod.Workload, err = r.Workload(ctx, owner.OfReported(pod.Usage.GetPod())); err != nil {
+			return err
 		}
-		_, intermediate := workload.Intermediates[ref.GroupKind()]
-		if !intermediate && ref.Group == "" { // nothing, a Node or a Pod
-			break
-		}
-		parent, err := r.parentOf(ctx, ref, intermediate)
-		if errors.Is(err, errClusterScoped) {
-			break
-		}
-		if err != nil {
-			return workload.Ref{}, err
-		}
-		if !intermediate {
-			top = ref
-		}
-		ref = parent
 	}
-	if top == (workload.Ref{}) {
-		return top, ErrNoWorkload
-	}
-	return top, nil
+	usage.Pods = slices.DeleteFunc(usage.Pods, func(pod update.Pod) bool { return pod.Workload == workload.Ref{} })
+	return nil
 }
 
-func (r *Resolver) parentOf(ctx context.Context, ref workload.Ref, intermediate bool) (workload.Ref, error) {
+// Workload returns the workload of a pod with this controller, or the zero Ref if it has none. Its errors are the API
+// server's, and call for a retry.
+func (r *Resolver) Workload(ctx context.Context, controller workload.Ref) (workload.Ref, error) {
+	ref, err := owner.Walk(ctx, controller, r.parentOf)
+	if errors.Is(err, errUnknown) {
+		r.problems.Note(problem.UnknownOwner, err)
+	} else if !errors.Is(err, owner.ErrNoWorkload) {
+		return ref, err
+	}
+	return ref, nil
+}
+
+func (r *Resolver) parentOf(ctx context.Context, ref workload.Ref) (workload.Ref, error) {
 	now := time.Now()
 	if m := r.watched[ref.GroupKind()]; m != nil {
 		if object := m.Get(ref.Namespace, ref.Name); object != nil {
@@ -174,17 +159,16 @@ func (r *Resolver) parentOf(ctx context.Context, ref workload.Ref, intermediate 
 	parent, err := r.ask(ctx, ref)
 	switch {
 	case err == nil:
-	case errors.Is(err, errClusterScoped):
+	case errors.Is(err, owner.ErrClusterScoped):
 		return parent, r.links.fail(ref, err, now)
-	case !intermediate:
-		// A custom controller that cannot be read is the top, as far as can be told. Waiting for it would let
-		// one broken webhook stop all ingest.
+	case !ref.IsIntermediate():
+		// Waiting for a custom controller would let one broken webhook stop all ingest.
 		if errors.Is(err, context.DeadlineExceeded) || apierrors.IsTimeout(err) || apierrors.IsInternalError(err) {
 			r.stalled.Store(ref.GroupKind(), now)
 		}
 		return parent, r.links.fail(ref, nil, now)
 	case apierrors.IsNotFound(err) || apierrors.IsForbidden(err):
-		return parent, r.links.fail(ref, fmt.Errorf("%w: %w", ErrUnknown, err), now)
+		return parent, r.links.fail(ref, fmt.Errorf("%w: %w", errUnknown, err), now)
 	default:
 		return parent, err
 	}
@@ -192,42 +176,17 @@ func (r *Resolver) parentOf(ctx context.Context, ref workload.Ref, intermediate 
 	return parent, nil
 }
 
-var errClusterScoped = errors.New("owner is not namespaced")
-
-func (r *Resolver) ask(ctx context.Context, ref workload.Ref) (workload.Ref, error) {
-	resource, intermediate := workload.Intermediates[ref.GroupKind()]
-	if !intermediate {
-		mapping, err := kube.Mapping(r.mapper, ref.GroupKind())
-		if err != nil {
-			return workload.Ref{}, err
+// KeepSaving stores links within a second, since the object behind one may be gone by the time that a restart needs it.
+// It fails only once there is a successor: the next checkpoint tells of other errors.
+func (r *Resolver) KeepSaving(ctx context.Context) error {
+	for tick := time.NewTicker(time.Second); ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-tick.C:
 		}
-		if mapping.Scope.Name() != meta.RESTScopeNameNamespace {
-			return workload.Ref{}, errClusterScoped
+		if err := r.Save(ctx); errors.Is(err, store.ErrDeposed) {
+			return err
 		}
-		resource = mapping.Resource
 	}
-	ctx, cancel := context.WithTimeout(ctx, getTimeout)
-	defer cancel()
-	object, err := r.client.Resource(resource).Namespace(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
-	if err != nil {
-		return workload.Ref{}, fmt.Errorf("get %s: %w", ref, err)
-	}
-	return controllerOf(object), nil
-}
-
-func controllerOf(object *metav1.PartialObjectMetadata) workload.Ref {
-	owner := metav1.GetControllerOfNoCopy(object)
-	if owner == nil {
-		return workload.Ref{}
-	}
-	return refTo(informer.Shared(owner.APIVersion), informer.Shared(owner.Kind), informer.Shared(object.Namespace), owner.Name)
-}
-
-// refTo returns the zero Ref for a reference that can name no object: the API server checks none of it.
-func refTo(apiVersion, kind, namespace, name string) workload.Ref {
-	ref := workload.RefTo(apiVersion, kind, namespace, name)
-	if !workload.IsName(kind) || !workload.IsName(name) || ref.Group != "" && !workload.IsName(ref.Group) {
-		return workload.Ref{}
-	}
-	return ref
 }

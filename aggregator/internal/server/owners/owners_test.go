@@ -16,7 +16,6 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-	"github.com/snug-dev/snug/pkg/report"
 )
 
 type fixedMapper struct{ meta.RESTMapper }
@@ -31,12 +30,12 @@ func TestAKindWhoseWebhookIsBrokenHoldsIngestUpOnce(t *testing.T) {
 	client.PrependReactor("get", "*", func(clienttesting.Action) (bool, runtime.Object, error) {
 		return true, nil, apierrors.NewInternalError(errors.New("conversion webhook timed out"))
 	})
-	r := New(client, fixedMapper{mapper}, nil)
+	r := New(client, fixedMapper{mapper}, nil, nil)
 	shard := func(name string) workload.Ref {
 		return workload.Ref{Group: version.Group, Kind: "Shard", Namespace: "shop", Name: name}
 	}
 	resolve := func(name string) workload.Ref {
-		ref, err := r.Resolve(t.Context(), &report.Pod{Namespace: "shop", Owner: &report.Owner{ApiVersion: version.String(), Kind: "Shard", Name: name}})
+		ref, err := r.Workload(t.Context(), shard(name))
 		require.NoError(t, err)
 		return ref
 	}

@@ -37,7 +37,7 @@ var (
 	Future         = newKind("future-timestamp", "Set that node's clock.")
 	RateLimit      = newKind("rate-limit", "Look at the log of that node's agent, and at its --window.")
 	SeriesLimit    = newKind("series-limit", "Raise --max-series, and the aggregator's memory with it.")
-	UnknownOwner   = newKind("unknown-owner", "The pod's ReplicaSet or Job was deleted before the aggregator saw it. If this goes on, keep finished Jobs for longer.")
+	UnknownOwner   = newKind(api.UnknownOwner, "The pod's ReplicaSet or Job was deleted before the aggregator saw it. If this goes on, keep finished Jobs for longer.")
 	Damaged        = newKind("damaged-checkpoint", "That value starts afresh. Check the volume, or restore a backup.")
 	LogMismatch    = newKind("log-mismatch", "The log and the checkpoints are from different moments, as after a restore or a power loss. Usage in between is missing.")
 	Checkpoint     = newKind("checkpoint-failed", "Check NATS and the space on its volume. The log is kept until a checkpoint succeeds.")

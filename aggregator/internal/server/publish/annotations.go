@@ -11,9 +11,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/snug-dev/snug/aggregator/internal/core/recommend"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
-	"github.com/snug-dev/snug/aggregator/internal/server/advisor"
+	"github.com/snug-dev/snug/aggregator/internal/server/update"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
 )
@@ -22,7 +23,7 @@ import (
 const retryKindAfter = 10 * time.Minute
 
 // annotations returns the write that a workload's annotations need, or nil.
-func (p *Publisher) annotations(a advisor.Advised, current *object) (*write, error) {
+func (p *Publisher) annotations(a update.Advice, current *object) (*write, error) {
 	w := a.Workload
 	if refused, found := p.refusedKinds.Load(w.GroupKind()); !a.Selected || w.UID == "" || found && time.Since(refused.(time.Time)) < retryKindAfter {
 		return nil, nil
@@ -47,7 +48,7 @@ func (p *Publisher) annotations(a advisor.Advised, current *object) (*write, err
 }
 
 // wantedAnnotations has nil for each that should go, and leaves out those that are none of snug's business.
-func (p *Publisher) wantedAnnotations(a advisor.Advised, current *object) (map[string]*string, error) {
+func (p *Publisher) wantedAnnotations(a update.Advice, current *object) (map[string]*string, error) {
 	wanted := map[string]*string{}
 	optedOut := a.Policy("").Ignore || current != nil && current.adoption == v1alpha1.AdoptionStatus
 	if optedOut || len(a.Advice.Containers) == 0 {
@@ -66,7 +67,7 @@ func (p *Publisher) wantedAnnotations(a advisor.Advised, current *object) (map[s
 		return nil, err
 	}
 	wanted[annotation.Key] = &own
-	if advice := a.Crane(); p.config.CraneAnnotation && len(advice.Containers) > 0 {
+	if advice := craneOf(a); p.config.CraneAnnotation && len(advice.Containers) > 0 {
 		crane, err := advice.Encode()
 		if err != nil {
 			return nil, err
@@ -93,4 +94,9 @@ func (p *Publisher) patch(ctx context.Context, ref workload.Ref, patch []byte) e
 		return nil
 	}
 	return err
+}
+
+// craneOf is the advice as Crane's annotation has it.
+func craneOf(a update.Advice) annotation.Crane {
+	return recommend.Crane(a.Advice, a.Input(nil, time.Time{}))
 }

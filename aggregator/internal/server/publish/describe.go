@@ -1,7 +1,6 @@
 package publish
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"strings"
 
@@ -13,21 +12,20 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
-	"github.com/snug-dev/snug/aggregator/internal/server/advisor"
+	"github.com/snug-dev/snug/aggregator/internal/server/update"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
 )
 
 const managedByLabel = "app.kubernetes.io/managed-by"
 
-// nameOf names a workload's Recommendation. The hash keeps long names, and kinds of the same name, apart.
+// nameOf names a workload's Recommendation.
 func nameOf(ref workload.Ref) string {
-	hash := sha256.Sum256([]byte(ref.Group + "/" + ref.Kind + "/" + ref.Name))
-	return fmt.Sprintf("%s-%x", workload.Shorten(strings.ToLower(ref.Kind+"-"+ref.Name), 200), hash[:4])
+	return workload.UniqueName("", strings.ToLower(ref.Kind+"-"+ref.Name), ref.Group+"/"+ref.Kind+"/"+ref.Name)
 }
 
 // describe returns a selected workload's Recommendation, without its times.
-func describe(a advisor.Advised) (*v1alpha1.Recommendation, error) {
+func describe(a update.Advice) (*v1alpha1.Recommendation, error) {
 	w := a.Workload
 	target := v1alpha1.ObjectRef{APIVersion: w.APIVersion, Kind: w.Kind, Namespace: w.Namespace, Name: w.Name}
 	r := &v1alpha1.Recommendation{
@@ -61,7 +59,7 @@ func describe(a advisor.Advised) (*v1alpha1.Recommendation, error) {
 	return r, err
 }
 
-func statusOf(a advisor.Advised) (v1alpha1.RecommendationStatus, error) {
+func statusOf(a update.Advice) (v1alpha1.RecommendationStatus, error) {
 	status := v1alpha1.RecommendationStatus{Action: v1alpha1.ActionNone}
 	conclude := func(ready metav1.ConditionStatus, reason, description string) (v1alpha1.RecommendationStatus, error) {
 		status.Description = description
@@ -71,7 +69,7 @@ func statusOf(a advisor.Advised) (v1alpha1.RecommendationStatus, error) {
 	if len(a.Advice.Containers) == 0 {
 		return conclude(metav1.ConditionFalse, "NoHistory", "There is too little history for advice yet.")
 	}
-	crane := a.Crane()
+	crane := craneOf(a)
 	if len(crane.Containers) == 0 {
 		return conclude(metav1.ConditionFalse, "WarmingUp", "The advice is provisional. The annotation "+annotation.Key+" has it, and when it settles.")
 	}

@@ -18,11 +18,10 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/kube/catalog"
+	"github.com/snug-dev/snug/aggregator/internal/kube/event"
 	"github.com/snug-dev/snug/aggregator/internal/kube/informer"
-	"github.com/snug-dev/snug/aggregator/internal/server/advisor"
-	"github.com/snug-dev/snug/aggregator/internal/server/histories"
-	"github.com/snug-dev/snug/aggregator/internal/server/ingest"
 	"github.com/snug-dev/snug/aggregator/internal/server/problem"
+	"github.com/snug-dev/snug/aggregator/internal/server/update"
 	"github.com/snug-dev/snug/pkg/annotation"
 )
 
@@ -42,13 +41,8 @@ type Config struct {
 
 type queue = workqueue.TypedRateLimitingInterface[workload.Ref]
 
-func newQueue(order workqueue.Queue[workload.Ref], longestRetry time.Duration) queue {
-	ordered := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[workload.Ref]{Queue: order})
-	return workqueue.NewTypedRateLimitingQueueWithConfig(
-		workqueue.NewTypedItemExponentialFailureRateLimiter[workload.Ref](200*time.Millisecond, longestRetry),
-		workqueue.TypedRateLimitingQueueConfig[workload.Ref]{
-			DelayingQueue: workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[workload.Ref]{Queue: ordered}),
-		})
+func newQueue(longestRetry time.Duration) queue {
+	return workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[workload.Ref](200*time.Millisecond, longestRetry))
 }
 
 // Publisher is the last stage.
@@ -56,9 +50,12 @@ type Publisher struct {
 	config   Config
 	clients  *kube.Clients
 	catalog  *catalog.Catalog
-	ledger   *histories.Histories
-	advisor  *advisor.Advisor
+	events   *event.Recorder
 	problems *problem.Tally
+
+	// advice is as last told, for each workload that has history.
+	mu     sync.Mutex
+	advice map[workload.Ref]annotation.Recommendation
 
 	// The queues have workloads that may need a write.
 	routine, urgent queue
@@ -77,11 +74,11 @@ type Publisher struct {
 }
 
 // New returns a Publisher, which queues work at once and starts on it in Run.
-func New(config Config, clients *kube.Clients, c *catalog.Catalog, l *histories.Histories, a *advisor.Advisor, problems *problem.Tally, metrics prometheus.Registerer) *Publisher {
+func New(config Config, clients *kube.Clients, c *catalog.Catalog, events *event.Recorder, problems *problem.Tally, metrics prometheus.Registerer) *Publisher {
 	auto := promauto.With(metrics)
 	p := &Publisher{
-		config: config, clients: clients, catalog: c, ledger: l, advisor: a, problems: problems,
-		routine: newQueue(&rounds{sort: l.SortForSaving}, time.Minute), urgent: newQueue(workqueue.DefaultQueue[workload.Ref](), 10*time.Second),
+		config: config, clients: clients, catalog: c, events: events, problems: problems, advice: map[workload.Ref]annotation.Recommendation{},
+		routine: newQueue(time.Minute), urgent: newQueue(10 * time.Second),
 		pace: rate.NewLimiter(workloadsPerSecond, workloadsPerSecond), seed: maphash.MakeSeed(),
 		rewrites:   rewrites{last: map[target]written{}},
 		strayKills: lru.New(4096), failureEvents: rate.NewLimiter(rate.Every(10*time.Second), 20),
@@ -91,37 +88,45 @@ func New(config Config, clients *kube.Clients, c *catalog.Catalog, l *histories.
 	}
 	auto.NewGaugeFunc(prometheus.GaugeOpts{Name: "snug_aggregator_unpublished_workloads", Help: "Workloads that wait to be written."},
 		func() float64 { return float64(p.Waiting()) })
-	a.Notify(p.advised)
+
 	if config.CraneObjects {
 		p.followObjects()
 	}
 	return p
 }
 
-// Changed says that a workload, or something that bears on it, has changed in the API server.
-func (p *Publisher) Changed(ref workload.Ref) { p.routine.Add(ref) }
-
-func (p *Publisher) advised(a advisor.Advised, before annotation.Recommendation) {
-	p.routine.Add(a.Workload.Ref)
-	p.announceBumps(a, before)
+// Publish queues a workload to be compared with the API server. Urgent advice goes ahead of all other work.
+func (p *Publisher) Publish(a update.Advice) {
+	ref := a.Workload.Ref
+	p.mu.Lock()
+	if a.HasHistory {
+		p.advice[ref] = a.Advice
+	} else {
+		delete(p.advice, ref)
+	}
+	p.mu.Unlock()
+	if a.Urgent {
+		p.urgent.Add(ref)
+	} else {
+		p.routine.Add(ref)
+	}
+	p.announceBumps(a)
 }
 
-// Heard puts a kill or a warning ahead of all other work.
-func (p *Publisher) Heard(news ingest.News) {
-	if news.GetKill() == nil && news.GetWarning() == nil {
-		return
-	}
-	if news.Workload != (workload.Ref{}) {
-		p.urgent.Add(news.Workload)
-	}
-	p.announce(news)
+// current joins the advice as last told with the workload as it is now.
+func (p *Publisher) current(ref workload.Ref) update.Advice {
+	a := update.Advice{Entry: p.catalog.Lookup(ref)}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	a.Advice, a.HasHistory = p.advice[ref]
+	return a
 }
 
 // Waiting is the number of workloads that wait to be written.
 func (p *Publisher) Waiting() int { return p.routine.Len() + p.urgent.Len() }
 
-// Run publishes until ctx ends. Routine work waits for caughtUp, so that no advice rests on half a log.
-func (p *Publisher) Run(ctx context.Context, caughtUp <-chan struct{}) {
+// Run publishes until ctx ends. Routine work waits for told, before which a workload may only seem to have no advice.
+func (p *Publisher) Run(ctx context.Context, told <-chan struct{}) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer p.routine.ShutDown()
@@ -130,7 +135,7 @@ func (p *Publisher) Run(ctx context.Context, caughtUp <-chan struct{}) {
 		running.Go(func() { p.work(ctx, p.urgent) })
 	}
 	select {
-	case <-caughtUp:
+	case <-told:
 	case <-ctx.Done():
 		return
 	}

@@ -18,7 +18,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/kube/informer"
-	"github.com/snug-dev/snug/aggregator/internal/server/advisor"
+	"github.com/snug-dev/snug/aggregator/internal/server/update"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
 )
@@ -94,7 +94,7 @@ func (p *Publisher) digest(r *v1alpha1.Recommendation) uint64 {
 }
 
 // recommendation returns the write that a workload's Recommendation needs, or nil.
-func (p *Publisher) recommendation(a advisor.Advised, current *object) (*write, error) {
+func (p *Publisher) recommendation(a update.Advice, current *object) (*write, error) {
 	if p.objects == nil {
 		return nil, nil
 	}

@@ -8,13 +8,10 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-	"github.com/snug-dev/snug/aggregator/internal/kube/catalog"
-	"github.com/snug-dev/snug/aggregator/internal/server/advisor"
+	"github.com/snug-dev/snug/aggregator/internal/kube/event"
 	"github.com/snug-dev/snug/aggregator/internal/server/problem"
-	"github.com/snug-dev/snug/aggregator/internal/server/store"
+	"github.com/snug-dev/snug/aggregator/internal/server/update"
 )
 
 const writeTimeout = 30 * time.Second
@@ -34,7 +31,7 @@ func (p *Publisher) work(ctx context.Context, q queue) {
 		if closed {
 			return
 		}
-		wrote, err := p.publish(ctx, ref, q == p.urgent)
+		wrote, err := p.publish(ctx, ref)
 		if err != nil && ctx.Err() == nil {
 			p.failed(ref, err, q.NumRequeues(ref))
 			q.AddRateLimited(ref)
@@ -51,7 +48,7 @@ func (p *Publisher) work(ctx context.Context, q queue) {
 var errKindUnknown = errors.New("its kind is not listed yet")
 
 // publish says whether it had anything to write.
-func (p *Publisher) publish(ctx context.Context, ref workload.Ref, urgent bool) (wrote bool, err error) {
+func (p *Publisher) publish(ctx context.Context, ref workload.Ref) (wrote bool, err error) {
 	if ctx.Err() != nil {
 		return false, ctx.Err()
 	}
@@ -63,18 +60,10 @@ func (p *Publisher) publish(ctx context.Context, ref workload.Ref, urgent bool) 
 		return false, err
 	}
 
-	// Advice is stored before anyone sees it, so that a restart finds the same. A kill does not wait for that: it is in
-	// the log, and gives the same advice again.
-	if urgent {
-		return true, errors.Join(p.send(ctx, a, writes), p.save(ctx, ref))
-	}
-	if err := p.save(ctx, ref); err != nil {
-		return false, err
-	}
 	return true, p.send(ctx, a, writes)
 }
 
-func (p *Publisher) send(ctx context.Context, a advisor.Advised, writes []write) error {
+func (p *Publisher) send(ctx context.Context, a update.Advice, writes []write) error {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	var errs []error
@@ -83,39 +72,27 @@ func (p *Publisher) send(ctx context.Context, a advisor.Advised, writes []write)
 		if err := w.send(ctx); err != nil {
 			errs = append(errs, fmt.Errorf("write the %s of %s: %w", w.what, a.Workload.Ref, err))
 		} else if pause := p.rewrites.record(p.targetOf(a, w), w.digest, time.Now()); pause > time.Minute {
-			p.clients.Events.Eventf(catalog.Reference(a.Workload), corev1.EventTypeWarning, "AdviceOverwritten",
+			p.events.Send(event.OnWorkload(a.Workload), event.AdviceOverwritten,
 				"Something keeps removing or changing snug's %s, so snug writes them back ever less often.", w.what)
 		}
 	}
 	return errors.Join(errs...)
 }
 
-// save fails only once there is a successor. A store that is full or away holds no advice back.
-func (p *Publisher) save(ctx context.Context, ref workload.Ref) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	err := p.ledger.Save(ctx, ref)
-	if err == nil || errors.Is(err, store.ErrDeposed) {
-		return err
-	}
-	p.problems.Note(problem.Checkpoint, err)
-	return nil
-}
-
 // due returns the writes that a workload needs now, and queues those that must wait.
-func (p *Publisher) due(ctx context.Context, ref workload.Ref) (a advisor.Advised, now []write, err error) {
+func (p *Publisher) due(ctx context.Context, ref workload.Ref) (a update.Advice, now []write, err error) {
 	current, err := p.objectOf(ctx, ref)
 	if err != nil {
 		return a, nil, err
 	}
-	if a = p.advisor.Refresh(ref); !a.Known {
-		if a.HasHistory || current != nil {
+	if a = p.current(ref); !a.Known {
+		if current != nil { // or else the advisor tells again once the kind is listed
 			err = errKindUnknown
 		}
 		return a, nil, err
 	}
-	for _, plan := range []func(advisor.Advised, *object) (*write, error){p.annotations, p.recommendation} {
-		w, err := plan(a, current)
+	for _, needed := range []func(update.Advice, *object) (*write, error){p.annotations, p.recommendation} {
+		w, err := needed(a, current)
 		if err != nil {
 			return a, nil, err
 		}
@@ -132,7 +109,7 @@ func (p *Publisher) due(ctx context.Context, ref workload.Ref) (a advisor.Advise
 }
 
 // targetOf has the UID in it, so that a workload that is made again starts afresh.
-func (p *Publisher) targetOf(a advisor.Advised, w write) target {
+func (p *Publisher) targetOf(a update.Advice, w write) target {
 	return target(maphash.Comparable(p.seed, [...]any{a.Workload.Ref, a.Workload.UID, w.what}))
 }
 
@@ -143,6 +120,6 @@ func (p *Publisher) failed(ref workload.Ref, err error, retries int) {
 	p.problems.Note(problem.Write, err)
 	// One Event for a run of failures, and few in all: a fault in RBAC fails every workload at once.
 	if retries == 2 && p.failureEvents.Allow() {
-		p.clients.Events.Event(catalog.Reference(p.catalog.Lookup(ref).Workload), corev1.EventTypeWarning, "PublishFailed", err.Error())
+		p.events.Send(event.OnWorkload(p.catalog.Lookup(ref).Workload), event.PublishFailed, "%s", err.Error())
 	}
 }

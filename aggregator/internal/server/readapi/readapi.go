@@ -10,6 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/clock"
+
 	"github.com/snug-dev/snug/aggregator/internal/api"
 	"github.com/snug-dev/snug/aggregator/internal/core/history"
 	"github.com/snug-dev/snug/aggregator/internal/core/recommend"
@@ -22,13 +24,14 @@ import (
 const recentKills = 100
 
 type server struct {
-	ledger  *histories.Histories
-	catalog *catalog.Catalog
+	histories *histories.Histories
+	catalog   *catalog.Catalog
+	clock     clock.PassiveClock
 }
 
-// Handler serves the routes of package readapi.
-func Handler(l *histories.Histories, c *catalog.Catalog, status func() api.Status) http.Handler {
-	s, mux := server{l, c}, http.NewServeMux()
+// Handler serves the routes of package api.
+func Handler(h *histories.Histories, c *catalog.Catalog, clock clock.PassiveClock, status func() api.Status) http.Handler {
+	s, mux := server{h, c, clock}, http.NewServeMux()
 	mux.HandleFunc("GET "+api.StatusPath, func(w http.ResponseWriter, _ *http.Request) { reply(w, status()) })
 	mux.HandleFunc("GET "+api.UsagePath, func(w http.ResponseWriter, _ *http.Request) { reply(w, s.usage()) })
 	mux.HandleFunc("GET "+api.HistoryPath, func(w http.ResponseWriter, r *http.Request) {
@@ -49,11 +52,11 @@ func reply(w http.ResponseWriter, body any) {
 }
 
 func (s server) usage() api.Usage {
-	usage, since := api.Usage{Workloads: []api.WorkloadUsage{}, Kills: []api.Kill{}}, time.Now().Add(-24*time.Hour)
-	for _, ref := range s.ledger.Workloads() {
+	usage, since := api.Usage{Workloads: []api.WorkloadUsage{}, Kills: []api.Kill{}}, s.clock.Now().Add(-24*time.Hour)
+	for _, ref := range s.histories.Workloads() {
 		pod := api.WorkloadUsage{Ref: ref}
-		s.ledger.View(ref, func(account histories.Record) {
-			for name, series := range account.Series {
+		s.histories.View(ref, func(r histories.Record) {
+			for name, series := range r.Series {
 				if series.Latest().Role != report.Role_ROLE_INIT {
 					used := series.Used(since)
 					pod.Used.CPU += used.CPU
@@ -74,14 +77,14 @@ func (s server) usage() api.Usage {
 
 func (s server) history(ref workload.Ref) (api.History, bool) {
 	// Asking the catalog about a kind starts a watch, which no query should.
-	if !s.ledger.View(ref, func(histories.Record) {}) {
+	if !s.histories.Has(ref) {
 		return api.History{}, false
 	}
 	h, entry := api.History{Ref: ref}, s.catalog.Lookup(ref)
-	found := s.ledger.View(ref, func(account histories.Record) {
-		h.Advice, h.Computed = account.Published.Advice, recommend.Advise(entry.Input(account.Series, time.Now()))
-		for _, name := range slices.Sorted(maps.Keys(account.Series)) {
-			h.Containers = append(h.Containers, containerHistory(ref, name, account.Series[name]))
+	found := s.histories.View(ref, func(r histories.Record) {
+		h.Advice, h.Computed = r.Published.Advice, recommend.Advise(entry.Input(r.Series, s.clock.Now()))
+		for _, name := range slices.Sorted(maps.Keys(r.Series)) {
+			h.Containers = append(h.Containers, containerHistory(ref, name, r.Series[name]))
 		}
 	})
 	return h, found && len(h.Containers) > 0

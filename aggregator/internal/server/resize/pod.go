@@ -14,9 +14,10 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-	"github.com/snug-dev/snug/aggregator/internal/server/advisor"
+	"github.com/snug-dev/snug/aggregator/internal/kube/event"
+	"github.com/snug-dev/snug/aggregator/internal/kube/owner"
+	"github.com/snug-dev/snug/aggregator/internal/server/update"
 	"github.com/snug-dev/snug/pkg/annotation"
-	"github.com/snug-dev/snug/pkg/report"
 )
 
 const requestTimeout = 15 * time.Second
@@ -33,8 +34,8 @@ func (r *Resizer) resize(ctx context.Context, key podKey) error {
 	turn := &r.turns[maphash.Comparable(r.seed, key)%uint64(len(r.turns))]
 	turn.Lock()
 	defer turn.Unlock()
-	a := r.advisor.Refresh(key.workload)
-	if !a.Resizes() || r.isUnsupported() {
+	a, resizes := r.adviceFor(key.workload)
+	if !resizes || r.isUnsupported() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -60,7 +61,7 @@ func (r *Resizer) resize(ctx context.Context, key podKey) error {
 		InPlace: true, RaiseOnly: !wanted.lowers, KeepMemoryLimits: wanted.lowers && !r.lowersMemoryLimits(key.node),
 	})
 	if refusal != nil {
-		r.obstacle(key, referenceTo(pod), "ResizeRefused", "The pod is not resized: "+refusal.Error()+".")
+		r.obstacle(key, referenceTo(pod), event.ResizeRefused, "The pod is not resized: "+refusal.Error()+".")
 		return nil
 	}
 	if !planned.Changed() {
@@ -74,19 +75,13 @@ func (r *Resizer) resize(ctx context.Context, key podKey) error {
 }
 
 func (r *Resizer) belongs(ctx context.Context, pod *corev1.Pod, ref workload.Ref) bool {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	if owner == nil {
-		return false
-	}
-	found, err := r.owners.Resolve(ctx, &report.Pod{
-		Namespace: pod.Namespace, Owner: &report.Owner{ApiVersion: owner.APIVersion, Kind: owner.Kind, Name: owner.Name},
-	})
+	found, err := r.workloadOf(ctx, owner.Of(pod))
 	return err == nil && found == ref
 }
 
 // situationOf leaves out plain init containers, which cannot be resized, and injected ones, which have no template
 // to keep a ratio or a ceiling by.
-func (r *Resizer) situationOf(a advisor.Advised, key podKey, container string, now workload.Requirements) (s situation, resizable bool) {
+func (r *Resizer) situationOf(a update.Advice, key podKey, container string, now workload.Requirements) (s situation, resizable bool) {
 	template := a.Workload.Container(container)
 	if template == nil || template.Role == annotation.RoleInit {
 		return s, false
@@ -96,7 +91,7 @@ func (r *Resizer) situationOf(a advisor.Advised, key podKey, container string, n
 		advice: a.Advice.Container(container), warning: r.warningFor(key, container),
 	}
 	s.settled = s.advice != nil && !s.advice.Provisional
-	s.leak = s.advice != nil && s.advice.SuspectedLeak || r.pacer.leaks(key.workload, container, time.Now())
+	s.leak = s.advice != nil && s.advice.SuspectedLeak || r.pacer.leaks(key.workload, container, r.clock.Now())
 	node := r.catalog.Node(key.node)
 	if node == nil {
 		return s, true
@@ -109,18 +104,18 @@ func (r *Resizer) situationOf(a advisor.Advised, key podKey, container string, n
 	}
 	// A replacement arrives at the template's size, so lowering where an autoscaler consolidates would loop with it.
 	s.mayLower = (!node.Autoscaled || s.policy.ResizeDownOnAutoscaledNodes) &&
-		!killedWithin(a.Advice, max(s.policy.Period, leastHalt)) && r.pacer.allows(a.Workload, time.Now())
+		!r.killedWithin(a.Advice, max(s.policy.Period, leastHalt)) && r.pacer.allows(a.Workload, r.clock.Now())
 	return s, true
 }
 
 // killedWithin reads the advice, which outlasts a restart as the pacer does not.
-func killedWithin(advice annotation.Recommendation, span time.Duration) bool {
+func (r *Resizer) killedWithin(advice annotation.Recommendation, span time.Duration) bool {
 	return slices.ContainsFunc(advice.Containers, func(c annotation.Container) bool {
-		return c.LastOOM != nil && time.Since(c.LastOOM.Time) < span
+		return c.LastOOM != nil && r.clock.Since(c.LastOOM.Time) < span
 	})
 }
 
-func (r *Resizer) changeOf(a advisor.Advised, key podKey, pod *corev1.Pod, running *workload.Workload) change {
+func (r *Resizer) changeOf(a update.Advice, key podKey, pod *corev1.Pod, running *workload.Workload) change {
 	wanted := change{why: map[string]string{}}
 	for _, c := range running.Containers {
 		s, resizable := r.situationOf(a, key, c.Name, c.Requirements)
@@ -129,7 +124,7 @@ func (r *Resizer) changeOf(a advisor.Advised, key podKey, pod *corev1.Pod, runni
 		}
 		t := targetOf(s)
 		if t.stopped != "" {
-			r.obstacle(key, referenceTo(pod), "ResizeCapped", fmt.Sprintf("The memory of container %s is not raised past %s.", c.Name, t.stopped))
+			r.obstacle(key, referenceTo(pod), event.ResizeCapped, fmt.Sprintf("The memory of container %s is not raised past %s.", c.Name, t.stopped))
 		}
 		// To the planner, no request means no change.
 		advice := annotation.Container{Name: c.Name, Role: c.Role, Requests: t.Requests, Limits: t.Limits}
@@ -154,12 +149,12 @@ func (r *Resizer) wouldRestart(key podKey, pod *corev1.Pod, container string, re
 		return c.Name == container && slices.Contains(c.ResizePolicy, corev1.ContainerResizePolicy{ResourceName: resource, RestartPolicy: corev1.RestartContainer})
 	})
 	crashing := slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(s corev1.ContainerStatus) bool {
-		return s.Name == container && isCrashing(s, time.Now())
+		return s.Name == container && isCrashing(s, r.clock.Now())
 	})
 	if !restarts || crashing {
 		return false
 	}
-	r.obstacle(key, referenceTo(pod), "ResizeNeedsRestart",
+	r.obstacle(key, referenceTo(pod), event.ResizeNeedsRestart,
 		fmt.Sprintf("Container %s keeps its %s: its resizePolicy would restart it, and it is not crashing.", container, resource))
 	return true
 }
@@ -180,11 +175,11 @@ func (r *Resizer) lowersMemoryLimits(node string) bool {
 }
 
 func (r *Resizer) takePlace(w *workload.Workload, key podKey) bool {
-	l := lowering{at: time.Now()}
+	l := lowering{at: r.clock.Now()}
 	r.edit(key, func(state *podState) { l.soak, l.throttled = soakWindows*state.window, state.throttled })
 	return r.pacer.take(w, key.name, l)
 }
 
 func referenceTo(pod *corev1.Pod) *corev1.ObjectReference {
-	return &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
+	return event.OnPod(pod.Namespace, pod.Name, pod.UID)
 }

@@ -18,16 +18,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/kube/catalog"
-	"github.com/snug-dev/snug/aggregator/internal/server/advisor"
-	"github.com/snug-dev/snug/aggregator/internal/server/ingest"
-	"github.com/snug-dev/snug/aggregator/internal/server/owners"
+	"github.com/snug-dev/snug/aggregator/internal/kube/event"
 	"github.com/snug-dev/snug/aggregator/internal/server/problem"
+	"github.com/snug-dev/snug/aggregator/internal/server/update"
 	"github.com/snug-dev/snug/pkg/report"
-	"github.com/snug-dev/snug/pkg/unit"
 )
 
 const (
@@ -44,14 +43,18 @@ type podKey struct {
 	name, node string
 }
 
-// Resizer listens to ingest.
+// WorkloadOf returns the workload of a pod with this controller.
+type WorkloadOf func(ctx context.Context, controller workload.Ref) (workload.Ref, error)
+
+// Resizer is told of advice and of what the agents see.
 type Resizer struct {
-	clients  *kube.Clients
-	catalog  *catalog.Catalog
-	owners   *owners.Resolver
-	advisor  *advisor.Advisor
-	problems *problem.Tally
-	resizes  prometheus.Counter
+	clients    *kube.Clients
+	catalog    *catalog.Catalog
+	workloadOf WorkloadOf
+	events     *event.Recorder
+	clock      clock.WithTicker
+	problems   *problem.Tally
+	resizes    prometheus.Counter
 
 	urgent, routine workqueue.TypedRateLimitingInterface[podKey]
 	pace            *rate.Limiter
@@ -60,66 +63,87 @@ type Resizer struct {
 	turns [256]sync.Mutex
 	seed  maphash.Seed
 
-	mu   sync.Mutex
-	pods map[podKey]*podState
+	mu sync.Mutex
+	// advice is as last told, for the workloads whose policy asks for resizing.
+	advice map[workload.Ref]update.Advice
+	pods   map[podKey]*podState
 	// unsupportedUntil is set when the cluster turns out to have no resize subresource.
 	unsupportedUntil time.Time
 }
 
 // New returns a Resizer.
-func New(clients *kube.Clients, c *catalog.Catalog, o *owners.Resolver, a *advisor.Advisor, problems *problem.Tally, metrics prometheus.Registerer) *Resizer {
+func New(clients *kube.Clients, c *catalog.Catalog, workloadOf WorkloadOf, events *event.Recorder, clock clock.WithTicker,
+	problems *problem.Tally, metrics prometheus.Registerer,
+) *Resizer {
 	newQueue := func() workqueue.TypedRateLimitingInterface[podKey] {
 		return workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[podKey](50*time.Millisecond, time.Minute))
 	}
 	return &Resizer{
-		clients: clients, catalog: c, owners: o, advisor: a, problems: problems,
+		clients: clients, catalog: c, workloadOf: workloadOf, events: events, clock: clock, problems: problems,
+		advice:  map[workload.Ref]update.Advice{},
 		resizes: promauto.With(metrics).NewCounter(prometheus.CounterOpts{Name: "snug_aggregator_resizes_total", Help: "Pods resized in place."}),
 		urgent:  newQueue(), routine: newQueue(), pace: rate.NewLimiter(podsPerSecond, podsPerSecond),
 		pacer: pacer{workloads: map[workload.Ref]*pace{}}, pods: map[podKey]*podState{}, seed: maphash.MakeSeed(),
 	}
 }
 
-// Heard acts on a kill, a warning or a start at once.
-func (r *Resizer) Heard(news ingest.News) {
-	if !news.Fresh || news.Workload == (workload.Ref{}) {
+// Advised keeps a workload's advice for its pods' next reports.
+func (r *Resizer) Advised(a update.Advice) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if a.Resizes() {
+		r.advice[a.Workload.Ref] = a
+	} else {
+		delete(r.advice, a.Workload.Ref)
+	}
+}
+
+func (r *Resizer) adviceFor(ref workload.Ref) (a update.Advice, resizes bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	a, resizes = r.advice[ref]
+	return a, resizes
+}
+
+// Urgent acts on a kill, a warning or a start at once.
+func (r *Resizer) Urgent(u update.Urgent) {
+	a, resizes := r.adviceFor(u.Workload)
+	if !u.Fresh || !resizes {
 		return
 	}
-	a := r.advisor.Standing(news.Workload)
-	if !a.Resizes() {
-		return
-	}
-	key, container := podKey{news.Workload, news.GetPod().GetName(), news.Node}, news.GetContainer()
+	key, container := podKey{u.Workload, u.GetPod().GetName(), u.Node}, u.GetContainer()
 	switch {
-	case news.GetResizePending() != nil:
-		r.pending(key, news)
-	case news.GetStart() != nil:
+	case u.GetResizePending() != nil:
+		r.pending(key, u)
+	case u.GetStart() != nil:
 		if r.differs(a, key, container) {
 			r.urgent.Add(key)
 		}
-	case news.GetKill() != nil:
+	case u.GetKill() != nil:
 		r.halt(a.Entry, "an OOM kill in pod "+key.name)
 		r.urgent.Add(key)
-	case news.GetWarning() != nil:
+	case u.GetWarning() != nil:
 		r.halt(a.Entry, "a memory warning in pod "+key.name)
-		w := warningOf(news.Urgent)
+		w := warningOf(u.Urgent)
 		if template := a.Workload.Container(container.GetName()); template != nil && w.isLeak(a.Constraints.AdmittedContainer(template).Limits.Memory) {
-			r.pacer.suspectLeak(key.workload, container.GetName(), time.Now())
+			r.pacer.suspectLeak(key.workload, container.GetName(), r.clock.Now())
 		}
-		r.edit(key, func(state *podState) { state.warnings[container.GetName()] = warned{time.Now(), w} })
+		r.edit(key, func(state *podState) { state.warnings[container.GetName()] = warned{r.clock.Now(), w} })
 		r.urgent.Add(key)
 	}
 }
 
-// Sampled queues a pod whose reported size is not what it should be.
-func (r *Resizer) Sampled(s ingest.Sampled) {
-	if !s.Fresh {
-		return
+// Sampled queues the pods whose reported size is not what it should be.
+func (r *Resizer) Sampled(usage *update.Report) {
+	for _, pod := range usage.Pods {
+		if a, resizes := r.adviceFor(pod.Workload); resizes && usage.Fresh {
+			r.sampled(a, usage, pod)
+		}
 	}
-	a := r.advisor.Standing(s.Workload)
-	if !a.Resizes() {
-		return
-	}
-	key := podKey{s.Workload, s.Usage.GetPod().GetName(), s.Node}
+}
+
+func (r *Resizer) sampled(a update.Advice, usage *update.Report, s update.Pod) {
+	key := podKey{s.Workload, s.Usage.GetPod().GetName(), usage.Node}
 	throttled, differs := 0.0, false
 	for _, u := range s.Usage.GetContainers() {
 		throttled = max(throttled, float64(u.GetThrottledPeriods())/float64(max(u.GetPeriods(), 1)))
@@ -132,37 +156,34 @@ func (r *Resizer) Sampled(s ingest.Sampled) {
 		return
 	}
 	r.edit(key, func(state *podState) {
-		state.throttled, state.window = throttled, s.Window
-		if time.Now().After(state.restUntil) {
+		state.throttled, state.window = throttled, usage.Window
+		if r.clock.Now().After(state.restUntil) {
 			r.routine.Add(key)
 		}
 	})
 }
 
 // differs spares the API server a read of each pod that has the right size already.
-func (r *Resizer) differs(a advisor.Advised, key podKey, c *report.Container) bool {
-	now := workload.Requirements{
-		Requests: unit.Resources{CPU: unit.Millicores(c.GetCpuRequestMillicores()), Memory: unit.Bytes(c.GetMemoryRequestBytes())},
-		Limits:   unit.Resources{CPU: unit.Millicores(c.GetCpuLimitMillicores()), Memory: unit.Bytes(c.GetMemoryLimitBytes())},
-	}
+func (r *Resizer) differs(a update.Advice, key podKey, c *report.Container) bool {
+	now := workload.Enforced(c)
 	s, resizable := r.situationOf(a, key, c.GetName(), now)
 	return resizable && targetOf(s).Requirements != now
 }
 
 func (r *Resizer) halt(e catalog.Entry, cause string) {
 	length := max(e.Policy("").Period, leastHalt)
-	if r.pacer.halt(e.Workload.Ref, time.Now(), length) {
-		r.clients.Events.Eventf(catalog.Reference(e.Workload), corev1.EventTypeWarning, "ResizeDownPaused", "No pod is lowered for %s, after %s.", length, cause)
+	if r.pacer.halt(e.Workload.Ref, r.clock.Now(), length) {
+		r.events.Send(event.OnWorkload(e.Workload), event.ResizeDownPaused, "No pod is lowered for %s, after %s.", length, cause)
 	}
 }
 
 // pending passes on the kubelet's answer to a resize that it cannot make.
-func (r *Resizer) pending(key podKey, news ingest.News) {
-	pod, answer := news.GetPod(), news.GetResizePending()
-	holder := &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.GetNamespace(), Name: pod.GetName(), UID: types.UID(pod.GetUid())}
-	reason, text := "ResizeInfeasible", "The node cannot hold the new size"
+func (r *Resizer) pending(key podKey, u update.Urgent) {
+	pod, answer := u.GetPod(), u.GetResizePending()
+	holder := event.OnPod(pod.GetNamespace(), pod.GetName(), types.UID(pod.GetUid()))
+	reason, text := event.ResizeInfeasible, "The node cannot hold the new size"
 	if answer.GetReason() == corev1.PodReasonDeferred {
-		reason, text = "ResizeDeferred", "The node has no room for the new size yet, and the kubelet keeps trying"
+		reason, text = event.ResizeDeferred, "The node has no room for the new size yet, and the kubelet keeps trying"
 	}
 	r.obstacle(key, holder, reason, fmt.Sprintf("%s: %.500s", text, answer.GetMessage()))
 }
@@ -177,9 +198,9 @@ func (r *Resizer) Run(ctx context.Context) {
 		running.Go(func() { r.work(ctx, r.urgent) })
 	}
 	running.Go(func() { r.work(ctx, r.routine) })
-	for tick := time.NewTicker(time.Minute); ; {
+	for tick := r.clock.NewTicker(time.Minute); ; {
 		select {
-		case now := <-tick.C:
+		case now := <-tick.C():
 			r.pacer.expire(now)
 			r.mu.Lock()
 			maps.DeleteFunc(r.pods, func(_ podKey, state *podState) bool { return now.Sub(state.touched) > 2*longestRest })

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,12 +13,12 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
-	"github.com/snug-dev/snug/aggregator/internal/kube/catalog"
-	"github.com/snug-dev/snug/aggregator/internal/server/advisor"
+	"github.com/snug-dev/snug/aggregator/internal/kube/event"
+	"github.com/snug-dev/snug/aggregator/internal/server/update"
 )
 
 // send asks for a planned resize, and tells what came of it.
-func (r *Resizer) send(ctx context.Context, a advisor.Advised, key podKey, pod *corev1.Pod, planned plan.Plan, wanted change) error {
+func (r *Resizer) send(ctx context.Context, a update.Advice, key podKey, pod *corev1.Pod, planned plan.Plan, wanted change) error {
 	_, err := r.clients.Typed.CoreV1().Pods(pod.Namespace).
 		Patch(ctx, pod.Name, types.StrategicMergePatchType, planned.Patch(), metav1.PatchOptions{FieldManager: kube.FieldManager}, "resize")
 	switch {
@@ -27,13 +26,13 @@ func (r *Resizer) send(ctx context.Context, a advisor.Advised, key podKey, pod *
 		r.resized(key, pod, planned, wanted)
 	case isMissingSubresource(err):
 		r.mu.Lock()
-		r.unsupportedUntil = time.Now().Add(longestRest)
+		r.unsupportedUntil = r.clock.Now().Add(longestRest)
 		r.mu.Unlock()
-		r.clients.Events.Event(catalog.Reference(a.Workload), corev1.EventTypeWarning, "ResizeUnsupported",
+		r.events.Send(event.OnWorkload(a.Workload), event.ResizeUnsupported,
 			"This cluster cannot resize pods in place, which needs Kubernetes 1.33. Advice goes on, and resizing is tried again in an hour.")
 	case apierrors.IsNotFound(err):
 	case apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err):
-		r.obstacle(key, referenceTo(pod), "ResizeRefused", "The API server refused to resize the pod: "+err.Error())
+		r.obstacle(key, referenceTo(pod), event.ResizeRefused, "The API server refused to resize the pod: "+err.Error())
 	default:
 		return fmt.Errorf("resize pod %s/%s: %w", pod.Namespace, pod.Name, err)
 	}
@@ -50,18 +49,18 @@ func isMissingSubresource(err error) bool {
 func (r *Resizer) isUnsupported() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return time.Now().Before(r.unsupportedUntil)
+	return r.clock.Now().Before(r.unsupportedUntil)
 }
 
 func (r *Resizer) resized(key podKey, pod *corev1.Pod, planned plan.Plan, wanted change) {
 	r.resizes.Inc()
 	r.edit(key, func(state *podState) {
 		// The next report or two may still have the old size.
-		state.rest, state.restUntil = 0, time.Now().Add(2*state.window)
+		state.rest, state.restUntil = 0, r.clock.Now().Add(2*state.window)
 	})
 	for _, c := range planned.Containers {
 		if c.Changed() {
-			r.clients.Events.Eventf(referenceTo(pod), corev1.EventTypeNormal, "Resized", "Container %s is resized %s: %s.", c.Name, wanted.why[c.Name], moves(c))
+			r.events.Send(referenceTo(pod), event.Resized, "Container %s is resized %s: %s.", c.Name, wanted.why[c.Name], moves(c))
 		}
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/snug-dev/snug/aggregator/internal/kube/event"
 )
 
 const (
@@ -24,7 +26,7 @@ type podState struct {
 	rest      time.Duration
 	restUntil time.Time
 	// told has the reasons of the Events that stand for it.
-	told map[string]bool
+	told map[event.Reason]bool
 }
 
 type warned struct {
@@ -37,17 +39,17 @@ func (r *Resizer) edit(key podKey, change func(*podState)) {
 	defer r.mu.Unlock()
 	state := r.pods[key]
 	if state == nil {
-		state = &podState{warnings: map[string]warned{}, told: map[string]bool{}, window: time.Minute}
+		state = &podState{warnings: map[string]warned{}, told: map[event.Reason]bool{}, window: time.Minute}
 		r.pods[key] = state
 	}
-	state.touched = time.Now()
+	state.touched = r.clock.Now()
 	change(state)
 }
 
 func (r *Resizer) warningFor(key podKey, container string) (found *warning) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if state := r.pods[key]; state != nil && time.Since(state.warnings[container].at) < warningLifetime {
+	if state := r.pods[key]; state != nil && r.clock.Since(state.warnings[container].at) < warningLifetime {
 		return new(state.warnings[container].warning)
 	}
 	return nil
@@ -57,17 +59,17 @@ func (r *Resizer) warningFor(key podKey, container string) (found *warning) {
 func (r *Resizer) backOff(key podKey) {
 	r.edit(key, func(state *podState) {
 		state.rest = min(max(2*state.rest, firstRest), longestRest)
-		state.restUntil = time.Now().Add(state.rest)
+		state.restUntil = r.clock.Now().Add(state.rest)
 	})
 }
 
 // obstacle backs off, and says why in an Event, once for each pod and reason.
-func (r *Resizer) obstacle(key podKey, holder *corev1.ObjectReference, reason, message string) {
+func (r *Resizer) obstacle(key podKey, holder *corev1.ObjectReference, reason event.Reason, message string) {
 	r.backOff(key)
 	r.edit(key, func(state *podState) {
 		if !state.told[reason] {
 			state.told[reason] = true
-			r.clients.Events.Event(holder, corev1.EventTypeWarning, reason, message)
+			r.events.Send(holder, reason, "%s", message)
 		}
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/policy"
+	"github.com/snug-dev/snug/aggregator/internal/core/recommend"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/report"
@@ -25,10 +26,10 @@ type warning struct {
 	growing                      time.Duration
 }
 
-func warningOf(news *report.Urgent) warning {
-	w := news.GetWarning()
+func warningOf(u *report.Urgent) warning {
+	w := u.GetWarning()
 	return warning{
-		limit: unit.Bytes(news.GetContainer().GetMemoryLimitBytes()), held: unit.Bytes(w.GetUnreclaimableBytes()),
+		limit: unit.Bytes(u.GetContainer().GetMemoryLimitBytes()), held: unit.Bytes(w.GetUnreclaimableBytes()),
 		growthPerSecond: unit.Bytes(max(w.GetGrowthBytesPerSecond(), 0)), growing: time.Duration(w.GetGrowingSeconds()) * time.Second,
 	}
 }
@@ -74,7 +75,7 @@ func targetOf(s situation) target {
 		if t.Limits.Memory < s.now.Limits.Memory {
 			t.Limits.Memory = min(max(t.Limits.Memory, s.advice.SafeLimits.Memory), s.now.Limits.Memory)
 		}
-	case s.advice != nil && s.advice.LastOOM != nil && s.advice.LastOOM.Floor > 0:
+	case recommend.Floor(s.advice) > 0:
 		t.why = "after an OOM kill"
 		follow(&t.Requests.Memory, &t.Limits.Memory, s.advice.Requests.Memory, s.advice.Limits.Memory, false)
 	}
@@ -115,7 +116,7 @@ func (s situation) requestFor(limit unit.Bytes) unit.Bytes {
 	if s.template.Limits.Memory == 0 {
 		return 0
 	}
-	return min(scale(limit, float64(s.template.Requests.Memory)/float64(s.template.Limits.Memory)), limit)
+	return min(workload.Scale(limit, s.template.Requests.Memory, s.template.Limits.Memory).CeilMi(), limit)
 }
 
 // bound stops a raise of memory at the lowest ceiling. It takes away nothing that the pod has.

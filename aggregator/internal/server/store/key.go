@@ -15,9 +15,8 @@ const (
 	// History has a value for each workload.
 	History Prefix = "history"
 	// Links has a value for each ReplicaSet, Job or custom controller whose owner is known.
-	Links Prefix = "link"
-	// Progress has one value, written last in each checkpoint, that says where to go on reading the logs.
-	Progress Prefix = "progress"
+	Links    Prefix = "link"
+	progress Prefix = "progress"
 )
 
 // Key names a stored value.
@@ -26,20 +25,20 @@ type Key struct {
 	Ref    workload.Ref
 }
 
-// ProgressKey is the one key with its prefix.
-var ProgressKey = Key{Prefix: Progress}
+// ProgressKey holds the Progress.
+var ProgressKey = Key{Prefix: progress}
 
 // String is the key in the bucket. Dots would split it, and no object's name has an underscore.
 func (k Key) String() string {
 	if k == ProgressKey {
-		return string(Progress)
+		return string(progress)
 	}
 	path := strings.Join([]string{k.Ref.Namespace, k.Ref.Group, k.Ref.Kind, k.Ref.Name}, "/")
 	return string(k.Prefix) + "." + strings.ReplaceAll(path, ".", "_")
 }
 
 func parseKey(text string) (Key, error) {
-	if text == string(Progress) {
+	if text == string(progress) {
 		return ProgressKey, nil
 	}
 	prefix, path, _ := strings.Cut(text, ".")

@@ -29,6 +29,9 @@ type Position struct {
 	UnixNanos int64  `json:"unixNanos"`
 }
 
+// Time is when NATS stored the message.
+func (p Position) Time() time.Time { return time.Unix(0, p.UnixNanos) }
+
 // Covers says whether state that is complete up to p already holds the message at other.
 func (p Position) Covers(other Position) bool {
 	if p.Log == other.Log {

@@ -1,4 +1,4 @@
-package ingest
+package app
 
 import (
 	"fmt"
@@ -13,17 +13,19 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
-	"k8s.io/client-go/metadata/fake"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/history"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/kube"
+	"github.com/snug-dev/snug/aggregator/internal/kube/event"
+	"github.com/snug-dev/snug/aggregator/internal/server/advisor"
 	"github.com/snug-dev/snug/aggregator/internal/server/broker"
 	"github.com/snug-dev/snug/aggregator/internal/server/histories"
-	"github.com/snug-dev/snug/aggregator/internal/server/owners"
-	"github.com/snug-dev/snug/aggregator/internal/server/problem"
 	"github.com/snug-dev/snug/aggregator/internal/server/store"
+	"github.com/snug-dev/snug/aggregator/internal/server/update"
 	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
+	"github.com/snug-dev/snug/test/cluster"
 )
 
 var (
@@ -31,24 +33,23 @@ var (
 	web   = workload.Ref{Group: "apps", Kind: "Deployment", Namespace: "shop", Name: "web"}
 )
 
-// newIngest has a real store, and a cluster whose objects are all gone.
-func newIngest(t testing.TB) (*Ingest, jetstream.JetStream) {
-	config := broker.Config{DataDir: t.TempDir(), Listen: "127.0.0.1:0", Replicas: 1, MaxDisk: 32 << 20}
-	b, err := broker.Open(t.Context(), config, nil, "", quiet)
+func TestMain(m *testing.M) { cluster.Main(m) }
+
+// newTestPipeline has a real store, and a cluster whose objects are all gone. Nothing in it runs by itself.
+func newTestPipeline(t testing.TB, maxSeries int) *pipeline {
+	options := &Options{maxSeries: maxSeries, broker: broker.Config{DataDir: t.TempDir(), Listen: "127.0.0.1:0", Replicas: 1, MaxDisk: 32 << 20}}
+	p := &process{Options: options, log: quiet, metrics: prometheus.NewRegistry()}
+	var err error
+	p.clients, err = kube.New(cluster.Shared(t).Config)
 	require.NoError(t, err)
-	t.Cleanup(b.Close)
-	js, err := jetstream.New(b.JetStream().Conn(), jetstream.WithDefaultTimeout(time.Minute))
+	p.events = event.NewRecorder(t.Context(), p.clients)
+	p.broker, err = broker.Open(t.Context(), options.broker, nil, "", quiet)
 	require.NoError(t, err)
-	metrics := prometheus.NewRegistry()
-	problems := problem.NewTally(quiet, metrics)
-	st := store.New(js, config.Replicas, config.MaxDisk, problems)
-	return New(st, owners.New(fake.NewSimpleMetadataClient(fake.NewTestScheme()), nil, st), histories.New(st, 100), problems, quiet, metrics), js
+	t.Cleanup(p.broker.Close)
+	pl := p.newPipeline()
+	require.NoError(t, pl.connect(t.Context(), pl.newStep("")))
+	return pl
 }
-
-type deaf struct{}
-
-func (deaf) Sampled(Sampled) {}
-func (deaf) Heard(News)      {}
 
 func fixture(t testing.TB, name string) []byte {
 	data, err := os.ReadFile(filepath.Join("testdata", "format-1", name))
@@ -63,9 +64,9 @@ func stamped(subject string, sequence uint64, data []byte) store.Message {
 }
 
 // restoreFormat1 starts from what the first release stored. Never write those files again: every release must read them.
-func restoreFormat1(t testing.TB) *Ingest {
-	in, js := newIngest(t)
-	bucket, err := js.CreateKeyValue(t.Context(), jetstream.KeyValueConfig{Bucket: "snug"})
+func restoreFormat1(t testing.TB) *pipeline {
+	pl := newTestPipeline(t, 100)
+	bucket, err := pl.broker.JetStream().CreateKeyValue(t.Context(), jetstream.KeyValueConfig{Bucket: "snug"})
 	require.NoError(t, err)
 	for key, file := range map[string]string{
 		"progress":                         "progress.bin",
@@ -75,21 +76,21 @@ func restoreFormat1(t testing.TB) *Ingest {
 		_, err := bucket.Put(t.Context(), key, fixture(t, file))
 		require.NoError(t, err)
 	}
-	require.NoError(t, in.Restore(t.Context()))
-	return in
+	require.NoError(t, pl.checkpoints.Restore(t.Context()))
+	return pl
 }
 
 func TestStateAndMessagesOfFormat1AreRead(t *testing.T) {
-	ctx, in := t.Context(), restoreFormat1(t)
+	ctx, pl := t.Context(), restoreFormat1(t)
 	expect := func(totals history.Totals, kills int) {
 		t.Helper()
-		require.True(t, in.ledger.View(web, func(account histories.Record) {
-			series := account.Series["app"]
+		require.True(t, pl.histories.View(web, func(r histories.Record) {
+			series := r.Series["app"]
 			assert.Equal(t, totals, series.Totals())
 			require.Len(t, series.Kills(), kills)
 			assert.Equal(t, 256*unit.Mi, series.Kills()[kills-1].Limit)
 			assert.Equal(t, unit.Resources{CPU: 500, Memory: 128 * unit.Mi}, series.Latest().Requests)
-			assert.Equal(t, unit.Resources{CPU: 250, Memory: 356 * unit.Mi}, account.Published.Advice.Container("app").Requests)
+			assert.Equal(t, unit.Resources{CPU: 250, Memory: 356 * unit.Mi}, r.Published.Advice.Container("app").Requests)
 			summary := series.Summary(false)
 			assert.InEpsilon(t, 200, summary.CPUMinutes[0].Value, 0.02)
 			assert.InEpsilon(t, 100<<20, summary.Memory[0].Value, 0.02)
@@ -102,53 +103,21 @@ func TestStateAndMessagesOfFormat1AreRead(t *testing.T) {
 	expect(minutes(48), 1)
 
 	usage, urgent := report.UsageSubject("node.a"), report.UrgentSubject("node.a")
-	require.NoError(t, in.usage(ctx, stamped(usage, 1, fixture(t, "report-counted.bin")), deaf{}))
-	require.NoError(t, in.urgent(ctx, stamped(urgent, 1, fixture(t, "kill-counted.bin")), deaf{}))
+	require.NoError(t, pl.ingest.Report(ctx, stamped(usage, 1, fixture(t, "report-counted.bin")), pl.onReport))
+	require.NoError(t, pl.ingest.Urgent(ctx, stamped(urgent, 1, fixture(t, "kill-counted.bin")), pl.onUrgent))
 	expect(minutes(48), 1)
-	require.NoError(t, in.usage(ctx, stamped(usage, 2, fixture(t, "report.bin")), deaf{}))
-	require.NoError(t, in.urgent(ctx, stamped(urgent, 2, fixture(t, "kill.bin")), deaf{}))
+	require.NoError(t, pl.ingest.Report(ctx, stamped(usage, 2, fixture(t, "report.bin")), pl.onReport))
+	require.NoError(t, pl.ingest.Urgent(ctx, stamped(urgent, 2, fixture(t, "kill.bin")), pl.onUrgent))
 	expect(minutes(49), 2)
 }
 
-func TestANodePastItsRateIsSetAsideWhileOthersGoOn(t *testing.T) {
-	in, data := restoreFormat1(t), fixture(t, "report.bin")
-	m := stamped(report.UsageSubject("noisy"), 1, data)
-	for range messageBurst + 3 {
-		m.Position.Sequence++
-		require.NoError(t, in.usage(t.Context(), m, deaf{}))
-	}
-	require.NoError(t, in.usage(t.Context(), stamped(report.UsageSubject("calm"), 3000, data), deaf{}))
-
-	counts := map[string]uint64{}
-	for _, p := range in.problems.All() {
-		counts[p.Kind] = p.Count
-	}
-	assert.EqualValues(t, 3, counts["rate-limit"])
-	in.ledger.View(web, func(account histories.Record) {
-		assert.EqualValues(t, 50*60_000, account.Series["app"].Totals().SampledMillis)
-	})
-}
-
-func TestAMessageThatIsTriedAgainIsChargedOnce(t *testing.T) {
-	a, at := newAllowance(), stamped("", 1, nil).Position
-	for range 2 * messageBurst {
-		require.True(t, a.allows(at))
-	}
-}
-
-type recorder struct {
-	deaf
-	heard []News
-}
-
-func (r *recorder) Heard(news News) { r.heard = append(r.heard, news) }
-
 func TestAKillWithNoRoomForItsSeriesIsStillTold(t *testing.T) {
-	in, next := restoreFormat1(t), &recorder{}
-	in.ledger = histories.New(in.store, 0)
-	require.NoError(t, in.urgent(t.Context(), stamped(report.UrgentSubject("a"), 1, fixture(t, "kill.bin")), next))
-	require.Len(t, next.heard, 1)
-	assert.Equal(t, web, next.heard[0].Workload)
+	pl := restoreFormat1(t)
+	pl.histories = histories.New(nil, 0, pl.problems, prometheus.NewRegistry())
+	var told []workload.Ref
+	pl.advisor = advisor.New(pl.catalog, pl.histories, func(a update.Advice) { told = append(told, a.Workload.Ref) }, wallClock, pl.problems, prometheus.NewRegistry())
+	require.NoError(t, pl.ingest.Urgent(t.Context(), stamped(report.UrgentSubject("a"), 1, fixture(t, "kill.bin")), pl.onUrgent))
+	assert.Equal(t, []workload.Ref{web}, told)
 }
 
 // FuzzMessages goes past the compression, which a fuzzer cannot get through. No content may stop a log, or leave a
@@ -160,7 +129,7 @@ func FuzzMessages(f *testing.F) {
 		require.NoError(f, err)
 		f.Add(plain)
 	}
-	in, sequence := restoreFormat1(f), uint64(0)
+	pl, sequence := restoreFormat1(f), uint64(0)
 	f.Fuzz(func(t *testing.T, plain []byte) {
 		carrier := &report.Start{}
 		carrier.ProtoReflect().SetUnknown(plain)
@@ -170,10 +139,10 @@ func FuzzMessages(f *testing.F) {
 		}
 		sequence++
 		node := fmt.Sprint("node-", sequence%1000)
-		require.NoError(t, in.usage(t.Context(), stamped(report.UsageSubject(node), sequence, data), deaf{}))
-		require.NoError(t, in.urgent(t.Context(), stamped(report.UrgentSubject(node), sequence, data), deaf{}))
-		in.ledger.View(web, func(account histories.Record) {
-			for _, series := range account.Series {
+		require.NoError(t, pl.ingest.Report(t.Context(), stamped(report.UsageSubject(node), sequence, data), pl.onReport))
+		require.NoError(t, pl.ingest.Urgent(t.Context(), stamped(report.UrgentSubject(node), sequence, data), pl.onUrgent))
+		pl.histories.View(web, func(r histories.Record) {
+			for _, series := range r.Series {
 				stored, err := series.AppendBinary(nil)
 				require.NoError(t, err)
 				require.NoError(t, new(history.Series).UnmarshalBinary(stored))

@@ -1,0 +1,64 @@
+package apply
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/snug-dev/snug/pkg/annotation"
+)
+
+// Difference is one value that a change sets, exactly as the pods will get it.
+type Difference struct {
+	// Container is empty for a value of the whole pod.
+	Container string          `json:"container,omitempty"`
+	Role      annotation.Role `json:"role,omitempty"`
+	// Field is its path, such as requests.cpu or nodeSelector.pool, and Label the same for people.
+	Field string `json:"field"`
+	Label string `json:"-"`
+	// Before and After are empty where the value is not set.
+	Before string `json:"before"`
+	After  string `json:"after"`
+	// Percent is the signed change of an amount, where there is one before and after.
+	Percent string `json:"percent,omitempty"`
+}
+
+// Diff lists what the change sets, container by container.
+func (c *Change) Diff() []Difference {
+	diff := []Difference{}
+	for _, container := range c.Plan.Containers {
+		from, to := container.Before, container.After
+		for _, d := range []Difference{
+			amounts("requests.cpu", "cpu request", from.Requests.CPU, to.Requests.CPU),
+			amounts("limits.cpu", "cpu limit", from.Limits.CPU, to.Limits.CPU),
+			amounts("requests.memory", "memory request", from.Requests.Memory, to.Requests.Memory),
+			amounts("limits.memory", "memory limit", from.Limits.Memory, to.Limits.Memory),
+		} {
+			if d.Before != d.After {
+				d.Container, d.Role = container.Name, container.Role
+				diff = append(diff, d)
+			}
+		}
+	}
+	for _, key := range slices.Concat(slices.Sorted(maps.Keys(c.Plan.NodeSelector)), c.Plan.DropSelector) {
+		diff = append(diff, Difference{Field: "nodeSelector." + key, Label: "node selector " + key, Before: c.Selector[key], After: c.Plan.NodeSelector[key]})
+	}
+	return diff
+}
+
+func amounts[T interface {
+	~int64
+	String() string
+}](field, label string, from, to T) Difference {
+	d := Difference{Field: field, Label: label}
+	if from > 0 {
+		d.Before = from.String()
+	}
+	if to > 0 {
+		d.After = to.String()
+	}
+	if from > 0 && to > 0 {
+		d.Percent = fmt.Sprintf("%+.0f%%", 100*float64(to-from)/float64(from))
+	}
+	return d
+}

@@ -1,0 +1,80 @@
+// Package event has every Event that snug sends. Reasons are a contract: alerts match on them.
+package event
+
+import (
+	"context"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/kube"
+)
+
+// Reason is an Event's reason and type.
+type Reason struct{ name, kind string }
+
+func normal(name string) Reason  { return Reason{name, corev1.EventTypeNormal} }
+func warning(name string) Reason { return Reason{name, corev1.EventTypeWarning} }
+
+// Of kills and advice.
+var (
+	OOMKilled         = warning("OOMKilled")
+	OOMBump           = warning("OOMBump")
+	MemoryNearLimit   = warning("MemoryNearLimit")
+	AdviceOverwritten = warning("AdviceOverwritten")
+	PublishFailed     = warning("PublishFailed")
+)
+
+// Of policy.
+var (
+	InvalidPolicy = warning("InvalidPolicy")
+	PolicyNote    = normal("PolicyNote")
+)
+
+// Of resizing.
+var (
+	Resized            = normal("Resized")
+	ResizeCapped       = warning("ResizeCapped")
+	ResizeDeferred     = warning("ResizeDeferred")
+	ResizeInfeasible   = warning("ResizeInfeasible")
+	ResizeRefused      = warning("ResizeRefused")
+	ResizeNeedsRestart = warning("ResizeNeedsRestart")
+	ResizeDownPaused   = warning("ResizeDownPaused")
+	ResizeUnsupported  = warning("ResizeUnsupported")
+)
+
+// Recorder sends Events in the background, and folds repeats together.
+type Recorder struct{ recorder record.EventRecorder }
+
+// NewRecorder sends until ctx ends.
+func NewRecorder(ctx context.Context, clients *kube.Clients) *Recorder {
+	events := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{SpamKeyFunc: spamKey}))
+	events.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: clients.Typed.CoreV1().Events("")})
+	return &Recorder{events.NewRecorder(runtime.NewScheme(), corev1.EventSource{Component: kube.FieldManager})}
+}
+
+// spamKey gives each reason an allowance of its own, so that a crash loop's Events cannot crowd out the bump's.
+func spamKey(event *corev1.Event) string {
+	o := event.InvolvedObject
+	return strings.Join([]string{o.Kind, o.Namespace, o.Name, event.Reason}, "/")
+}
+
+// Send never blocks.
+func (r *Recorder) Send(on *corev1.ObjectReference, reason Reason, format string, args ...any) {
+	r.recorder.Eventf(on, reason.kind, reason.name, format, args...)
+}
+
+// OnWorkload names a workload in an Event.
+func OnWorkload(w *workload.Workload) *corev1.ObjectReference {
+	return &corev1.ObjectReference{APIVersion: w.APIVersion, Kind: w.Kind, Namespace: w.Namespace, Name: w.Name, UID: w.UID}
+}
+
+// OnPod names a pod in an Event.
+func OnPod(namespace, name string, uid types.UID) *corev1.ObjectReference {
+	return &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: namespace, Name: name, UID: uid}
+}

@@ -1,0 +1,48 @@
+package app
+
+import (
+	"context"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/kube/owner"
+	"github.com/snug-dev/snug/aggregator/internal/server/update"
+)
+
+// This file is the way of the data. Each stage hands a plain value on, and none calls an earlier one.
+
+// onReport takes one node's usage, which ingest has checked and has not seen before.
+func (pl *pipeline) onReport(ctx context.Context, r *update.Report) error {
+	if err := pl.owners.Attribute(ctx, r); err != nil {
+		return err
+	}
+	pl.histories.AddReport(r)
+	pl.advisor.Sampled(r) // within a window, this leads to onAdvice
+	pl.resizer.Sampled(r)
+	return nil
+}
+
+// onUrgent takes a kill, a warning, a container's start or the kubelet's answer to a resize.
+func (pl *pipeline) onUrgent(ctx context.Context, u update.Urgent) (err error) {
+	if u.Workload, err = pl.owners.Workload(ctx, owner.OfReported(u.GetPod())); err != nil {
+		return err
+	}
+	if repeat := pl.histories.AddUrgent(u); repeat {
+		return nil
+	}
+	if u.OutOfMemory() {
+		if u.Workload != (workload.Ref{}) {
+			pl.advisor.Urgent(u.Workload) // this calls onAdvice before it returns
+		}
+		pl.publisher.Announce(u)
+	}
+	pl.resizer.Urgent(u)
+	return nil
+}
+
+// onAdvice takes a workload's advice from the advisor.
+func (pl *pipeline) onAdvice(a update.Advice) {
+	pl.publisher.Publish(a)
+	if pl.resize {
+		pl.resizer.Advised(a)
+	}
+}
