@@ -1,7 +1,10 @@
 SHELL := bash
 .SHELLFLAGS := -eu -o pipefail -c
 .DEFAULT_GOAL := help
-export CGO_ENABLED := 0
+# RACE=1 builds the tests, and the programs that they run, with the race detector, which needs cgo.
+export CGO_ENABLED := $(if $(RACE),1,0)
+export RACE
+RACE_FLAG := $(if $(RACE),-race)
 
 CHART := deploy/helm/snug
 RELEASE := $(shell sed -n 's/^appVersion: //p' $(CHART)/Chart.yaml)
@@ -25,16 +28,16 @@ help: ## List the targets
 build: bin/snug-agent bin/snug-aggregator bin/snug ## Build the three programs into bin/
 
 bin/%: FORCE
-	go build -ldflags '$(LDFLAGS)' -o $@ $(filter %/$*,$(PROGRAMS) ./test/lab)
+	go build $(RACE_FLAG) -ldflags '$(LDFLAGS)' -o $@ $(filter %/$(notdir $*),$(PROGRAMS) ./test/lab)
 
 # -count=1 because Go's cache cannot see the programs and the kernel that tests run.
-test: ## Run the tests on a real API server (PKG=./agent/... for some)
-	go test -count=1 -timeout 40m $(PKG)
+test: ## Run the tests on a real API server (PKG=./agent/... for some; RACE=1 for the race detector)
+	go test $(RACE_FLAG) -count=1 -timeout 40m $(PKG)
 
 lint: lint-go lint-generated ## Run the linters, and check that generated files are current
 
 lint-go: ## Run go vet and golangci-lint (PKG=./agent/... for some)
-	go vet -tags e2e $(PKG)
+	go vet -tags e2e,guests,record $(PKG)
 	$(call tool,golangci-lint) run $(PKG)
 
 lint-generated:

@@ -172,8 +172,11 @@ var builds sync.Map
 
 // Program returns the file of snug, snug-agent or snug-aggregator, which it brings up to date once a process.
 func Program(name string) (string, error) {
+	if os.Getenv("RACE") != "" { // make builds it with the race detector, so keep it apart
+		name = "race/" + name
+	}
 	build, _ := builds.LoadOrStore(name, sync.OnceValue(func() error {
-		unlock, err := tools.Lock(tools.Repo("bin", "."+name+".lock"))
+		unlock, err := tools.Lock(tools.Repo("bin", name+".lock"))
 		if err != nil {
 			return err
 		}

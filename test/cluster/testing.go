@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
@@ -90,6 +91,9 @@ func Run(t testing.TB, cmd *exec.Cmd) *Process {
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		p.Kill()
+		if _, race, found := strings.Cut(p.Log(), "WARNING: DATA RACE"); found {
+			t.Errorf("%s has a data race:%.6000s", p.name(), race)
+		}
 		if t.Failed() {
 			t.Logf("%s printed:\n%s", p.name(), p.tail())
 		}
