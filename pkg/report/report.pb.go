@@ -125,7 +125,7 @@ func (Cause) EnumDescriptor() ([]byte, []int) {
 	return file_report_proto_rawDescGZIP(), []int{1}
 }
 
-// Source is how a kill was seen. Of two accounts of one kill, that with the higher number stands.
+// Source is how a kill was seen. Of two records of one kill, that with the higher number stands.
 type Source int32
 
 const (
@@ -269,7 +269,7 @@ func (x *Report) GetPods() []*PodUsage {
 	return nil
 }
 
-// Node is the agent's account of itself. The node's name is in the subject, where logins vouch for it.
+// Node describes the agent and its node. The node's name is in the subject, where logins vouch for it.
 type Node struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
 	AgentVersion string                 `protobuf:"bytes,1,opt,name=agent_version,json=agentVersion,proto3" json:"agent_version,omitempty"`
@@ -802,7 +802,7 @@ func (x *Usage) GetUnmeasurable() bool {
 	return false
 }
 
-// Urgent is news of one container that does not wait for the window's end. It may arrive more than once.
+// Urgent is an event of one container, which does not wait for the window's end. It may arrive more than once.
 type Urgent struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	UnixNanos int64                  `protobuf:"varint,1,opt,name=unix_nanos,json=unixNanos,proto3" json:"unix_nanos,omitempty"`

@@ -26,110 +26,110 @@ import (
 
 func TestMain(m *testing.M) { cluster.Main(m) }
 
-// site is the real agent between a node and a real NATS, with all that it has published.
-type site struct {
+// fixture is the real agent between a node and a real NATS, with all that it has published.
+type fixture struct {
 	*testing.T
 	node            *node.Node
 	namespace       string
 	natsAddr, probe string
 	agent           *cluster.Process
 
-	mu      sync.Mutex
-	reports []*report.Report
-	news    []*report.Urgent
+	mu       sync.Mutex
+	reports  []*report.Report
+	messages []*report.Urgent
 }
 
-func newSite(t *testing.T, options node.Options) *site {
+func newFixture(t *testing.T, options node.Options) *fixture {
 	t.Parallel()
-	s := newSiteWithoutNATS(t, cluster.Shared(t), options)
-	s.startNATS(&server.Options{})
-	return s
+	f := newFixtureWithoutNATS(t, cluster.Shared(t), options)
+	f.startNATS(&server.Options{})
+	return f
 }
 
-func newSiteWithoutNATS(t *testing.T, c *cluster.Cluster, options node.Options) *site {
-	return &site{T: t, node: node.New(t, c, options), namespace: c.Namespace(t), natsAddr: cluster.FreeAddress(), probe: cluster.FreeAddress()}
+func newFixtureWithoutNATS(t *testing.T, c *cluster.Cluster, options node.Options) *fixture {
+	return &fixture{T: t, node: node.New(t, c, options), namespace: c.Namespace(t), natsAddr: cluster.FreeAddress(), probe: cluster.FreeAddress()}
 }
 
-func (s *site) startNATS(options *server.Options, login ...nats.Option) (stop func()) {
-	host, port, _ := net.SplitHostPort(s.natsAddr)
-	options.Host, options.JetStream, options.StoreDir, options.NoSigs = host, true, s.TempDir(), true
+func (f *fixture) startNATS(options *server.Options, login ...nats.Option) (stop func()) {
+	host, port, _ := net.SplitHostPort(f.natsAddr)
+	options.Host, options.JetStream, options.StoreDir, options.NoSigs = host, true, f.TempDir(), true
 	options.Port, _ = strconv.Atoi(port)
 	broker, err := server.NewServer(options)
-	require.NoError(s, err)
+	require.NoError(f, err)
 	broker.Start()
-	require.True(s, broker.ReadyForConnections(cluster.Patience))
+	require.True(f, broker.ReadyForConnections(cluster.Patience))
 	conn, err := nats.Connect("", append(login, nats.InProcessServer(broker), nats.Timeout(cluster.Patience))...)
-	require.NoError(s, err)
+	require.NoError(f, err)
 	stop = func() { conn.Close(); broker.Shutdown(); broker.WaitForShutdown() }
-	s.Cleanup(stop)
+	f.Cleanup(stop)
 
 	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(cluster.Patience))
-	require.NoError(s, err)
-	stream, err := js.CreateStream(s.Context(), jetstream.StreamConfig{
+	require.NoError(f, err)
+	stream, err := js.CreateStream(f.Context(), jetstream.StreamConfig{
 		Name: "all", Subjects: []string{report.UsagePrefix + "*", report.UrgentPrefix + "*"}, Storage: jetstream.MemoryStorage,
 	})
-	require.NoError(s, err)
-	consumer, err := stream.OrderedConsumer(s.Context(), jetstream.OrderedConsumerConfig{})
-	require.NoError(s, err)
-	consuming, err := consumer.Consume(s.receive)
-	require.NoError(s, err)
-	s.Cleanup(consuming.Stop)
+	require.NoError(f, err)
+	consumer, err := stream.OrderedConsumer(f.Context(), jetstream.OrderedConsumerConfig{})
+	require.NoError(f, err)
+	consuming, err := consumer.Consume(f.receive)
+	require.NoError(f, err)
+	f.Cleanup(consuming.Stop)
 	return stop
 }
 
-func (s *site) receive(message jetstream.Msg) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if message.Subject() == report.UsageSubject(s.node.Name) {
-		s.reports = append(s.reports, new(report.Report))
-		assert.NoError(s, report.Decode(message.Data(), s.reports[len(s.reports)-1]))
+func (f *fixture) receive(message jetstream.Msg) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if message.Subject() == report.UsageSubject(f.node.Name) {
+		f.reports = append(f.reports, new(report.Report))
+		assert.NoError(f, report.Decode(message.Data(), f.reports[len(f.reports)-1]))
 		return
 	}
-	assert.Equal(s, report.UrgentSubject(s.node.Name), message.Subject())
-	s.news = append(s.news, new(report.Urgent))
-	assert.NoError(s, report.Decode(message.Data(), s.news[len(s.news)-1]))
+	assert.Equal(f, report.UrgentSubject(f.node.Name), message.Subject())
+	f.messages = append(f.messages, new(report.Urgent))
+	assert.NoError(f, report.Decode(message.Data(), f.messages[len(f.messages)-1]))
 }
 
-func (s *site) launchAgent(flags ...string) {
-	args := slices.Concat(s.node.AgentArgs("nats://"+s.natsAddr), []string{"--listen", s.probe, "--window=1s"}, flags)
-	s.agent = cluster.Run(s.T, cluster.Command(s.T, "snug-agent", args...))
+func (f *fixture) launchAgent(flags ...string) {
+	args := slices.Concat(f.node.AgentArgs("nats://"+f.natsAddr), []string{"--listen", f.probe, "--window=1s"}, flags)
+	f.agent = cluster.Run(f.T, cluster.Command(f.T, "snug-agent", args...))
 }
 
-func (s *site) startAgent(flags ...string) {
-	s.launchAgent(flags...)
-	require.NoError(s, s.agent.AwaitHTTP(s.Context(), "http://"+s.probe+"/readyz"))
+func (f *fixture) startAgent(flags ...string) {
+	f.launchAgent(flags...)
+	require.NoError(f, f.agent.AwaitHTTP(f.Context(), "http://"+f.probe+"/readyz"))
 }
 
 // startAgentWithEBPF returns the source that the kernel allowed.
-func (s *site) startAgentWithEBPF() report.Source {
-	s.startAgent()
-	source := s.awaitReports(1)[0].Node.OomSource
+func (f *fixture) startAgentWithEBPF() report.Source {
+	f.startAgent()
+	source := f.awaitReports(1)[0].Node.OomSource
 	if source < report.Source_SOURCE_TRACEPOINT {
-		cluster.Unavailable(s.T, "no eBPF here: "+s.agent.Log())
+		cluster.Unavailable(f.T, "no eBPF here: "+f.agent.Log())
 	}
 	return source
 }
 
-func (s *site) deploy(containers ...node.Container) *node.Pod {
-	return s.deployAs(node.Workload{Name: "web", Containers: containers})
+func (f *fixture) deploy(containers ...node.Container) *node.Pod {
+	return f.deployAs(node.Workload{Name: "web", Containers: containers})
 }
 
-func (s *site) deployAs(workload node.Workload) *node.Pod {
-	workload.Namespace = s.namespace
-	pods, err := s.node.Deploy(s.Context(), workload)
-	require.NoError(s, err)
+func (f *fixture) deployAs(workload node.Workload) *node.Pod {
+	workload.Namespace = f.namespace
+	pods, err := f.node.Deploy(f.Context(), workload)
+	require.NoError(f, err)
 	return pods[0]
 }
 
-func (s *site) load(pod *node.Pod, container string) *sandbox.Load {
-	load, err := pod.Load(s.Context(), container)
-	require.NoError(s, err)
+func (f *fixture) load(pod *node.Pod, container string) *sandbox.Load {
+	load, err := pod.Load(f.Context(), container)
+	require.NoError(f, err)
 	return load
 }
 
-func (s *site) await(what string, done func() bool) {
-	s.Helper()
-	require.NoError(s, s.agent.Await(s.Context(), func(context.Context) error {
+func (f *fixture) await(what string, done func() bool) {
+	f.Helper()
+	require.NoError(f, f.agent.Await(f.Context(), func(context.Context) error {
 		if !done() {
 			return fmt.Errorf("still waiting for %s", what)
 		}
@@ -139,22 +139,22 @@ func (s *site) await(what string, done func() bool) {
 
 // awaitReports waits for n more reports, and returns them all. As each takes a second, it also
 // gives the agent time to say anything that it should not.
-func (s *site) awaitReports(n int) []*report.Report {
-	s.Helper()
-	want := len(s.allReports()) + n
-	s.await("reports", func() bool { return len(s.allReports()) >= want })
-	return s.allReports()
+func (f *fixture) awaitReports(n int) []*report.Report {
+	f.Helper()
+	want := len(f.allReports()) + n
+	f.await("reports", func() bool { return len(f.allReports()) >= want })
+	return f.allReports()
 }
 
-func (s *site) allReports() []*report.Report {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Clone(s.reports)
+func (f *fixture) allReports() []*report.Report {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Clone(f.reports)
 }
 
 // usage returns every span that was reported for containers of this name.
-func (s *site) usage(container string) (spans []*report.Usage) {
-	for _, r := range s.allReports() {
+func (f *fixture) usage(container string) (spans []*report.Usage) {
+	for _, r := range f.allReports() {
 		for _, pod := range r.Pods {
 			for _, span := range pod.Containers {
 				if span.Container.Name == container {
@@ -166,42 +166,42 @@ func (s *site) usage(container string) (spans []*report.Usage) {
 	return spans
 }
 
-func (s *site) awaitUsage(container string, match func(*report.Usage) bool) *report.Usage {
-	s.Helper()
-	s.await("usage of "+container, func() bool { return slices.ContainsFunc(s.usage(container), match) })
-	spans := s.usage(container)
+func (f *fixture) awaitUsage(container string, match func(*report.Usage) bool) *report.Usage {
+	f.Helper()
+	f.await("usage of "+container, func() bool { return slices.ContainsFunc(f.usage(container), match) })
+	spans := f.usage(container)
 	return spans[slices.IndexFunc(spans, match)]
 }
 
-func (s *site) urgent(match func(*report.Urgent) bool) []*report.Urgent {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(s.news), func(u *report.Urgent) bool { return !match(u) })
+func (f *fixture) urgent(match func(*report.Urgent) bool) []*report.Urgent {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(f.messages), func(u *report.Urgent) bool { return !match(u) })
 }
 
-func (s *site) awaitUrgent(n int, match func(*report.Urgent) bool) []*report.Urgent {
-	s.Helper()
-	s.await("urgent news", func() bool { return len(s.urgent(match)) >= n })
-	return s.urgent(match)
+func (f *fixture) awaitUrgent(n int, match func(*report.Urgent) bool) []*report.Urgent {
+	f.Helper()
+	f.await("urgent messages", func() bool { return len(f.urgent(match)) >= n })
+	return f.urgent(match)
 }
 
 // awaitOnly waits for exactly n messages, and for long enough to see any further one.
-func (s *site) awaitOnly(n int, match func(*report.Urgent) bool) []*report.Urgent {
-	s.Helper()
-	s.awaitUrgent(n, match)
-	s.awaitReports(3)
-	require.Len(s, s.urgent(match), n)
-	return s.urgent(match)
+func (f *fixture) awaitOnly(n int, match func(*report.Urgent) bool) []*report.Urgent {
+	f.Helper()
+	f.awaitUrgent(n, match)
+	f.awaitReports(3)
+	require.Len(f, f.urgent(match), n)
+	return f.urgent(match)
 }
 
-func (s *site) get(path string) (status int, body string) {
-	response, err := http.Get("http://" + s.probe + path)
+func (f *fixture) get(path string) (status int, body string) {
+	response, err := http.Get("http://" + f.probe + path)
 	if err != nil {
 		return 0, err.Error()
 	}
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	require.NoError(s, err)
+	require.NoError(f, err)
 	return response.StatusCode, string(text)
 }
 

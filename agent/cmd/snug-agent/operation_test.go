@@ -25,80 +25,80 @@ import (
 	"github.com/snug-dev/snug/test/node"
 )
 
-func (s *site) awaitUnready(cause string) {
-	s.Helper()
-	s.await("readiness to say: "+cause, func() bool {
-		status, body := s.get("/readyz")
+func (f *fixture) awaitUnready(cause string) {
+	f.Helper()
+	f.await("readiness to say: "+cause, func() bool {
+		status, body := f.get("/readyz")
 		return status == http.StatusServiceUnavailable && strings.Contains(body, cause)
 	})
-	status, _ := s.get("/healthz")
-	assert.Equal(s, http.StatusOK, status)
+	status, _ := f.get("/healthz")
+	assert.Equal(f, http.StatusOK, status)
 }
 
 func TestNothingIsLostWhileNATSIsAway(t *testing.T) {
 	t.Parallel()
-	s := newSiteWithoutNATS(t, cluster.Shared(t), noRestarts)
-	s.launchAgent()
-	s.awaitUnready("not connected to NATS")
-	pod := s.deploy(limited(64*unit.Mi, "hold=30Mi", "await", "hold=64Mi"))
-	require.NoError(t, s.load(pod, "app").AwaitStep(t.Context(), "hold=30Mi"))
-	s.awaitTicks(3)
-	s.load(pod, "app").GoOn()
-	s.await("the kill", func() bool { return strings.Contains(s.agent.Log(), "Out of memory") })
+	f := newFixtureWithoutNATS(t, cluster.Shared(t), noRestarts)
+	f.launchAgent()
+	f.awaitUnready("not connected to NATS")
+	pod := f.deploy(limited(64*unit.Mi, "hold=30Mi", "await", "hold=64Mi"))
+	require.NoError(t, f.load(pod, "app").AwaitStep(t.Context(), "hold=30Mi"))
+	f.awaitTicks(3)
+	f.load(pod, "app").GoOn()
+	f.await("the kill", func() bool { return strings.Contains(f.agent.Log(), "Out of memory") })
 
-	s.startNATS(&server.Options{})
-	s.awaitUsage("app", holds(30*unit.Mi))
-	s.awaitOnly(1, isKill)
-	for i, r := range s.allReports() {
+	f.startNATS(&server.Options{})
+	f.awaitUsage("app", holds(30*unit.Mi))
+	f.awaitOnly(1, isKill)
+	for i, r := range f.allReports() {
 		assert.EqualValues(t, i+1, r.Sequence)
 	}
-	require.NoError(t, s.agent.AwaitHTTP(t.Context(), "http://"+s.probe+"/readyz"))
+	require.NoError(t, f.agent.AwaitHTTP(t.Context(), "http://"+f.probe+"/readyz"))
 }
 
 func TestSamplingGoesOnWhileTheAPIServerIsAway(t *testing.T) {
 	t.Parallel()
 	cluster.NeedRoot(t, "real cgroups")
 	c := cluster.New(t)
-	s := newSiteWithoutNATS(t, c, node.Options{})
-	s.startNATS(&server.Options{})
-	s.startAgent()
-	s.deploy(node.Container{})
-	s.awaitUsage("app", anyUsage)
+	f := newFixtureWithoutNATS(t, c, node.Options{})
+	f.startNATS(&server.Options{})
+	f.startAgent()
+	f.deploy(node.Container{})
+	f.awaitUsage("app", anyUsage)
 
 	c.StopAPIServer()
-	s.awaitUnready("cannot watch pods")
-	reports := s.awaitReports(2)
+	f.awaitUnready("cannot watch pods")
+	reports := f.awaitReports(2)
 	assert.Len(t, reports[len(reports)-1].Pods, 1)
 
 	require.NoError(t, c.StartAPIServer(t.Context()))
-	s.deployAs(node.Workload{Name: "later", Containers: []node.Container{{Name: "later"}}})
-	s.awaitUsage("later", anyUsage)
-	require.NoError(t, s.agent.AwaitHTTP(t.Context(), "http://"+s.probe+"/readyz"))
+	f.deployAs(node.Workload{Name: "later", Containers: []node.Container{{Name: "later"}}})
+	f.awaitUsage("later", anyUsage)
+	require.NoError(t, f.agent.AwaitHTTP(t.Context(), "http://"+f.probe+"/readyz"))
 }
 
 func TestNewTokenAndCANeedNoRestart(t *testing.T) {
 	t.Parallel()
 	c := cluster.Shared(t)
-	s := newSiteWithoutNATS(t, c, node.Options{})
+	f := newFixtureWithoutNATS(t, c, node.Options{})
 	tokenFile := filepath.Join(t.TempDir(), "token")
 	require.NoError(t, os.WriteFile(tokenFile, []byte("stale"), 0o600))
 	publishCA := func(ca []byte) {
 		require.NoError(t, c.Apply(t.Context(), fmt.Sprintf(
-			`{apiVersion: v1, kind: ConfigMap, metadata: {namespace: %s, name: ca}, data: {ca.crt: %q}}`, s.namespace, ca)))
+			`{apiVersion: v1, kind: ConfigMap, metadata: {namespace: %s, name: ca}, data: {ca.crt: %q}}`, f.namespace, ca)))
 	}
 	publishCA(nil)
-	s.launchAgent("--nats-token-file", tokenFile, "--nats-ca-configmap", s.namespace+"/ca")
+	f.launchAgent("--nats-token-file", tokenFile, "--nats-ca-configmap", f.namespace+"/ca")
 
 	for _, life := range []struct{ token, untrusted string }{{"first", "has not put a CA"}, {"second", "unknown authority"}} {
 		certificate, ca := selfSigned(t, "snug-nats")
-		stop := s.startNATS(&server.Options{
+		stop := f.startNATS(&server.Options{
 			Authorization: life.token, TLSConfig: &tls.Config{Certificates: []tls.Certificate{certificate}}, TLSTimeout: 60, AuthTimeout: 60,
 		}, nats.Token(life.token))
-		s.awaitUnready(life.untrusted)
+		f.awaitUnready(life.untrusted)
 		publishCA(ca)
-		s.awaitUnready("Authorization Violation")
+		f.awaitUnready("Authorization Violation")
 		require.NoError(t, os.WriteFile(tokenFile, []byte(life.token+"\n"), 0o600))
-		s.awaitReports(1)
+		f.awaitReports(1)
 		stop()
 	}
 }
@@ -114,17 +114,17 @@ func selfSigned(t *testing.T, name string) (tls.Certificate, []byte) {
 
 func TestWrongFlagsStopTheAgentAndAreNamed(t *testing.T) {
 	t.Parallel()
-	s := newSiteWithoutNATS(t, cluster.Shared(t), node.Options{})
+	f := newFixtureWithoutNATS(t, cluster.Shared(t), node.Options{})
 	missing := filepath.Join(t.TempDir(), "missing")
 	for _, wrong := range []string{
 		"--node-name=", "--node-name=a.*", "--window=0s", "--window=2h", "--window=soon", "--log-level=loud", "--listen=nowhere",
 		"--kubeconfig=" + missing, "--cgroup-root=" + t.TempDir(), "--nats-url=nats://user:secret@", "--nats-token-file=" + missing,
 		"--nats-creds=" + missing, "--nats-ca=" + missing, "--nats-cert=" + missing, "--nats-ca-configmap=ca",
 	} {
-		s.launchAgent("--ebpf=false", wrong)
-		require.Error(t, s.agent.Wait(), wrong)
+		f.launchAgent("--ebpf=false", wrong)
+		require.Error(t, f.agent.Wait(), wrong)
 		flag, _, _ := strings.Cut(wrong, "=")
-		assert.Contains(t, s.agent.Log(), flag)
-		assert.NotContains(t, s.agent.Log(), "secret")
+		assert.Contains(t, f.agent.Log(), flag)
+		assert.NotContains(t, f.agent.Log(), "secret")
 	}
 }

@@ -19,37 +19,37 @@ func TestPageCacheFillingTheLimitIsNoWarning(t *testing.T) {
 	require.NoError(t, unix.Statfs(disk, &fs))
 	require.NotEqualValues(t, unix.TMPFS_MAGIC, fs.Type)
 
-	s := newSite(t, node.Options{})
-	s.startAgent()
-	pod := s.deploy(limited(64*unit.Mi, "hold=10Mi", "cache=200Mi,"+disk))
-	require.NoError(t, s.load(pod, "app").AwaitStep(t.Context(), "cache=200Mi,"+disk))
-	s.awaitUsage("app", func(u *report.Usage) bool { return u.WorkingSetPeakBytes > u.UnreclaimablePeakBytes+int64(8*unit.Mi) })
-	s.awaitOnly(0, isWarning)
-	for _, span := range s.usage("app") {
+	f := newFixture(t, node.Options{})
+	f.startAgent()
+	pod := f.deploy(limited(64*unit.Mi, "hold=10Mi", "cache=200Mi,"+disk))
+	require.NoError(t, f.load(pod, "app").AwaitStep(t.Context(), "cache=200Mi,"+disk))
+	f.awaitUsage("app", func(u *report.Usage) bool { return u.WorkingSetPeakBytes > u.UnreclaimablePeakBytes+int64(8*unit.Mi) })
+	f.awaitOnly(0, isWarning)
+	for _, span := range f.usage("app") {
 		assert.Less(t, span.UnreclaimablePeakBytes, int64(20*unit.Mi))
 	}
 }
 
 func TestSteadyNearTheLimitWarnsOnceForEachLimit(t *testing.T) {
-	s := newSite(t, node.Options{})
-	s.startAgent()
-	pod := s.deploy(limited(128*unit.Mi, "hold=116Mi", "await", "hold=58Mi"))
-	news := s.awaitOnly(1, isWarning)[0]
-	assert.EqualValues(t, 128*unit.Mi, news.Container.MemoryLimitBytes)
-	assert.Greater(t, news.GetWarning().UnreclaimableBytes, int64(64*unit.Mi))
+	f := newFixture(t, node.Options{})
+	f.startAgent()
+	pod := f.deploy(limited(128*unit.Mi, "hold=116Mi", "await", "hold=58Mi"))
+	message := f.awaitOnly(1, isWarning)[0]
+	assert.EqualValues(t, 128*unit.Mi, message.Container.MemoryLimitBytes)
+	assert.Greater(t, message.GetWarning().UnreclaimableBytes, int64(64*unit.Mi))
 
-	s.resize(pod, 16*unit.Mi, 192*unit.Mi)
-	s.awaitUsage("app", func(u *report.Usage) bool { return u.Container.MemoryLimitBytes == int64(192*unit.Mi) })
-	s.load(pod, "app").GoOn()
-	assert.EqualValues(t, 192*unit.Mi, s.awaitOnly(2, isWarning)[1].Container.MemoryLimitBytes)
-	assert.Empty(t, s.urgent(isKill))
+	f.resize(pod, 16*unit.Mi, 192*unit.Mi)
+	f.awaitUsage("app", func(u *report.Usage) bool { return u.Container.MemoryLimitBytes == int64(192*unit.Mi) })
+	f.load(pod, "app").GoOn()
+	assert.EqualValues(t, 192*unit.Mi, f.awaitOnly(2, isWarning)[1].Container.MemoryLimitBytes)
+	assert.Empty(t, f.urgent(isKill))
 }
 
 func TestGrowthWarnsBeforeMemoryIsNearTheLimit(t *testing.T) {
-	s := newSite(t, node.Options{})
-	s.startAgent()
-	s.deploy(limited(256*unit.Mi, "hold=100Mi", "grow=8Mi,215Mi"))
-	warning := s.awaitUrgent(1, isWarning)[0].GetWarning()
+	f := newFixture(t, node.Options{})
+	f.startAgent()
+	f.deploy(limited(256*unit.Mi, "hold=100Mi", "grow=8Mi,215Mi"))
+	warning := f.awaitUrgent(1, isWarning)[0].GetWarning()
 	assert.Less(t, warning.UnreclaimableBytes, int64(256*unit.Mi*9/10))
 	assert.Positive(t, warning.GrowthBytesPerSecond)
 }

@@ -61,10 +61,10 @@ func Run(ctx context.Context, o Options, version string) error {
 	config := collect.Config{Tree: tree, Source: report.Source_SOURCE_COUNTER, Window: o.window}
 	if probe := attachProbe(o.ebpf); probe != nil {
 		defer probe.Close()
-		config.Kills, config.Source = probe.Sightings(), probe.Source()
+		config.Kills, config.Source = probe.Kills(), probe.Source()
 		group.Go(func() error { return probe.Run(ctx) })
 	}
-	account := &report.Node{
+	info := &report.Node{
 		AgentVersion:  version,
 		CgroupVersion: string(tree.Version()),
 		OomSource:     config.Source,
@@ -74,31 +74,31 @@ func Run(ctx context.Context, o Options, version string) error {
 	if o.caConfigMap != "" {
 		o.nats.FetchCA = func() (*x509.CertPool, error) { return fetchCA(context.WithoutCancel(ctx), api, o.caConfigMap) }
 	}
-	link, err := outbox.NewLink(o.node, o.nats)
+	nats, err := outbox.NewConnection(o.node, o.nats)
 	if err != nil {
 		return fmt.Errorf("--nats-url or its credentials: %w", err)
 	}
-	box := outbox.New(o.node, account, link)
+	box := outbox.New(o.node, info, nats)
 	watch := pods.NewWatch(api, o.node)
-	registry := newRegistry(account, box)
+	registry := newRegistry(info, box)
 	config.Pods, config.Outbox, config.Metrics = watch.Changes(), box, registry
 	collector := collect.New(config)
 
 	slog.Info("Started", "version", version, "node", o.node, "cgroups", tree.Version(), "oom_source", collect.Label(config.Source))
-	ready := func() error { return errors.Join(watch.Ready(), link.Ready()) }
+	ready := func() error { return errors.Join(watch.Ready(), nats.Ready()) }
 	group.Go(func() error { return serve(ctx, listener, registry, collector.Alive, ready) })
 	group.Go(func() error { return tree.Run(ctx) })
 	// The informer may be deep in a back-off when ctx ends, and holds nothing worth waiting for.
 	go watch.Run(ctx)
-	group.Go(func() error { collectAndFlush(ctx, collector, box, link); return nil })
+	group.Go(func() error { collectAndFlush(ctx, collector, box, nats); return nil })
 	return group.Wait()
 }
 
 // collectAndFlush keeps the outbox going after ctx ends, for the last window and any backlog.
-func collectAndFlush(ctx context.Context, collector *collect.Collector, box *outbox.Outbox, link *outbox.Link) {
+func collectAndFlush(ctx context.Context, collector *collect.Collector, box *outbox.Outbox, nats *outbox.Connection) {
 	sending, stopSending := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopSending()
-	go link.Run(sending)
+	go nats.Run(sending)
 	go func() {
 		collector.Run(ctx)
 		box.Finish()

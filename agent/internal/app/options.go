@@ -26,7 +26,7 @@ type Options struct {
 	cgroupRoot                         string
 	ebpf                               bool
 	window                             time.Duration
-	nats                               outbox.LinkConfig
+	nats                               outbox.NATSConfig
 	caConfigMap                        string
 }
 

@@ -18,14 +18,14 @@ import (
 	"github.com/snug-dev/snug/pkg/report"
 )
 
-func newRegistry(account *report.Node, box *outbox.Outbox) *prometheus.Registry {
+func newRegistry(info *report.Node, box *outbox.Outbox) *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	with := promauto.With(registry)
 	with.NewGauge(prometheus.GaugeOpts{
 		Name: "snug_agent_info", Help: "Always 1. The labels say how the agent sees this node.",
 		ConstLabels: prometheus.Labels{
-			"version": account.AgentVersion, "cgroup_version": account.CgroupVersion, "oom_source": collect.Label(account.OomSource),
+			"version": info.AgentVersion, "cgroup_version": info.CgroupVersion, "oom_source": collect.Label(info.OomSource),
 		},
 	}).Set(1)
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "snug_agent_outbox_reports", Help: "Reports that are not yet acknowledged."},

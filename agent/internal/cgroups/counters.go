@@ -96,22 +96,22 @@ func (p Place) countersV2() (Counters, error) {
 	}, nil
 }
 
-// Hits is how often a container and its pod have met their memory limits. The counts last as long
+// LimitHits is how often a container and its pod have met their memory limits. The counts last as long
 // as the cgroups do, and under v1 reclaiming page cache adds to them, so only their growth says anything.
-type Hits struct{ Container, Pod uint64 }
+type LimitHits struct{ Container, Pod uint64 }
 
-// Hits reads the counts. One that cannot be read is zero.
-func (p Place) Hits() Hits {
-	own, _ := p.readShortage(p.memory)
-	pod, _ := p.readPodShortage()
-	return Hits{Container: own.hits, Pod: pod.hits}
+// LimitHits reads the counts. One that cannot be read is zero.
+func (p Place) LimitHits() LimitHits {
+	own, _ := p.readLimitCounters(p.memory)
+	pod, _ := p.readPodLimitCounters()
+	return LimitHits{Container: own.hits, Pod: pod.hits}
 }
 
 // HitLimit judges whether a kill in the container was at its own or its pod's limit, and not for
 // the node's sake. The container's cgroup may be gone; limit is the one that it had, or zero.
-func (p Place) HitLimit(before Hits, limit unit.Bytes) bool {
-	own, ownErr := p.readShortage(p.memory)
-	pod, podErr := p.readPodShortage()
+func (p Place) HitLimit(before LimitHits, limit unit.Bytes) bool {
+	own, ownErr := p.readLimitCounters(p.memory)
+	pod, podErr := p.readPodLimitCounters()
 	if own.hits > before.Container || pod.hits > before.Pod {
 		return true
 	}
@@ -119,32 +119,32 @@ func (p Place) HitLimit(before Hits, limit unit.Bytes) bool {
 	return ownErr != nil && limit > 0 && (podErr != nil || pod.peak >= limit/10*9)
 }
 
-type shortage struct {
+type limitCounters struct {
 	hits uint64
 	peak unit.Bytes // v1 only
 }
 
-func (p Place) readPodShortage() (shortage, error) {
+func (p Place) readPodLimitCounters() (limitCounters, error) {
 	if !p.InPod {
-		return shortage{}, fs.ErrNotExist
+		return limitCounters{}, fs.ErrNotExist
 	}
-	return p.readShortage(filepath.Dir(p.memory))
+	return p.readLimitCounters(filepath.Dir(p.memory))
 }
 
-func (p Place) readShortage(dir string) (shortage, error) {
+func (p Place) readLimitCounters(dir string) (limitCounters, error) {
 	if !p.unified {
 		// Where swap is accounted, that limit is tried first and takes the hits.
 		memory, err := statMemoryV1(leaf(dir))
 		hits := memory.GetUsage().GetFailcnt() + memory.GetSwap().GetFailcnt()
-		return shortage{hits: hits, peak: unit.Bytes(memory.GetUsage().GetMax())}, err
+		return limitCounters{hits: hits, peak: unit.Bytes(memory.GetUsage().GetMax())}, err
 	}
 	group, err := cgroup2.Load("/", cgroup2.WithMountpoint(dir))
 	if err != nil {
-		return shortage{}, err
+		return limitCounters{}, err
 	}
 	metrics, err := group.StatFiltered(cgroup2.StatMemoryEvents)
 	if err == nil && metrics.GetMemoryEvents() == nil {
 		err = fs.ErrNotExist
 	}
-	return shortage{hits: metrics.GetMemoryEvents().GetOom()}, err
+	return limitCounters{hits: metrics.GetMemoryEvents().GetOom()}, err
 }

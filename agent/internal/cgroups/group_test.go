@@ -182,10 +182,10 @@ func TestKillCounterAndWhichLimitWasHit(t *testing.T) {
 			} else {
 				assert.EqualValues(t, 2, kills)
 			}
-			assert.Equal(t, hitsLimit, group.place.HitLimit(Hits{}, limit))
-			assert.False(t, group.place.HitLimit(group.place.Hits(), limit), "old hits explain no new kill")
+			assert.Equal(t, hitsLimit, group.place.HitLimit(LimitHits{}, limit))
+			assert.False(t, group.place.HitLimit(group.place.LimitHits(), limit), "old hits explain no new kill")
 			require.NoError(t, cgroup.Remove())
-			assert.Equal(t, hitsLimit, group.place.HitLimit(Hits{}, limit), "after the container's cgroup is gone")
+			assert.Equal(t, hitsLimit, group.place.HitLimit(LimitHits{}, limit), "after the container's cgroup is gone")
 		})
 	}
 }

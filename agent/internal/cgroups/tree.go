@@ -29,7 +29,7 @@ type Place struct {
 	memory, cpu, cpuacct string
 }
 
-// Tree knows the container cgroups on a node. It hears of new ones through inotify, which costs
+// Tree knows the container cgroups on a node. It learns of new ones through inotify, which costs
 // nothing while nothing starts, where walking the tree each second would cost more than all sampling.
 type Tree struct {
 	version              Version

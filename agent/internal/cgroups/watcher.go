@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// change is a directory that was made or removed, or word that some changes were missed.
+// change is a directory that was made or removed, or a notice that some changes were missed.
 type change struct {
 	kind      changeKind
 	hierarchy *hierarchy

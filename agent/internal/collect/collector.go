@@ -1,5 +1,5 @@
 // Package collect is the agent's loop. It joins cgroups, pods and kills by container ID, and hands
-// reports and urgent news to the outbox. One goroutine owns all its state.
+// reports and urgent messages to the outbox. One goroutine owns all its state.
 package collect
 
 import (
@@ -23,7 +23,7 @@ import (
 // stalled is how long without a tick makes the agent dead.
 const stalled = time.Minute
 
-// Outbox takes what the collector has to say. It must not block.
+// Outbox takes the collector's messages. It must not block.
 type Outbox interface {
 	Report(*report.Report)
 	Urgent(*report.Urgent)
@@ -34,7 +34,7 @@ type Config struct {
 	Tree *cgroups.Tree
 	Pods <-chan pods.Change
 	// Kills is nil without eBPF.
-	Kills <-chan oom.Sighting
+	Kills <-chan oom.Kill
 	// Source is the best source of kills on this node.
 	Source  report.Source
 	Window  time.Duration
@@ -46,11 +46,11 @@ type Config struct {
 type Collector struct {
 	config  Config
 	metrics metrics
-	ledger  *oom.Ledger
+	dedup   *oom.Deduplicator
 	buffer  cgroups.Buffer
 
 	containers           map[string]*container // by ID
-	watched              map[*container]struct{}
+	fast                 map[*container]struct{}
 	pods                 map[string]*pods.Pod // by the UID in their cgroup's name
 	started, windowStart time.Time
 	lastTick             atomic.Pointer[time.Time]
@@ -62,9 +62,9 @@ func New(config Config) *Collector {
 	c := &Collector{
 		config:      config,
 		metrics:     newMetrics(config.Metrics),
-		ledger:      oom.NewLedger(config.Source),
+		dedup:       oom.NewDeduplicator(config.Source),
 		containers:  map[string]*container{},
-		watched:     map[*container]struct{}{},
+		fast:        map[*container]struct{}{},
 		pods:        map[string]*pods.Pod{},
 		started:     now,
 		windowStart: now,
@@ -77,27 +77,27 @@ func New(config Config) *Collector {
 func (c *Collector) Run(ctx context.Context) {
 	ticker := time.NewTicker(window.Interval)
 	defer ticker.Stop()
-	var fast <-chan time.Time
+	var fastTick <-chan time.Time
 	for {
 		select {
 		case <-ticker.C:
 			c.tick(time.Now())
-		case <-fast:
-			fast = nil
-			c.sampleWatched(time.Now())
+		case <-fastTick:
+			fastTick = nil
+			c.sampleFast(time.Now())
 		case <-c.config.Tree.Changed():
 			c.cgroupsAppeared(time.Now())
 		case change := <-c.config.Pods:
 			c.podChanged(time.Now(), change)
-		case sighting := <-c.config.Kills:
-			c.ledger.Add(time.Now(), sighting)
+		case kill := <-c.config.Kills:
+			c.dedup.Add(time.Now(), kill)
 		case <-ctx.Done():
 			c.finish(time.Now())
 			return
 		}
-		c.ledger.Settle(time.Now(), c.recordKill)
-		if fast == nil && len(c.watched) > 0 {
-			fast = time.After(warning.FastInterval)
+		c.dedup.Emit(time.Now(), c.recordKill)
+		if fastTick == nil && len(c.fast) > 0 {
+			fastTick = time.After(warning.FastInterval)
 		}
 	}
 }
@@ -123,11 +123,11 @@ func (c *Collector) tick(now time.Time) {
 
 func (c *Collector) finish(now time.Time) {
 	for len(c.config.Kills) > 0 {
-		c.ledger.Add(now, <-c.config.Kills)
+		c.dedup.Add(now, <-c.config.Kills)
 	}
 	c.sampleAll(now)
 	c.closeWindow(now)
-	c.ledger.Flush(now, c.recordKill)
+	c.dedup.Flush(now, c.recordKill)
 	for _, ctr := range c.containers {
 		c.closeGroup(ctr)
 	}
@@ -142,7 +142,7 @@ func (c *Collector) closeWindow(now time.Time) {
 		if ctr.pod == nil {
 			continue
 		}
-		c.cut(now, ctr)
+		c.endSpan(now, ctr)
 		c.renewHits(ctr)
 		if ctr.unmeasurable(now) {
 			ctr.spans = append(ctr.spans, &report.Usage{Container: ctr.run.Container, Unmeasurable: true})
@@ -178,5 +178,5 @@ func (c *Collector) forget(now time.Time) {
 			delete(c.containers, id)
 		}
 	}
-	c.ledger.Forget(now, func(id string) bool { return c.containers[id] != nil })
+	c.dedup.Forget(now, func(id string) bool { return c.containers[id] != nil })
 }

@@ -14,22 +14,22 @@ import (
 const (
 	// startup is how long after its start a container's samples count as start-up.
 	startup = 2 * time.Minute
-	// unnamedFor is how long a cgroup is sampled while no pod's status names it. A pod's sandbox never is named.
-	unnamedFor = startup
-	// youngFor is how long a new cgroup is sampled fast, since a short job may be over before the next second.
-	youngFor = 3 * time.Second
-	// lingerFor is how long a container is kept once its pod no longer lists it, for kills that come late.
-	lingerFor = 30 * time.Second
-	// silentFor is how long a running container may show nothing before it is called not measurable.
-	silentFor = 5 * time.Second
+	// unmatchedFor is how long a cgroup is sampled while no pod's status names it. A pod's sandbox never is named.
+	unmatchedFor = startup
+	// justCreatedFor is how long a new cgroup is sampled fast, since a short job may be over before the next second.
+	justCreatedFor = 3 * time.Second
+	// keepUnlistedFor is how long a container is kept once its pod no longer lists it, for kills that come late.
+	keepUnlistedFor = 30 * time.Second
+	// unmeasurableAfter is how long a running container may show nothing before it is called not measurable.
+	unmeasurableAfter = 5 * time.Second
 )
 
 // container is one run of a container. Its cgroup and its pod's status may come in either order.
 type container struct {
 	id        string
 	firstSeen time.Time
-	// fresh means that the agent saw the cgroup being made, so that all its counters start from zero.
-	fresh bool
+	// seenCreated means that the agent saw the cgroup being made, so that all its counters start from zero.
+	seenCreated bool
 
 	// From the pod's status. pod is nil until that names the container.
 	pod      *pods.Pod
@@ -43,8 +43,8 @@ type container struct {
 	failed          bool
 	last            cgroups.Sample
 	lastAt          time.Time
-	hits, newerHits cgroups.Hits // see renewHits
-	living          livingUsage
+	hits, newerHits cgroups.LimitHits // see renewHits
+	beforeKill      usageBeforeKill
 	limit           unit.Bytes
 	kills           int64
 	killsRead       bool
@@ -52,21 +52,21 @@ type container struct {
 
 	startup  bool
 	meter    window.Meter
-	spans    []*report.Usage // cut from the meter in this window
+	spans    []*report.Usage // taken from the meter in this window
 	detector warning.Detector
 }
 
-// livingUsage is the working set to blame a kill on. The last sample will not do: it may be of a
+// usageBeforeKill is the working set to blame a kill on. The last sample will not do: it may be of a
 // container that had already died.
-type livingUsage struct {
+type usageBeforeKill struct {
 	bytes unit.Bytes
 	at    time.Time
 }
 
-func (p *livingUsage) observe(now time.Time, workingSet unit.Bytes) {
+func (u *usageBeforeKill) observe(now time.Time, workingSet unit.Bytes) {
 	const keptFor = 10 * time.Second
-	if workingSet >= p.bytes/10*9 || now.Sub(p.at) > keptFor {
-		*p = livingUsage{workingSet, now}
+	if workingSet >= u.bytes/10*9 || now.Sub(u.at) > keptFor {
+		*u = usageBeforeKill{workingSet, now}
 	}
 }
 
@@ -75,7 +75,9 @@ func (c *container) wantsSamples() bool {
 	return c.pod == nil || c.run.Running
 }
 
-func (c *container) young(now time.Time) bool { return c.fresh && now.Sub(c.firstSeen) < youngFor }
+func (c *container) justCreated(now time.Time) bool {
+	return c.seenCreated && now.Sub(c.firstSeen) < justCreatedFor
+}
 
 func (c *container) inStartup(now time.Time) bool {
 	started := c.firstSeen
@@ -86,15 +88,15 @@ func (c *container) inStartup(now time.Time) bool {
 }
 
 func (c *container) unmeasurable(now time.Time) bool {
-	return c.run.Running && c.unlisted.IsZero() && !c.removed && c.last == cgroups.Sample{} && now.Sub(c.firstSeen) > silentFor
+	return c.run.Running && c.unlisted.IsZero() && !c.removed && c.last == cgroups.Sample{} && now.Sub(c.firstSeen) > unmeasurableAfter
 }
 
 func (c *container) expired(now time.Time) bool {
 	if c.pod == nil {
-		return now.Sub(c.firstSeen) > unnamedFor
+		return now.Sub(c.firstSeen) > unmatchedFor
 	}
 	// A pod that is deleted by force leaves its containers running for a while.
-	return !c.unlisted.IsZero() && c.group == nil && now.Sub(c.unlisted) > lingerFor
+	return !c.unlisted.IsZero() && c.group == nil && now.Sub(c.unlisted) > keepUnlistedFor
 }
 
 // memoryLimit is what the kernel enforces, or zero.

@@ -28,13 +28,13 @@ func (c *Collector) readKills(now time.Time, ctr *container) {
 	if !c.check(ctr, err) {
 		return
 	}
-	at, retold := now, !ctr.killsRead && !ctr.fresh
+	at, retold := now, !ctr.killsRead && !ctr.seenCreated
 	if retold {
 		// These may be weeks old. Dating them now would revive an expired floor at each agent restart.
 		at = time.Unix(cmp.Or(ctr.run.Container.GetStartedUnixSeconds(), now.Unix()), 0)
 	}
 	for ordinal := max(ctr.kills, kills-maxCatchUp) + 1; ordinal <= kills; ordinal++ {
-		c.sight(now, ctr, oom.Sighting{Source: report.Source_SOURCE_COUNTER, Ordinal: uint32(ordinal), At: at, Retold: retold})
+		c.addKill(now, ctr, oom.Kill{Source: report.Source_SOURCE_COUNTER, Ordinal: uint32(ordinal), At: at, Retold: retold})
 	}
 	killed := kills > ctr.kills
 	ctr.kills, ctr.killsRead = kills, true
@@ -48,8 +48,8 @@ func (c *Collector) resetHits(ctr *container) {
 	if ctr.group == nil {
 		return
 	}
-	hits := ctr.place.Hits()
-	// Some of them may belong to a kill that has yet to be entered.
+	hits := ctr.place.LimitHits()
+	// Some of them may belong to a kill that has yet to be read.
 	if kills, err := ctr.group.Kills(&c.buffer); err == nil && kills == ctr.kills {
 		ctr.hits, ctr.newerHits = hits, hits
 	}
@@ -59,47 +59,47 @@ func (c *Collector) resetHits(ctr *container) {
 // because the hits that lead to a kill may have begun just before this one.
 func (c *Collector) renewHits(ctr *container) {
 	if ctr.group != nil && c.config.Kills == nil {
-		ctr.hits, ctr.newerHits = ctr.newerHits, ctr.place.Hits()
+		ctr.hits, ctr.newerHits = ctr.newerHits, ctr.place.LimitHits()
 	}
 }
 
-// sight enters a kill from a source that does not see which limit was hit.
-func (c *Collector) sight(now time.Time, ctr *container, sighting oom.Sighting) {
-	sighting.ContainerID, sighting.Cause = ctr.id, report.Cause_CAUSE_NODE
-	sighting.Limit, sighting.Usage = ctr.memoryLimit(), ctr.living.bytes
-	hitLimit := sighting.Limit > 0
+// addKill takes in a kill from a source that does not see which limit was hit.
+func (c *Collector) addKill(now time.Time, ctr *container, kill oom.Kill) {
+	kill.ContainerID, kill.Cause = ctr.id, report.Cause_CAUSE_NODE
+	kill.Limit, kill.Usage = ctr.memoryLimit(), ctr.beforeKill.bytes
+	hitLimit := kill.Limit > 0
 	if ctr.place != nil {
-		hitLimit = ctr.place.HitLimit(ctr.hits, sighting.Limit)
+		hitLimit = ctr.place.HitLimit(ctr.hits, kill.Limit)
 	}
 	if hitLimit {
-		sighting.Cause = report.Cause_CAUSE_LIMIT
+		kill.Cause = report.Cause_CAUSE_LIMIT
 	}
-	c.ledger.Add(now, sighting)
+	c.dedup.Add(now, kill)
 }
 
 // recordKill sends a kill, or returns false if it is not yet known whose it is.
-func (c *Collector) recordKill(s oom.Sighting) bool {
+func (c *Collector) recordKill(kill oom.Kill) bool {
 	now := time.Now()
-	ctr := cmp.Or(c.containers[s.ContainerID], &container{})
+	ctr := cmp.Or(c.containers[kill.ContainerID], &container{})
 	pod, described := ctr.pod, ctr.run.Container
 	if pod == nil {
 		// The status lags by a second or more, but in a pod of one container there is no doubt.
-		if pod = c.pods[s.PodUID]; pod == nil || pod.Sole == nil || s.Process == sandboxProcess {
+		if pod = c.pods[kill.PodUID]; pod == nil || pod.Sole == nil || kill.Process == sandboxProcess {
 			return false
 		}
 		described = pod.Sole
 	}
 	c.sendKill(now, pod, described, &report.Kill{
-		ContainerId:    s.ContainerID,
-		Ordinal:        s.Ordinal,
-		UnixNanos:      s.At.UnixNano(),
-		Cause:          s.Cause,
-		Source:         s.Source,
-		LimitBytes:     int64(pods.EnforcedLimit(described, s.Limit)),
-		UsageBytes:     int64(s.Usage),
-		GrowingSeconds: uint32(ctr.detector.GrowingFor(s.At).Seconds()),
-		Process:        s.Process,
-		Retold:         s.Retold,
+		ContainerId:    kill.ContainerID,
+		Ordinal:        kill.Ordinal,
+		UnixNanos:      kill.At.UnixNano(),
+		Cause:          kill.Cause,
+		Source:         kill.Source,
+		LimitBytes:     int64(pods.EnforcedLimit(described, kill.Limit)),
+		UsageBytes:     int64(kill.Usage),
+		GrowingSeconds: uint32(ctr.detector.GrowingFor(kill.At).Seconds()),
+		Process:        kill.Process,
+		Retold:         kill.Retold,
 	})
 	return true
 }
@@ -108,7 +108,7 @@ func (c *Collector) recordEviction(now time.Time, pod *pods.Pod, eviction pods.E
 	latest := &container{}
 	for _, ctr := range c.containers {
 		same := ctr.pod != nil && ctr.pod.UID == pod.UID && ctr.run.Container.GetName() == eviction.Container.GetName()
-		if same && ctr.living.bytes > 0 && ctr.firstSeen.After(latest.firstSeen) {
+		if same && ctr.beforeKill.bytes > 0 && ctr.firstSeen.After(latest.firstSeen) {
 			latest = ctr
 		}
 	}
@@ -120,7 +120,7 @@ func (c *Collector) recordEviction(now time.Time, pod *pods.Pod, eviction pods.E
 		Retold:         c.predates(eviction.At),
 		Source:         report.Source_SOURCE_POD_STATUS,
 		LimitBytes:     eviction.Container.GetMemoryLimitBytes(),
-		UsageBytes:     int64(cmp.Or(eviction.Usage, latest.living.bytes)),
+		UsageBytes:     int64(cmp.Or(eviction.Usage, latest.beforeKill.bytes)),
 		GrowingSeconds: uint32(latest.detector.GrowingFor(eviction.At).Seconds()),
 	})
 }
@@ -130,9 +130,9 @@ func (c *Collector) predates(t time.Time) bool { return t.Before(c.started.Trunc
 
 func (c *Collector) sendKill(now time.Time, pod *pods.Pod, container *report.Container, kill *report.Kill) {
 	kill.RequestBytes = container.GetMemoryRequestBytes()
-	news := newUrgent(now, pod, container)
-	news.News = &report.Urgent_Kill{Kill: kill}
-	c.config.Outbox.Urgent(news)
+	urgent := newUrgent(now, pod, container)
+	urgent.News = &report.Urgent_Kill{Kill: kill}
+	c.config.Outbox.Urgent(urgent)
 
 	source, cause := Label(kill.Source), Label(kill.Cause)
 	c.metrics.kills.WithLabelValues(source, cause).Inc()

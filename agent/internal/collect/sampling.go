@@ -15,7 +15,7 @@ func (c *Collector) cgroupsAppeared(now time.Time) {
 	for _, id := range c.config.Tree.Appeared() {
 		ctr := c.track(now, id)
 		if ctr.place == nil {
-			ctr.fresh = true
+			ctr.seenCreated = true
 		}
 		c.openGroup(now, ctr)
 	}
@@ -51,7 +51,7 @@ func (c *Collector) openGroup(now time.Time, ctr *container) {
 	}
 	ctr.group, ctr.removed = group, false
 	ctr.meter.Restart()
-	if first && ctr.fresh {
+	if first && ctr.seenCreated {
 		// The runtime has yet to write the limits, and there is nothing to count.
 		ctr.meter.AddCounters(cgroups.Counters{})
 		ctr.nextCounters = now.Add(window.Interval / 2)
@@ -61,8 +61,8 @@ func (c *Collector) openGroup(now time.Time, ctr *container) {
 	if first {
 		c.resetHits(ctr)
 	}
-	if c.sample(now, ctr) && ctr.group != nil && ctr.young(now) {
-		c.watched[ctr] = struct{}{}
+	if c.sample(now, ctr) && ctr.group != nil && ctr.justCreated(now) {
+		c.fast[ctr] = struct{}{}
 	}
 }
 
@@ -72,7 +72,7 @@ func (c *Collector) closeGroup(ctr *container) {
 		ctr.meter.Add(ctr.lastAt, ctr.last)
 		ctr.group.Close()
 		ctr.group = nil
-		delete(c.watched, ctr)
+		delete(c.fast, ctr)
 	}
 }
 
@@ -102,7 +102,7 @@ func (c *Collector) sample(now time.Time, ctr *container) bool {
 	ctr.meter.Add(now, ctr.last)
 	ctr.detector.Observe(now, ctr.last.Unreclaimable)
 	if ctr.startup && ctr.pod != nil && !ctr.inStartup(now) {
-		c.cut(now, ctr)
+		c.endSpan(now, ctr)
 		ctr.startup = false
 	}
 	if !ctr.nextCounters.IsZero() && now.After(ctr.nextCounters) {
@@ -115,11 +115,11 @@ func (c *Collector) sample(now time.Time, ctr *container) bool {
 	return true
 }
 
-func (c *Collector) sampleWatched(now time.Time) {
-	for ctr := range c.watched {
-		endangered := ctr.detector.Watching(now)
-		if !endangered && !ctr.young(now) {
-			delete(c.watched, ctr)
+func (c *Collector) sampleFast(now time.Time) {
+	for ctr := range c.fast {
+		atRisk := ctr.detector.AtRisk(now)
+		if !atRisk && !ctr.justCreated(now) {
+			delete(c.fast, ctr)
 			continue
 		}
 		if !c.read(now, ctr) {
@@ -127,7 +127,7 @@ func (c *Collector) sampleWatched(now time.Time) {
 		}
 		ctr.meter.AddPeak(ctr.last)
 		// Seen this closely, any start-up looks like a race for the limit.
-		if endangered {
+		if atRisk {
 			ctr.detector.Observe(now, ctr.last.Unreclaimable)
 			c.warnIfDue(now, ctr)
 		}
@@ -143,7 +143,7 @@ func (c *Collector) read(now time.Time, ctr *container) bool {
 		return false
 	}
 	ctr.last, ctr.lastAt = sample, now
-	ctr.living.observe(now, sample.WorkingSet)
+	ctr.beforeKill.observe(now, sample.WorkingSet)
 	return true
 }
 
@@ -151,7 +151,7 @@ func (c *Collector) read(now time.Time, ctr *container) bool {
 // container, which may be a short job, is also read each time its age doubles.
 func (c *Collector) readCounters(now time.Time, ctr *container) {
 	ctr.nextCounters = time.Time{}
-	if age := now.Sub(ctr.firstSeen); ctr.fresh && age < c.config.Window {
+	if age := now.Sub(ctr.firstSeen); ctr.seenCreated && age < c.config.Window {
 		ctr.nextCounters = now.Add(age)
 	}
 	if ctr.group == nil {
@@ -166,8 +166,8 @@ func (c *Collector) readCounters(now time.Time, ctr *container) {
 	c.readKills(now, ctr)
 }
 
-// cut ends a span of usage: at the end of a window or of start-up, or before a resize.
-func (c *Collector) cut(now time.Time, ctr *container) {
+// endSpan ends a span of usage: at the end of a window or of start-up, or before a resize.
+func (c *Collector) endSpan(now time.Time, ctr *container) {
 	c.readCounters(now, ctr)
 	if usage := ctr.meter.Take(ctr.run.Container, ctr.startup); usage != nil {
 		ctr.spans = append(ctr.spans, usage)
@@ -182,13 +182,13 @@ func (c *Collector) warnIfDue(now time.Time, ctr *container) {
 		if limit := ctr.memoryLimit(); ctr.detector.Due(now, used, limit) {
 			enforced := proto.CloneOf(ctr.run.Container)
 			enforced.MemoryLimitBytes = int64(limit)
-			news := newUrgent(now, ctr.pod, enforced)
-			news.News = &report.Urgent_Warning{Warning: ctr.detector.Warn(now, used, limit)}
-			c.config.Outbox.Urgent(news)
+			urgent := newUrgent(now, ctr.pod, enforced)
+			urgent.News = &report.Urgent_Warning{Warning: ctr.detector.Warn(now, used, limit)}
+			c.config.Outbox.Urgent(urgent)
 			c.metrics.warnings.Inc()
 		}
 	}
-	if ctr.group != nil && ctr.detector.Watching(now) {
-		c.watched[ctr] = struct{}{}
+	if ctr.group != nil && ctr.detector.AtRisk(now) {
+		c.fast[ctr] = struct{}{}
 	}
 }

@@ -14,7 +14,7 @@ import (
 func (c *Collector) podChanged(now time.Time, change pods.Change) {
 	old, pod := change.Old, change.New
 	if old != nil {
-		c.unlist(now, old, pod)
+		c.markUnlisted(now, old, pod)
 	}
 	if pod == nil {
 		return
@@ -35,14 +35,14 @@ func (c *Collector) podChanged(now time.Time, change pods.Change) {
 		}
 	}
 	if pod.Resize != old.Resize && pod.Resize.Reason != "" {
-		news := newUrgent(now, pod, nil)
-		news.News = &report.Urgent_ResizePending{ResizePending: &report.ResizePending{Reason: pod.Resize.Reason, Message: pod.Resize.Message}}
-		c.config.Outbox.Urgent(news)
+		urgent := newUrgent(now, pod, nil)
+		urgent.News = &report.Urgent_ResizePending{ResizePending: &report.ResizePending{Reason: pod.Resize.Reason, Message: pod.Resize.Message}}
+		c.config.Outbox.Urgent(urgent)
 	}
 }
 
-// unlist marks the runs that a pod no longer names. pod is nil if it was deleted.
-func (c *Collector) unlist(now time.Time, old, pod *pods.Pod) {
+// markUnlisted marks the runs that a pod no longer names. pod is nil if it was deleted.
+func (c *Collector) markUnlisted(now time.Time, old, pod *pods.Pod) {
 	delete(c.pods, old.CgroupUID)
 	for _, run := range old.Runs {
 		listed := pod != nil && slices.ContainsFunc(pod.Runs, func(r pods.Run) bool { return r.ID == run.ID })
@@ -54,16 +54,16 @@ func (c *Collector) unlist(now time.Time, old, pod *pods.Pod) {
 
 func (c *Collector) runChanged(now time.Time, pod *pods.Pod, run pods.Run) {
 	ctr := c.track(now, run.ID)
-	before, named := ctr.run, ctr.pod != nil
-	if named && !run.Running {
+	before, matched := ctr.run, ctr.pod != nil
+	if matched && !run.Running {
 		// The status shows today's resources, which need not be those that an ended run had.
 		run.Container = before.Container
 	}
-	if named && !proto.Equal(before.Container, run.Container) {
-		c.cut(now, ctr)
+	if matched && !proto.Equal(before.Container, run.Container) {
+		c.endSpan(now, ctr)
 	}
 	ctr.pod, ctr.run, ctr.unlisted = pod, run, time.Time{}
-	if !named && !ctr.fresh {
+	if !matched && !ctr.seenCreated {
 		ctr.startup = ctr.inStartup(now)
 	}
 
@@ -73,15 +73,15 @@ func (c *Collector) runChanged(now time.Time, pod *pods.Pod, run pods.Run) {
 		c.readCounters(now, ctr)
 		c.closeGroup(ctr)
 	}
-	// Only a new start is news, not each container that a new agent finds. Init containers cannot be resized.
+	// Only a new start is sent, not each container that a new agent finds. Init containers cannot be resized.
 	if run.Running && !before.Running && ctr.inStartup(now) && run.Container.GetRole() != report.Role_ROLE_INIT {
-		news := newUrgent(now, pod, run.Container)
-		news.News = &report.Urgent_Start{Start: &report.Start{}}
-		c.config.Outbox.Urgent(news)
+		urgent := newUrgent(now, pod, run.Container)
+		urgent.News = &report.Urgent_Start{Start: &report.Start{}}
+		c.config.Outbox.Urgent(urgent)
 	}
 	if !run.OOMKilled.IsZero() && before.OOMKilled.IsZero() {
-		retold := !ctr.fresh && !before.Running && run.OOMKilled.Before(c.started)
-		c.sight(now, ctr, oom.Sighting{Source: report.Source_SOURCE_POD_STATUS, Ordinal: 1, At: run.OOMKilled, Retold: retold})
+		retold := !ctr.seenCreated && !before.Running && run.OOMKilled.Before(c.started)
+		c.addKill(now, ctr, oom.Kill{Source: report.Source_SOURCE_POD_STATUS, Ordinal: 1, At: run.OOMKilled, Retold: retold})
 	}
 }
 

@@ -10,17 +10,17 @@ import (
 )
 
 const (
-	// hold is how long a kill waits for a pod's status to name its container. Those that are never
+	// pendingTTL is how long a kill waits for a pod's status to name its container. Those that are never
 	// named belong to another node on the same kernel, as in kind.
-	hold = 10 * time.Minute
-	// maxWaiting bounds the kills that wait.
-	maxWaiting = 1024
-	// grace is how long a lesser source leaves eBPF to tell of the same kill, and tell more.
+	pendingTTL = 10 * time.Minute
+	// maxPending bounds the kills that wait.
+	maxPending = 1024
+	// grace is how long a lesser source leaves eBPF to report the same kill, with more detail.
 	grace = time.Second
 )
 
-// Sighting is one source's word of a kill. (ContainerID, Ordinal) says which kill.
-type Sighting struct {
+// Kill is an OOM kill as one source saw it. (ContainerID, Ordinal) says which kill.
+type Kill struct {
 	ContainerID string
 	Ordinal     uint32
 	// PodUID is as in the cgroup's name.
@@ -38,15 +38,15 @@ type Sighting struct {
 	Process      string
 }
 
-// Ledger lets each kill through once, from the best source that saw it.
-type Ledger struct {
+// Deduplicator lets each kill through once, from the best source that saw it.
+type Deduplicator struct {
 	best     report.Source
-	waiting  []waiting
+	pending  []pendingKill
 	recorded map[string]recorded // by container ID
 }
 
-type waiting struct {
-	Sighting
+type pendingKill struct {
+	Kill
 	due, expires time.Time
 }
 
@@ -56,60 +56,60 @@ type recorded struct {
 	at             time.Time
 }
 
-// NewLedger returns a ledger for a node whose best source is the one given.
-func NewLedger(best report.Source) *Ledger {
-	return &Ledger{best: best, recorded: map[string]recorded{}}
+// NewDeduplicator returns one for a node whose best source is the one given.
+func NewDeduplicator(best report.Source) *Deduplicator {
+	return &Deduplicator{best: best, recorded: map[string]recorded{}}
 }
 
-// Add takes in a sighting.
-func (l *Ledger) Add(now time.Time, sighting Sighting) {
-	if l.has(sighting) {
+// Add takes in a kill.
+func (d *Deduplicator) Add(now time.Time, kill Kill) {
+	if d.isDuplicate(kill) {
 		return
 	}
 	due := now
-	if l.best > report.Source_SOURCE_COUNTER && sighting.Source < l.best {
+	if d.best > report.Source_SOURCE_COUNTER && kill.Source < d.best {
 		due = now.Add(grace)
 	}
-	if len(l.waiting) == maxWaiting {
-		l.waiting = slices.Delete(l.waiting, 0, 1)
+	if len(d.pending) == maxPending {
+		d.pending = slices.Delete(d.pending, 0, 1)
 	}
-	l.waiting = append(l.waiting, waiting{sighting, due, now.Add(hold)})
+	d.pending = append(d.pending, pendingKill{kill, due, now.Add(pendingTTL)})
 }
 
-// has takes a source that cannot tell an inner kill from a real one to mean the inner one.
-func (l *Ledger) has(s Sighting) bool {
-	r := l.recorded[s.ContainerID]
-	return s.Ordinal <= r.ordinal || s.Source <= report.Source_SOURCE_COUNTER && s.Ordinal <= r.inner
+// isDuplicate takes a source that cannot tell an inner kill from a real one to mean the inner one.
+func (d *Deduplicator) isDuplicate(k Kill) bool {
+	r := d.recorded[k.ContainerID]
+	return k.Ordinal <= r.ordinal || k.Source <= report.Source_SOURCE_COUNTER && k.Ordinal <= r.inner
 }
 
-// Settle offers each new kill that is due to record, which returns false if it does not know the container yet.
-func (l *Ledger) Settle(now time.Time, record func(Sighting) bool) { l.settle(now, now, record) }
+// Emit offers each new kill that is due to record, which returns false if it does not know the container yet.
+func (d *Deduplicator) Emit(now time.Time, record func(Kill) bool) { d.emit(now, now, record) }
 
-// Flush is Settle without waiting for a better source.
-func (l *Ledger) Flush(now time.Time, record func(Sighting) bool) {
-	l.settle(now, now.Add(grace), record)
+// Flush is Emit without waiting for a better source.
+func (d *Deduplicator) Flush(now time.Time, record func(Kill) bool) {
+	d.emit(now, now.Add(grace), record)
 }
 
-func (l *Ledger) settle(now, dueBy time.Time, record func(Sighting) bool) {
-	l.waiting = slices.DeleteFunc(l.waiting, func(w waiting) bool {
+func (d *Deduplicator) emit(now, dueBy time.Time, record func(Kill) bool) {
+	d.pending = slices.DeleteFunc(d.pending, func(p pendingKill) bool {
 		switch {
-		case l.has(w.Sighting), now.After(w.expires):
+		case d.isDuplicate(p.Kill), now.After(p.expires):
 			return true
-		case w.due.After(dueBy), !w.Inner && !record(w.Sighting):
+		case p.due.After(dueBy), !p.Inner && !record(p.Kill):
 			return false
 		}
-		r := l.recorded[w.ContainerID]
-		if r.at = now; w.Inner {
-			r.inner = max(r.inner, w.Ordinal)
+		r := d.recorded[p.ContainerID]
+		if r.at = now; p.Inner {
+			r.inner = max(r.inner, p.Ordinal)
 		} else {
-			r.ordinal = w.Ordinal
+			r.ordinal = p.Ordinal
 		}
-		l.recorded[w.ContainerID] = r
+		d.recorded[p.ContainerID] = r
 		return true
 	})
 }
 
-// Forget drops old records of the containers that no source can tell of again.
-func (l *Ledger) Forget(now time.Time, known func(containerID string) bool) {
-	maps.DeleteFunc(l.recorded, func(id string, r recorded) bool { return now.Sub(r.at) > hold && !known(id) })
+// Forget drops old records of the containers that no source can report again.
+func (d *Deduplicator) Forget(now time.Time, known func(containerID string) bool) {
+	maps.DeleteFunc(d.recorded, func(id string, r recorded) bool { return now.Sub(r.at) > pendingTTL && !known(id) })
 }

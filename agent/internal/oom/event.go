@@ -15,7 +15,7 @@ import (
 
 // interpret finds the container among the victim's cgroups, and which limit was hit.
 // It needs nothing but the event, because the cgroup may be gone by now.
-func interpret(event *bpf.OOMEvent) (Sighting, bool) {
+func interpret(event *bpf.OOMEvent) (Kill, bool) {
 	levels := event.Levels[:min(int(event.Depth), len(event.Levels))]
 	name := func(i int) string { return unix.ByteSliceToString(levels[i].Name[:]) }
 
@@ -32,7 +32,7 @@ func interpret(event *bpf.OOMEvent) (Sighting, bool) {
 		if identity.InPod {
 			last++
 		}
-		sighting := Sighting{
+		kill := Kill{
 			ContainerID: identity.ContainerID,
 			PodUID:      identity.PodUID,
 			Ordinal:     ordinal(levels[:container+1]),
@@ -44,12 +44,12 @@ func interpret(event *bpf.OOMEvent) (Sighting, bool) {
 		}
 		short := slices.IndexFunc(levels[:last+1], func(level bpf.OOMLevel) bool { return ranShort(event, &level) })
 		if short >= 0 {
-			sighting.Cause, sighting.Inner = report.Cause_CAUSE_LIMIT, short < first
+			kill.Cause, kill.Inner = report.Cause_CAUSE_LIMIT, short < first
 		}
 		// The tracepoint also fires for a task that was exiting anyway, which the kernel does not count.
-		return sighting, sighting.Ordinal > 0
+		return kill, kill.Ordinal > 0
 	}
-	return Sighting{}, false
+	return Kill{}, false
 }
 
 // ordinal is the container's kill counter. Under v1 only the victim's own cgroup counts.

@@ -23,10 +23,10 @@ import (
 
 // Probe is the eBPF programs, attached.
 type Probe struct {
-	source    report.Source
-	ring      *ringbuf.Reader
-	held      []io.Closer
-	sightings chan Sighting
+	source  report.Source
+	ring    *ringbuf.Reader
+	closers []io.Closer
+	kills   chan Kill
 }
 
 // A hook is one way to see kills. Each ends in the mark_victim tracepoint; see bpf/oom.c.
@@ -61,11 +61,11 @@ func attachFirst(hooks ...hook) (*Probe, error) {
 	types := btf.NewCache()
 	var failures []error
 	for _, h := range hooks {
-		probe := &Probe{source: h.source, sightings: make(chan Sighting, 64)}
+		probe := &Probe{source: h.source, kills: make(chan Kill, 64)}
 		err := probe.attach(h, types)
 		if err == nil {
 			for _, failure := range failures {
-				slog.Info("Passed over an eBPF hook", "error", failure)
+				slog.Info("Skipped an eBPF hook", "error", failure)
 			}
 			return probe, nil
 		}
@@ -100,25 +100,25 @@ func (p *Probe) attach(h hook, types *btf.Cache) error {
 	}
 	defer loaded.Close() // the links keep the programs alive
 	events := loaded.DetachMap(bpf.OOMMapEvents)
-	p.held = append(p.held, events)
+	p.closers = append(p.closers, events)
 
 	if h.helper != "" {
 		helper, err := h.attach(loaded.Programs[h.helper])
 		if err != nil {
 			return err
 		}
-		p.held = append(p.held, helper)
+		p.closers = append(p.closers, helper)
 	}
 	tracepoint, err := attachTracepoint("mark_victim", loaded.Programs[bpf.OOMProgOnMarkVictim])
 	if err != nil {
 		return err
 	}
-	p.held = append(p.held, tracepoint)
+	p.closers = append(p.closers, tracepoint)
 
 	if p.ring, err = ringbuf.NewReader(events); err != nil {
 		return err
 	}
-	p.held = append(p.held, p.ring)
+	p.closers = append(p.closers, p.ring)
 	return nil
 }
 
@@ -150,8 +150,8 @@ func attachTracepoint(name string, program *ebpf.Program) (link.Link, error) {
 // Source returns the hook in use.
 func (p *Probe) Source() report.Source { return p.source }
 
-// Sightings receives the kills in any Kubernetes container that runs on this kernel.
-func (p *Probe) Sightings() <-chan Sighting { return p.sightings }
+// Kills receives the kills in any Kubernetes container that runs on this kernel.
+func (p *Probe) Kills() <-chan Kill { return p.kills }
 
 // Run reads kills until ctx ends.
 func (p *Probe) Run(ctx context.Context) error {
@@ -168,13 +168,13 @@ func (p *Probe) Run(ctx context.Context) error {
 		if _, err := binary.Decode(record.RawSample, binary.NativeEndian, &event); err != nil {
 			return fmt.Errorf("decode an OOM kill: %w", err)
 		}
-		sighting, ok := interpret(&event)
+		kill, ok := interpret(&event)
 		if !ok {
 			continue
 		}
-		sighting.Source, sighting.At = p.source, wallClock(event.MonotonicNs)
+		kill.Source, kill.At = p.source, wallClock(event.MonotonicNs)
 		select {
-		case p.sightings <- sighting:
+		case p.kills <- kill:
 		case <-ctx.Done():
 		}
 	}
@@ -182,8 +182,8 @@ func (p *Probe) Run(ctx context.Context) error {
 
 // Close detaches the programs.
 func (p *Probe) Close() {
-	for _, held := range p.held {
-		_ = held.Close() // nothing can be done about it, and exit detaches them too
+	for _, closer := range p.closers {
+		_ = closer.Close() // nothing can be done about it, and exit detaches them too
 	}
 }
 

@@ -20,8 +20,8 @@ import (
 	"github.com/snug-dev/snug/test/node/sandbox"
 )
 
-// bench is a probe and a pod to kill things in.
-type bench struct {
+// fixture is a probe and a pod to kill things in.
+type fixture struct {
 	*testing.T
 	box    *sandbox.Sandbox
 	probe  *Probe
@@ -45,14 +45,14 @@ func TestEveryHookOnRealKills(t *testing.T) {
 			done := make(chan error)
 			go func() { done <- probe.Run(t.Context()) }()
 			t.Cleanup(func() { assert.NoError(t, <-done); probe.Close() })
-			for name, test := range map[string]func(*bench){
+			for name, test := range map[string]func(*fixture){
 				"every layout":                         killsInEveryLayout,
-				"another victim at the pod's limit":    func(b *bench) { victimDidNotAsk(b, report.Cause_CAUSE_LIMIT) },
-				"another victim on a full node":        func(b *bench) { victimDidNotAsk(b, report.Cause_CAUSE_NODE) },
+				"another victim at the pod's limit":    func(f *fixture) { victimDidNotAsk(f, report.Cause_CAUSE_LIMIT) },
+				"another victim on a full node":        func(f *fixture) { victimDidNotAsk(f, report.Cause_CAUSE_NODE) },
 				"workers are numbered, a group is one": workersAndGroups,
 				"an inner limit gives no record":       innerLimit,
 			} {
-				t.Run(name, func(t *testing.T) { test(&bench{t, sandbox.New(t), probe, randomHex(16)}) })
+				t.Run(name, func(t *testing.T) { test(&fixture{t, sandbox.New(t), probe, randomHex(16)}) })
 			}
 		})
 	}
@@ -67,48 +67,48 @@ func randomHex(size int) string {
 	return hex.EncodeToString(random)
 }
 
-func (b *bench) container(layout node.Layout, limit unit.Bytes) (string, *sandbox.Cgroup) {
+func (f *fixture) container(layout node.Layout, limit unit.Bytes) (string, *sandbox.Cgroup) {
 	id := randomHex(32)
-	_, path := layout.Paths(b.podUID, id)
-	cgroup, err := b.box.Make(path)
-	require.NoError(b, err)
-	b.limit(cgroup, limit)
+	_, path := layout.Paths(f.podUID, id)
+	cgroup, err := f.box.Make(path)
+	require.NoError(f, err)
+	f.limit(cgroup, limit)
 	return id, cgroup
 }
 
-func (b *bench) limit(cgroup *sandbox.Cgroup, limit unit.Bytes) {
-	require.NoError(b, cgroup.Limit(unit.Resources{Memory: limit}))
+func (f *fixture) limit(cgroup *sandbox.Cgroup, limit unit.Bytes) {
+	require.NoError(f, cgroup.Limit(unit.Resources{Memory: limit}))
 }
 
 // run returns once the last step is done or the load is dead.
-func (b *bench) run(cgroup *sandbox.Cgroup, steps ...string) {
-	load, err := cgroup.Start(b.Context(), steps...)
-	require.NoError(b, err)
-	_ = load.AwaitStep(b.Context(), steps[len(steps)-1])
+func (f *fixture) run(cgroup *sandbox.Cgroup, steps ...string) {
+	load, err := cgroup.Start(f.Context(), steps...)
+	require.NoError(f, err)
+	_ = load.AwaitStep(f.Context(), steps[len(steps)-1])
 }
 
 // kills returns this pod's kills so far, each once. A further kill marks the end of them.
-func (b *bench) kills() (kills []Sighting) {
-	last, cgroup := b.container(node.Guaranteed, 8*unit.Mi)
-	b.run(cgroup, "hold=32Mi")
-	ledger := NewLedger(b.probe.Source())
+func (f *fixture) kills() (kills []Kill) {
+	last, cgroup := f.container(node.Guaranteed, 8*unit.Mi)
+	f.run(cgroup, "hold=32Mi")
+	dedup := NewDeduplicator(f.probe.Source())
 	for {
 		select {
-		case s := <-b.probe.Sightings():
+		case s := <-f.probe.Kills():
 			if s.ContainerID == last {
 				return kills
 			}
-			if s.PodUID == b.podUID {
-				ledger.Add(s.At, s)
-				ledger.Settle(s.At, func(s Sighting) bool { kills = append(kills, s); return true })
+			if s.PodUID == f.podUID {
+				dedup.Add(s.At, s)
+				dedup.Emit(s.At, func(s Kill) bool { kills = append(kills, s); return true })
 			}
 		case <-time.After(cluster.Patience):
-			require.Fail(b, "the probe saw no kill")
+			require.Fail(f, "the probe saw no kill")
 		}
 	}
 }
 
-func summary(kills []Sighting) (lines []string) {
+func summary(kills []Kill) (lines []string) {
 	for _, k := range kills {
 		lines = append(lines, line(k.ContainerID, k.Ordinal, k.Cause, k.Limit))
 	}
@@ -119,58 +119,58 @@ func line(id string, ordinal uint32, cause report.Cause, limit unit.Bytes) strin
 	return fmt.Sprintf("%s #%d %s %s", id, ordinal, cause, limit)
 }
 
-func killsInEveryLayout(b *bench) {
+func killsInEveryLayout(f *fixture) {
 	var want []string
 	start := time.Now()
 	for _, layout := range node.Layouts {
-		id, cgroup := b.container(layout, 16*unit.Mi)
-		b.run(cgroup, "hold=32Mi")
+		id, cgroup := f.container(layout, 16*unit.Mi)
+		f.run(cgroup, "hold=32Mi")
 		want = append(want, line(id, 1, report.Cause_CAUSE_LIMIT, 16*unit.Mi))
 	}
-	kills := b.kills()
-	require.Equal(b, want, summary(kills))
-	assert.Equal(b, "load", kills[0].Process)
-	assert.InEpsilon(b, int64(16*unit.Mi), int64(kills[0].Usage), 0.1)
-	assert.WithinRange(b, kills[0].At, start, time.Now())
+	kills := f.kills()
+	require.Equal(f, want, summary(kills))
+	assert.Equal(f, "load", kills[0].Process)
+	assert.InEpsilon(f, int64(16*unit.Mi), int64(kills[0].Usage), 0.1)
+	assert.WithinRange(f, kills[0].At, start, time.Now())
 }
 
 // victimDidNotAsk has one container hit the shortage and another die of it.
-func victimDidNotAsk(b *bench, cause report.Cause) {
-	victim, victims := b.container(node.Systemd, 0)
-	_, askers := b.container(node.Systemd, 0)
+func victimDidNotAsk(f *fixture, cause report.Cause) {
+	victim, victims := f.container(node.Systemd, 0)
+	_, askers := f.container(node.Systemd, 0)
 	tight, limit := victims.Parent(), 64*unit.Mi
 	if cause == report.Cause_CAUSE_NODE {
 		tight, limit = tight.Parent(), 0
 	}
-	b.limit(tight, 64*unit.Mi)
-	b.run(victims, "volunteer", "hold=30Mi")
-	b.run(askers, "hold=40Mi")
-	assert.Equal(b, []string{line(victim, 1, cause, limit)}, summary(b.kills()))
+	f.limit(tight, 64*unit.Mi)
+	f.run(victims, "volunteer", "hold=30Mi")
+	f.run(askers, "hold=40Mi")
+	assert.Equal(f, []string{line(victim, 1, cause, limit)}, summary(f.kills()))
 }
 
-func workersAndGroups(b *bench) {
-	workers, cgroup := b.container(node.Systemd, 24*unit.Mi)
-	b.run(cgroup, "child=48Mi", "child=64Mi")
+func workersAndGroups(f *fixture) {
+	workers, cgroup := f.container(node.Systemd, 24*unit.Mi)
+	f.run(cgroup, "child=48Mi", "child=64Mi")
 	want := []string{line(workers, 1, report.Cause_CAUSE_LIMIT, 24*unit.Mi), line(workers, 2, report.Cause_CAUSE_LIMIT, 24*unit.Mi)}
-	if b.box.Unified() {
-		group, cgroup := b.container(node.Crun, 32*unit.Mi)
-		require.NoError(b, cgroup.KillAsOne())
-		b.run(cgroup, "bystander=1Mi", "bystander=2Mi", "hold=64Mi")
+	if f.box.Unified() {
+		group, cgroup := f.container(node.Crun, 32*unit.Mi)
+		require.NoError(f, cgroup.KillAsOne())
+		f.run(cgroup, "bystander=1Mi", "bystander=2Mi", "hold=64Mi")
 		want = append(want, line(group, 1, report.Cause_CAUSE_LIMIT, 32*unit.Mi))
 	}
-	assert.Equal(b, want, summary(b.kills()))
+	assert.Equal(f, want, summary(f.kills()))
 }
 
-func innerLimit(b *bench) {
-	id, cgroup := b.container(node.Systemd, 32*unit.Mi)
+func innerLimit(f *fixture) {
+	id, cgroup := f.container(node.Systemd, 32*unit.Mi)
 	capped, err := cgroup.Make("system.slice/capped.service")
-	require.NoError(b, err)
-	b.limit(capped, 8*unit.Mi)
-	b.run(capped, "hold=16Mi")
-	assert.Empty(b, b.kills())
+	require.NoError(f, err)
+	f.limit(capped, 8*unit.Mi)
+	f.run(capped, "hold=16Mi")
+	assert.Empty(f, f.kills())
 
 	free, err := cgroup.Make("system.slice/free.service")
-	require.NoError(b, err)
-	b.run(free, "hold=64Mi")
-	assert.True(b, slices.ContainsFunc(b.kills(), func(s Sighting) bool { return s.ContainerID == id && s.Limit == 32*unit.Mi }))
+	require.NoError(f, err)
+	f.run(free, "hold=64Mi")
+	assert.True(f, slices.ContainsFunc(f.kills(), func(s Kill) bool { return s.ContainerID == id && s.Limit == 32*unit.Mi }))
 }

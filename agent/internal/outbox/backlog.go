@@ -17,7 +17,7 @@ const (
 	maxUnmerged = 30
 	// maxBacklogBytes is how much waits before the oldest is dropped.
 	maxBacklogBytes = 8 << 20
-	// maxReportBytes leaves room for the node's account of itself, even if nothing compresses.
+	// maxReportBytes leaves room for the Node message, even if nothing compresses.
 	maxReportBytes = report.MaxSize - 4<<10
 )
 

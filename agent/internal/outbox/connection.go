@@ -32,8 +32,8 @@ const (
 	pingTimeout  = 10 * time.Second
 )
 
-// LinkConfig says how to reach NATS.
-type LinkConfig struct {
+// NATSConfig says how to reach NATS.
+type NATSConfig struct {
 	URL string
 	// For an outside NATS.
 	CredsFile, CAFile, CertFile, KeyFile string
@@ -42,9 +42,9 @@ type LinkConfig struct {
 	FetchCA   func() (*x509.CertPool, error)
 }
 
-// Link is a Publisher on JetStream that reconnects for ever. It dials for itself, because the
+// Connection is a Publisher on JetStream that reconnects for ever. It dials for itself, because the
 // client's own reconnecting gives up on some server errors, and blocks all callers while it dials.
-type Link struct {
+type Connection struct {
 	urls    string
 	options []nats.Option
 
@@ -54,8 +54,8 @@ type Link struct {
 	failures map[string]error // by subject
 }
 
-// NewLink fails if the configuration is wrong. Run connects.
-func NewLink(node string, config LinkConfig) (*Link, error) {
+// NewConnection fails if the configuration is wrong. Run connects.
+func NewConnection(node string, config NATSConfig) (*Connection, error) {
 	for server := range strings.SplitSeq(strings.Trim(config.URL, ", "), ",") {
 		server = strings.TrimSpace(server)
 		if !strings.Contains(server, "://") {
@@ -78,45 +78,45 @@ func NewLink(node string, config LinkConfig) (*Link, error) {
 			return nil, err
 		}
 	}
-	return &Link{urls: config.URL, options: options, down: errors.New("still connecting"), failures: map[string]error{}}, nil
+	return &Connection{urls: config.URL, options: options, down: errors.New("still connecting"), failures: map[string]error{}}, nil
 }
 
-func (c LinkConfig) credentials() (options []nats.Option) {
-	if c.CredsFile != "" {
-		options = append(options, nats.UserCredentials(c.CredsFile))
+func (n NATSConfig) credentials() (options []nats.Option) {
+	if n.CredsFile != "" {
+		options = append(options, nats.UserCredentials(n.CredsFile))
 	}
-	if c.CAFile != "" {
-		options = append(options, nats.RootCAs(c.CAFile))
+	if n.CAFile != "" {
+		options = append(options, nats.RootCAs(n.CAFile))
 	}
-	if c.CertFile != "" {
-		options = append(options, nats.ClientCert(c.CertFile, c.KeyFile))
+	if n.CertFile != "" {
+		options = append(options, nats.ClientCert(n.CertFile, n.KeyFile))
 	}
-	if c.TokenFile != "" {
+	if n.TokenFile != "" {
 		options = append(options, nats.TokenHandler(func() string {
-			token, err := os.ReadFile(c.TokenFile)
+			token, err := os.ReadFile(n.TokenFile)
 			if err != nil {
 				slog.Warn("Cannot read the NATS token", "error", err)
 			}
 			return strings.TrimSpace(string(token))
 		}))
 	}
-	if c.FetchCA != nil {
+	if n.FetchCA != nil {
 		options = append(options, nats.Secure(&tls.Config{ServerName: serverName, MinVersion: tls.VersionTLS13}),
 			// nats.ClientTLSConfig would fetch at once, and fail for good if the aggregator is yet to start.
-			func(o *nats.Options) error { o.RootCAsCB = c.FetchCA; return nil })
+			func(o *nats.Options) error { o.RootCAsCB = n.FetchCA; return nil })
 	}
 	return options
 }
 
-// Run keeps the link up until ctx ends.
-func (l *Link) Run(ctx context.Context) {
+// Run keeps the connection up until ctx ends.
+func (c *Connection) Run(ctx context.Context) {
 	var logged string
 	for attempts := 0; ; attempts++ {
-		connected, err := l.hold(ctx)
+		connected, err := c.connect(ctx)
 		if ctx.Err() != nil {
 			return
 		}
-		l.set(nil, err)
+		c.set(nil, err)
 		if connected {
 			attempts, logged = 0, ""
 		}
@@ -133,11 +133,11 @@ func (l *Link) Run(ctx context.Context) {
 	}
 }
 
-// hold connects, and returns why the connection failed or ended.
-func (l *Link) hold(ctx context.Context) (connected bool, err error) {
+// connect connects, and returns why the connection failed or ended.
+func (c *Connection) connect(ctx context.Context) (connected bool, err error) {
 	closed := make(chan struct{})
 	onClose := nats.ClosedHandler(func(*nats.Conn) { close(closed) })
-	conn, err := nats.Connect(l.urls, append([]nats.Option{onClose}, l.options...)...)
+	conn, err := nats.Connect(c.urls, append([]nats.Option{onClose}, c.options...)...)
 	if err != nil {
 		return false, err
 	}
@@ -146,7 +146,7 @@ func (l *Link) hold(ctx context.Context) (connected bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	l.set(stream, nil)
+	c.set(stream, nil)
 	slog.Info("Connected to NATS", "server", conn.ConnectedUrlRedacted())
 	select {
 	case <-closed:
@@ -161,17 +161,17 @@ func reconnectDelay(attempts int) time.Duration {
 	return half + rand.N(half)
 }
 
-func (l *Link) set(stream jetstream.JetStream, down error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.stream, l.down = stream, down
+func (c *Connection) set(stream jetstream.JetStream, down error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stream, c.down = stream, down
 }
 
 // Publish returns nil once JetStream has stored the message.
-func (l *Link) Publish(ctx context.Context, message Message) error {
-	l.mu.Lock()
-	stream, down := l.stream, l.down
-	l.mu.Unlock()
+func (c *Connection) Publish(ctx context.Context, message Message) error {
+	c.mu.Lock()
+	stream, down := c.stream, c.down
+	c.mu.Unlock()
 	if down != nil {
 		return down
 	}
@@ -186,15 +186,15 @@ func (l *Link) Publish(ctx context.Context, message Message) error {
 		dropIfSilent(ctx, stream.Conn())
 	}
 
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	switch failed := l.failures[message.Subject] != nil; {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch failed := c.failures[message.Subject] != nil; {
 	case err != nil && !failed:
 		slog.Warn("Cannot publish; holding messages and retrying", "subject", message.Subject, "error", err)
 	case err == nil && failed:
 		slog.Info("Publishing again", "subject", message.Subject)
 	}
-	l.failures[message.Subject] = err
+	c.failures[message.Subject] = err
 	return err
 }
 
@@ -209,13 +209,13 @@ func dropIfSilent(ctx context.Context, conn *nats.Conn) {
 }
 
 // Ready says why messages cannot be delivered at present.
-func (l *Link) Ready() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.down != nil {
-		return fmt.Errorf("not connected to NATS: %w", l.down)
+func (c *Connection) Ready() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.down != nil {
+		return fmt.Errorf("not connected to NATS: %w", c.down)
 	}
-	for subject, err := range l.failures {
+	for subject, err := range c.failures {
 		if err != nil {
 			return fmt.Errorf("cannot publish on %s: %w", subject, err)
 		}

@@ -1,4 +1,4 @@
-// Package outbox delivers reports and urgent news to NATS, and holds them in bounded memory while it is away.
+// Package outbox delivers reports and urgent messages to NATS, and holds them in bounded memory while it is away.
 package outbox
 
 import (
@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// Kills have their own bound, so that other news cannot push one out.
-	maxKills, maxOtherNews = 4096, 512
+	// Kills have their own bound, so that other messages cannot push one out.
+	maxKills, maxOtherUrgent = 4096, 512
 
 	firstRetry, longestRetry = 50 * time.Millisecond, 2 * time.Second
 )
@@ -25,7 +25,7 @@ const (
 // Message is one publication.
 type Message struct {
 	Subject string
-	// ID lets NATS drop a repeat. Urgent news has none.
+	// ID lets NATS drop a repeat. Urgent messages have none.
 	ID   string
 	Data []byte
 }
@@ -41,15 +41,15 @@ type Stats struct {
 	DroppedWindows, DroppedUrgent uint64
 }
 
-// Outbox sends in two lanes, so that urgent news never waits behind a report.
+// Outbox has two senders, so that an urgent message never waits behind a report.
 type Outbox struct {
 	node          string
-	account       *report.Node
+	info          *report.Node
 	run           uint64
 	publisher     Publisher
-	usage, urgent lane
+	usage, urgent sender
 
-	mu            sync.Mutex // guards the rest, and each lane's inFlight
+	mu            sync.Mutex // guards the rest, and each sender's inFlight
 	backlog       backlog
 	sequence      uint64
 	kills, others [][]byte
@@ -57,18 +57,18 @@ type Outbox struct {
 	finishing     bool
 }
 
-// lane sends one message at a time, again and again until it is acknowledged.
-type lane struct {
+// sender sends one message at a time, again and again until it is acknowledged.
+type sender struct {
 	wake     chan struct{}
 	next     func() (*Message, error)
 	inFlight int
 }
 
-// New returns an outbox for a node. Each report carries a copy of account.
-func New(node string, account *report.Node, publisher Publisher) *Outbox {
-	o := &Outbox{node: node, account: account, run: rand.Uint64(), publisher: publisher}
-	o.usage = lane{wake: make(chan struct{}, 1), next: o.nextReport}
-	o.urgent = lane{wake: make(chan struct{}, 1), next: o.nextUrgent}
+// New returns an outbox for a node. Each report carries a copy of info.
+func New(node string, info *report.Node, publisher Publisher) *Outbox {
+	o := &Outbox{node: node, info: info, run: rand.Uint64(), publisher: publisher}
+	o.usage = sender{wake: make(chan struct{}, 1), next: o.nextReport}
+	o.urgent = sender{wake: make(chan struct{}, 1), next: o.nextUrgent}
 	return o
 }
 
@@ -83,18 +83,18 @@ func (o *Outbox) Report(r *report.Report) {
 	o.usage.signal()
 }
 
-// Urgent queues news.
-func (o *Outbox) Urgent(news *report.Urgent) {
-	data, err := report.Encode(news)
+// Urgent queues an urgent message.
+func (o *Outbox) Urgent(urgent *report.Urgent) {
+	data, err := report.Encode(urgent)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if err != nil {
 		o.droppedUrgent++
-		slog.Error("Dropped urgent news", "error", err)
+		slog.Error("Dropped an urgent message", "error", err)
 		return
 	}
-	queue, bound := &o.others, maxOtherNews
-	if news.GetKill() != nil {
+	queue, bound := &o.others, maxOtherUrgent
+	if urgent.GetKill() != nil {
 		queue, bound = &o.kills, maxKills
 	}
 	if len(*queue) == bound {
@@ -129,19 +129,19 @@ func (o *Outbox) Stats() Stats {
 
 // Run delivers until ctx ends, or until nothing is left after Finish.
 func (o *Outbox) Run(ctx context.Context) {
-	var lanes sync.WaitGroup
-	lanes.Go(func() { o.drain(ctx, &o.usage) })
-	lanes.Go(func() { o.drain(ctx, &o.urgent) })
-	lanes.Wait()
+	var senders sync.WaitGroup
+	senders.Go(func() { o.drain(ctx, &o.usage) })
+	senders.Go(func() { o.drain(ctx, &o.urgent) })
+	senders.Wait()
 }
 
-func (o *Outbox) drain(ctx context.Context, l *lane) {
+func (o *Outbox) drain(ctx context.Context, s *sender) {
 	for {
 		o.mu.Lock()
-		message, err := l.next()
+		message, err := s.next()
 		finishing := o.finishing
-		if l.inFlight = 0; message != nil {
-			l.inFlight = 1
+		if s.inFlight = 0; message != nil {
+			s.inFlight = 1
 		}
 		o.mu.Unlock()
 
@@ -156,7 +156,7 @@ func (o *Outbox) drain(ctx context.Context, l *lane) {
 			return
 		default:
 			select {
-			case <-l.wake:
+			case <-s.wake:
 			case <-ctx.Done():
 				return
 			}
@@ -188,7 +188,7 @@ func (o *Outbox) nextReport() (*Message, error) {
 		return nil, err
 	}
 	r.Run, r.Sequence = o.run, o.sequence+1
-	r.Node = proto.CloneOf(o.account)
+	r.Node = proto.CloneOf(o.info)
 	r.Node.Backlog, r.Node.DroppedWindows = uint32(len(o.backlog.entries)), o.backlog.droppedWindows
 	data, err := report.Encode(&r)
 	if err != nil {
@@ -209,9 +209,9 @@ func (o *Outbox) nextUrgent() (*Message, error) {
 	return nil, nil
 }
 
-func (l *lane) signal() {
+func (s *sender) signal() {
 	select {
-	case l.wake <- struct{}{}:
+	case s.wake <- struct{}{}:
 	default:
 	}
 }

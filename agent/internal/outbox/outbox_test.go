@@ -197,21 +197,21 @@ func TestKillDoesNotWaitBehindReports(t *testing.T) {
 	})
 }
 
-func TestOtherNewsNeitherPushesOutAKillNorGoesFirst(t *testing.T) {
+func TestOtherUrgentMessagesNeitherPushOutAKillNorGoFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		box, nats := start(t)
 		nats.setAway(always)
 		other := &report.Urgent{News: &report.Urgent_Start{Start: &report.Start{}}}
 		box.Urgent(other)
 		synctest.Wait()
-		for i := range 2 * maxOtherNews {
+		for i := range 2 * maxOtherUrgent {
 			if box.Urgent(other); i == 10 {
 				box.Urgent(kill())
 			}
 		}
 		nats.drain(box)
-		require.Len(t, nats.urgent, maxOtherNews+2)
+		require.Len(t, nats.urgent, maxOtherUrgent+2)
 		assert.NotNil(t, nats.urgent[1].GetKill(), "right after the message that was in flight")
-		assert.EqualValues(t, maxOtherNews, box.Stats().DroppedUrgent)
+		assert.EqualValues(t, maxOtherUrgent, box.Stats().DroppedUrgent)
 	})
 }

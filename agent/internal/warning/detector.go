@@ -8,18 +8,18 @@ import (
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
-// FastInterval is the time between samples of a container that is being watched.
+// FastInterval is the time between samples of a container that is at risk.
 const FastInterval = 100 * time.Millisecond
 
 const (
 	// Shares of the limit. Growth below half is a start-up like any other.
-	nearShare, calmShare, growthShare = 0.9, 0.7, 0.5
+	nearShare, rearmShare, growthShare = 0.9, 0.7, 0.5
 	// horizon leaves time for a resize to pass through the API server and the kubelet.
 	horizon = 15 * time.Second
-	// watchFor is how long fast sampling goes on after the last sign of danger.
-	watchFor = 5 * time.Second
-	// calmFor is how long a container must be out of danger before it can warn again at one limit.
-	calmFor = time.Minute
+	// atRiskFor is how long fast sampling goes on after the last sign of danger.
+	atRiskFor = 5 * time.Second
+	// rearmAfter is how long a container must be out of danger before it can warn again at one limit.
+	rearmAfter = time.Minute
 )
 
 // Detector follows one container's memory that cannot be reclaimed. The zero value is ready to use.
@@ -28,9 +28,9 @@ type Detector struct {
 	slow, fast slope
 	growth     growth
 
-	watchUntil time.Time
-	warnedAt   unit.Bytes // the limit that has had its warning
-	lastDanger time.Time
+	atRiskUntil time.Time
+	warnedAt    unit.Bytes // the limit that has had its warning
+	lastDanger  time.Time
 }
 
 // Observe takes a sample.
@@ -50,15 +50,15 @@ func (d *Detector) Due(now time.Time, used, limit unit.Bytes) bool {
 		return perSecond > 0 && float64(used)+perSecond*horizon.Seconds() >= float64(limit)
 	}
 	// A heap that climbs back to where it has been before is only between two collections.
-	newGround := used >= d.growth.peak
-	if newGround && reaches(max(d.slow.latest, d.fast.latest)) {
-		d.watchUntil = now.Add(watchFor)
+	newPeak := used >= d.growth.peak
+	if newPeak && reaches(max(d.slow.latest, d.fast.latest)) {
+		d.atRiskUntil = now.Add(atRiskFor)
 	}
 
-	danger := share >= nearShare || share >= growthShare && newGround && reaches(d.rate())
-	if danger || share >= calmShare {
+	danger := share >= nearShare || share >= growthShare && newPeak && reaches(d.rate())
+	if danger || share >= rearmShare {
 		d.lastDanger = now
-	} else if now.Sub(d.lastDanger) > calmFor {
+	} else if now.Sub(d.lastDanger) > rearmAfter {
 		d.warnedAt = 0
 	}
 	return danger && d.warnedAt != limit
@@ -66,7 +66,7 @@ func (d *Detector) Due(now time.Time, used, limit unit.Bytes) bool {
 
 // Warn returns the warning that is due, and gives no other at this limit until the danger has passed.
 func (d *Detector) Warn(now time.Time, used, limit unit.Bytes) *report.Warning {
-	d.warnedAt, d.watchUntil = limit, now.Add(watchFor)
+	d.warnedAt, d.atRiskUntil = limit, now.Add(atRiskFor)
 	return &report.Warning{
 		UnreclaimableBytes:   int64(used),
 		GrowthBytesPerSecond: int64(d.rate()),
@@ -74,8 +74,8 @@ func (d *Detector) Warn(now time.Time, used, limit unit.Bytes) *report.Warning {
 	}
 }
 
-// Watching reports whether the container should be sampled every FastInterval.
-func (d *Detector) Watching(now time.Time) bool { return now.Before(d.watchUntil) }
+// AtRisk reports whether the container should be sampled every FastInterval.
+func (d *Detector) AtRisk(now time.Time) bool { return now.Before(d.atRiskUntil) }
 
 // GrowingFor returns for how long memory has been growing steadily.
 func (d *Detector) GrowingFor(now time.Time) time.Duration { return d.growth.duration(now) }

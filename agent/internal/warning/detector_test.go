@@ -31,7 +31,7 @@ func follow(seconds int, used, limit curve) (o outcome) {
 	for at := time.Duration(0); at <= end; at += FastInterval {
 		now := epoch.Add(at)
 		if at%time.Second != 0 {
-			if !d.Watching(now) {
+			if !d.AtRisk(now) {
 				continue
 			}
 			o.fastSamples++
