@@ -3,6 +3,12 @@
 // Each pod that is bound to the node runs as real processes in real cgroups, laid out as a kubelet
 // would. A container's args are the steps of test/load, whatever its image. The node writes pod
 // status, restarts containers, resizes them in place and removes deleted pods.
+//
+// A test gets each of a kubelet's answers to a resize as it would on a real node:
+//
+//	Infeasible  ask for more than the node has, or change a Guaranteed pod's CPU under Options.StaticCPUManager
+//	Deferred    raise a request after SetFull(true)
+//	Error       lower a memory limit to what the container uses, such as with the load step cache=
 package node
 
 import (
@@ -12,6 +18,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -38,7 +45,11 @@ type Options struct {
 	Layout Layout
 	// RestartDelay is the pause before a container restarts, 1 s by default.
 	RestartDelay time.Duration
+	// StaticCPUManager makes any change to a Guaranteed pod's CPU Infeasible.
+	StaticCPUManager bool
 }
+
+const nodeCPU = 8 * unit.Core
 
 // A Node is a Node object and the pods that run on it.
 type Node struct {
@@ -52,6 +63,7 @@ type Node struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
+	full    atomic.Bool
 
 	mu         sync.Mutex
 	pods       map[types.UID]*Pod
@@ -107,7 +119,7 @@ func Start(ctx context.Context, c *cluster.Cluster, options Options) (*Node, err
 
 func (n *Node) register(ctx context.Context) error {
 	room := corev1.ResourceList{
-		corev1.ResourceCPU:    resource.MustParse("8"),
+		corev1.ResourceCPU:    *nodeCPU.Quantity(),
 		corev1.ResourceMemory: *n.options.Memory.Quantity(),
 		corev1.ResourcePods:   resource.MustParse("250"),
 	}

@@ -67,7 +67,7 @@ func (p *Pod) send(ctx context.Context) error {
 }
 
 func (p *Pod) status() corev1.PodStatus {
-	status := corev1.PodStatus{Phase: p.phase, StartTime: &p.spec.CreationTimestamp, ObservedGeneration: p.generation}
+	status := corev1.PodStatus{Phase: p.phase, StartTime: &p.spec.CreationTimestamp, ObservedGeneration: p.desired.Generation}
 	if p.eviction != "" && p.phase == corev1.PodFailed {
 		status.Reason, status.Message = "Evicted", p.eviction
 	}
@@ -83,5 +83,10 @@ func (p *Pod) status() corev1.PodStatus {
 		}
 	}
 	status.Conditions = append([]corev1.PodCondition{{Type: corev1.PodReady, Status: ready}}, p.conditions...)
+	for _, resize := range []*corev1.PodCondition{p.resizePending, p.resizeError} {
+		if resize != nil {
+			status.Conditions = append(status.Conditions, *resize)
+		}
+	}
 	return status
 }

@@ -105,6 +105,19 @@ func (c *Cgroup) Kills() (kills int, err error) {
 	return kills, err
 }
 
+// MemoryUsage returns all that the cgroup is charged for, page cache included.
+func (c *Cgroup) MemoryUsage() (usage unit.Bytes, err error) {
+	name := "memory.usage_in_bytes"
+	if c.sandbox.unified {
+		name = "memory.current"
+	}
+	text, err := os.ReadFile(filepath.Join(c.Memory, name))
+	if err == nil {
+		_, err = fmt.Sscan(string(text), &usage)
+	}
+	return usage, err
+}
+
 // Start runs test/load with these steps, and returns once it is in the cgroup.
 func (c *Cgroup) Start(ctx context.Context, steps ...string) (*Load, error) {
 	var joins []string
