@@ -552,8 +552,11 @@ type Container struct {
 	CpuLimitMillicores   int64                  `protobuf:"varint,5,opt,name=cpu_limit_millicores,json=cpuLimitMillicores,proto3" json:"cpu_limit_millicores,omitempty"`
 	MemoryRequestBytes   int64                  `protobuf:"varint,6,opt,name=memory_request_bytes,json=memoryRequestBytes,proto3" json:"memory_request_bytes,omitempty"`
 	MemoryLimitBytes     int64                  `protobuf:"varint,7,opt,name=memory_limit_bytes,json=memoryLimitBytes,proto3" json:"memory_limit_bytes,omitempty"`
-	unknownFields        protoimpl.UnknownFields
-	sizeCache            protoimpl.SizeCache
+	// How many runs the container had before this one in its pod. An agent that leaves it out is too old to know
+	// of it, of Usage.lost_readiness, and of a ResizePending with reason "Error".
+	RestartCount  *uint32 `protobuf:"varint,8,opt,name=restart_count,json=restartCount,proto3,oneof" json:"restart_count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Container) Reset() {
@@ -635,6 +638,13 @@ func (x *Container) GetMemoryLimitBytes() int64 {
 	return 0
 }
 
+func (x *Container) GetRestartCount() uint32 {
+	if x != nil && x.RestartCount != nil {
+		return *x.RestartCount
+	}
+	return 0
+}
+
 // Usage is what one container used in the report's window. Histograms are encoded by pkg/histogram.
 type Usage struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -662,7 +672,9 @@ type Usage struct {
 	CpuPressureMicros    uint64 `protobuf:"varint,13,opt,name=cpu_pressure_micros,json=cpuPressureMicros,proto3" json:"cpu_pressure_micros,omitempty"`
 	MemoryPressureMicros uint64 `protobuf:"varint,14,opt,name=memory_pressure_micros,json=memoryPressureMicros,proto3" json:"memory_pressure_micros,omitempty"`
 	// The container runs, but its cgroup is missing or always zero, as in a sandbox. It has no samples.
-	Unmeasurable  bool `protobuf:"varint,15,opt,name=unmeasurable,proto3" json:"unmeasurable,omitempty"`
+	Unmeasurable bool `protobuf:"varint,15,opt,name=unmeasurable,proto3" json:"unmeasurable,omitempty"`
+	// The container went from ready to not ready while it ran, and its pod was not terminating.
+	LostReadiness bool `protobuf:"varint,16,opt,name=lost_readiness,json=lostReadiness,proto3" json:"lost_readiness,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -798,6 +810,13 @@ func (x *Usage) GetMemoryPressureMicros() uint64 {
 func (x *Usage) GetUnmeasurable() bool {
 	if x != nil {
 		return x.Unmeasurable
+	}
+	return false
+}
+
+func (x *Usage) GetLostReadiness() bool {
+	if x != nil {
+		return x.LostReadiness
 	}
 	return false
 }
@@ -1173,10 +1192,10 @@ func (*Start) Descriptor() ([]byte, []int) {
 	return file_report_proto_rawDescGZIP(), []int{10}
 }
 
-// ResizePending passes on the pod's PodResizePending condition. It has no container.
+// ResizePending says that the kubelet has not carried out a pod's resize. It has no container.
 type ResizePending struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "Deferred" or "Infeasible".
+	// "Deferred" or "Infeasible" from the condition PodResizePending, or "Error" from PodResizeInProgress.
 	Reason        string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1261,7 +1280,7 @@ const file_report_proto_rawDesc = "" +
 	"\vapi_version\x18\x01 \x01(\tR\n" +
 	"apiVersion\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
-	"\x04name\x18\x03 \x01(\tR\x04name\"\xc3\x02\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\"\xff\x02\n" +
 	"\tContainer\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x14.snug.report.v1.RoleR\x04role\x120\n" +
@@ -1269,7 +1288,9 @@ const file_report_proto_rawDesc = "" +
 	"\x16cpu_request_millicores\x18\x04 \x01(\x03R\x14cpuRequestMillicores\x120\n" +
 	"\x14cpu_limit_millicores\x18\x05 \x01(\x03R\x12cpuLimitMillicores\x120\n" +
 	"\x14memory_request_bytes\x18\x06 \x01(\x03R\x12memoryRequestBytes\x12,\n" +
-	"\x12memory_limit_bytes\x18\a \x01(\x03R\x10memoryLimitBytes\"\x90\x05\n" +
+	"\x12memory_limit_bytes\x18\a \x01(\x03R\x10memoryLimitBytes\x12(\n" +
+	"\rrestart_count\x18\b \x01(\rH\x00R\frestartCount\x88\x01\x01B\x10\n" +
+	"\x0e_restart_count\"\xb7\x05\n" +
 	"\x05Usage\x127\n" +
 	"\tcontainer\x18\x01 \x01(\v2\x19.snug.report.v1.ContainerR\tcontainer\x12\x18\n" +
 	"\astartup\x18\x02 \x01(\bR\astartup\x12%\n" +
@@ -1287,7 +1308,8 @@ const file_report_proto_rawDesc = "" +
 	"\x11throttled_periods\x18\f \x01(\x04R\x10throttledPeriods\x12.\n" +
 	"\x13cpu_pressure_micros\x18\r \x01(\x04R\x11cpuPressureMicros\x124\n" +
 	"\x16memory_pressure_micros\x18\x0e \x01(\x04R\x14memoryPressureMicros\x12\"\n" +
-	"\funmeasurable\x18\x0f \x01(\bR\funmeasurable\"\xe7\x02\n" +
+	"\funmeasurable\x18\x0f \x01(\bR\funmeasurable\x12%\n" +
+	"\x0elost_readiness\x18\x10 \x01(\bR\rlostReadiness\"\xe7\x02\n" +
 	"\x06Urgent\x12\x1d\n" +
 	"\n" +
 	"unix_nanos\x18\x01 \x01(\x03R\tunixNanos\x12%\n" +
@@ -1398,6 +1420,7 @@ func file_report_proto_init() {
 	if File_report_proto != nil {
 		return
 	}
+	file_report_proto_msgTypes[5].OneofWrappers = []any{}
 	file_report_proto_msgTypes[7].OneofWrappers = []any{
 		(*Urgent_Kill)(nil),
 		(*Urgent_Warning)(nil),

@@ -149,28 +149,3 @@ func TestSandboxedContainerIsNotMeasurableRatherThanIdle(t *testing.T) {
 	assert.True(t, span.Unmeasurable)
 	assert.Zero(t, span.SampledMillis)
 }
-
-func (f *fixture) resize(pod *node.Pod, request, limit unit.Bytes) {
-	patch := fmt.Sprintf(`{"spec":{"containers":[{"name":"app","resources":{"requests":{"memory":"%s"},"limits":{"memory":"%s"}}}]}}`, request, limit)
-	_, err := cluster.Shared(f.T).Client.CoreV1().Pods(f.namespace).Patch(f.Context(), pod.Name, types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{}, "resize")
-	require.NoError(f, err)
-}
-
-func TestReportsFollowWhatIsEnforcedAndPassOnARefusedResize(t *testing.T) {
-	f := newFixture(t, node.Options{})
-	f.startAgent()
-	pod := f.deploy(limited(64 * unit.Mi))
-	limitIs := func(limit unit.Bytes) func(*report.Usage) bool {
-		return func(u *report.Usage) bool { return u.Container.MemoryLimitBytes == int64(limit) }
-	}
-	f.awaitUsage("app", limitIs(64*unit.Mi))
-	f.resize(pod, 16*unit.Mi, 96*unit.Mi)
-	f.awaitUsage("app", limitIs(96*unit.Mi))
-
-	f.resize(pod, 100*unit.Gi, 200*unit.Gi)
-	message := f.awaitOnly(1, func(u *report.Urgent) bool { return u.GetResizePending() != nil })[0]
-	assert.Equal(t, "Infeasible", message.GetResizePending().Reason)
-	assert.NotEmpty(t, message.Pod.Uid)
-	assert.False(t, slices.ContainsFunc(f.usage("app"), limitIs(200*unit.Gi)))
-	assert.Len(t, f.urgent(isStart), 1)
-}

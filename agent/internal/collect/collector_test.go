@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
@@ -120,6 +121,57 @@ func TestEachRefusedResizeIsSentOnce(t *testing.T) {
 	f.pod.Status.Conditions = nil
 	f.publish()
 	assert.Len(t, sent(f, (*report.Urgent).GetResizePending), 2)
+}
+
+func TestResizeErrorIsSentOnceThoughItsMessageChanges(t *testing.T) {
+	f := newFixture(t)
+	inProgress := corev1.PodCondition{Type: corev1.PodResizeInProgress, Status: corev1.ConditionTrue, ObservedGeneration: 2}
+	failed := func(message string) corev1.PodCondition {
+		c := inProgress
+		c.Reason, c.Message = corev1.PodReasonError, message
+		return c
+	}
+	deferred := corev1.PodCondition{Type: corev1.PodResizePending, Status: corev1.ConditionTrue, Reason: corev1.PodReasonDeferred, Message: "full"}
+	for _, conditions := range [][]corev1.PodCondition{{inProgress}, {failed("usage 1")}, {failed("usage 2")}, {failed("usage 3"), deferred}} {
+		f.pod.Status.Conditions = conditions
+		f.publish()
+	}
+	var answers []string
+	for _, resize := range sent(f, (*report.Urgent).GetResizePending) {
+		answers = append(answers, resize.Reason+": "+resize.Message)
+	}
+	assert.Equal(t, []string{"Error: usage 1", "Deferred: full"}, answers)
+}
+
+func TestLostReadinessIsFlaggedInItsWindowOnly(t *testing.T) {
+	f := newFixture(t)
+	f.start(0, "hold=1Mi")
+	window := func(readiness ...bool) {
+		for _, f.status().Ready = range readiness {
+			f.publish()
+		}
+		f.pass(time.Minute)
+	}
+	window(false, false, true)
+	window(false, true)
+	window(true)
+	f.pod.DeletionTimestamp = new(metav1.Now())
+	window(false)
+	assert.Equal(t, []bool{false, true, false, false}, each(f.spans(), (*report.Usage).GetLostReadiness))
+}
+
+func TestContainerThatEndsHasNotLostItsReadiness(t *testing.T) {
+	f := newFixture(t)
+	f.pod.Spec.RestartPolicy = corev1.RestartPolicyAlways
+	f.start(0, "hold=1Mi")
+	f.status().Ready = true
+	f.publish()
+	f.pass(10 * time.Second)
+	f.markEnded("Error")
+	f.status().Ready = false
+	f.publish()
+	f.pass(50 * time.Second)
+	assert.Equal(t, []bool{false}, each(f.spans(), (*report.Usage).GetLostReadiness))
 }
 
 func TestWarningUsesTheCgroupsLimitWhileTheStatusLags(t *testing.T) {

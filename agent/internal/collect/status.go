@@ -34,9 +34,12 @@ func (c *Collector) podChanged(now time.Time, change pods.Change) {
 			c.recordEviction(now, pod, eviction)
 		}
 	}
-	if pod.Resize != old.Resize && pod.Resize.Reason != "" {
+	for _, resize := range pod.Resizes {
+		if slices.ContainsFunc(old.Resizes, resize.SameAs) {
+			continue
+		}
 		urgent := newUrgent(now, pod, nil)
-		urgent.News = &report.Urgent_ResizePending{ResizePending: &report.ResizePending{Reason: pod.Resize.Reason, Message: pod.Resize.Message}}
+		urgent.News = &report.Urgent_ResizePending{ResizePending: &report.ResizePending{Reason: resize.Reason, Message: resize.Message}}
 		c.config.Outbox.Urgent(urgent)
 	}
 }
@@ -61,6 +64,9 @@ func (c *Collector) runChanged(now time.Time, pod *pods.Pod, run pods.Run) {
 	}
 	if matched && !proto.Equal(before.Container, run.Container) {
 		c.endSpan(now, ctr)
+	}
+	if before.Ready && run.Running && !run.Ready && !pod.Terminating {
+		ctr.meter.MarkLostReadiness()
 	}
 	ctr.pod, ctr.run, ctr.unlisted = pod, run, time.Time{}
 	if !matched && !ctr.seenCreated {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -26,28 +27,23 @@ type Pod struct {
 	CgroupUID string
 	// Runs has each container's present and previous run, as far as the status names them.
 	Runs []Run
-	// Sole is the pod's container, if it has just one.
+	// Sole is the run that the status will name next, if the pod has just one container.
 	Sole *report.Container
 	// Evictions is set if the kubelet evicted the pod for memory.
 	Evictions []Eviction
-	// Resize is set while the kubelet does not carry out a resize.
-	Resize PendingResize
+	// Resizes are those that the kubelet does not carry out. One can be in error while a later one is pending.
+	Resizes []PendingResize
+	// Terminating is set once the pod's containers are being stopped for good.
+	Terminating bool
 }
 
 // Run is one life of a container.
 type Run struct {
-	ID        string
-	Container *report.Container
-	Running   bool
+	ID             string
+	Container      *report.Container
+	Running, Ready bool
 	// OOMKilled is when the run ended, if the runtime blames the OOM killer.
 	OOMKilled time.Time
-}
-
-// PendingResize is the PodResizePending condition.
-type PendingResize struct {
-	Reason, Message string
-	// Generation tells a second refused resize from the first.
-	Generation int64
 }
 
 // Wire returns the pod as usage reports name it.
@@ -74,8 +70,10 @@ func Trim(full *corev1.Pod) *Pod {
 		}
 		// During a resize the spec is a wish, and the status says what is enforced.
 		resources := cmp.Or(status.Resources, &spec.Resources)
-		describe := func(started metav1.Time) *report.Container { return newContainer(spec.Name, role, started, resources) }
-		containers = append(containers, describe(metav1.Time{}))
+		describe := func(started metav1.Time, restarts int32) *report.Container {
+			return newContainer(spec.Name, role, started, restarts, resources)
+		}
+		containers = append(containers, describe(metav1.Time{}, status.RestartCount))
 		pod.addRuns(&status, describe)
 	}
 	for i := range full.Spec.InitContainers {
@@ -90,16 +88,26 @@ func Trim(full *corev1.Pod) *Pod {
 	}
 
 	if len(containers) == 1 && len(full.Spec.EphemeralContainers) == 0 {
-		pod.Sole = containers[0]
+		pod.Sole = proto.CloneOf(containers[0])
+		if len(pod.Runs) > 0 {
+			*pod.Sole.RestartCount++
+		}
 	}
 	pod.Evictions = evictions(full, containers)
-	if c := condition(full, corev1.PodResizePending); c != nil {
-		pod.Resize = PendingResize{Reason: c.Reason, Message: c.Message, Generation: c.ObservedGeneration}
-	}
+	pod.Resizes, pod.Terminating = pendingResizes(full), terminating(full)
 	return pod
 }
 
-func (p *Pod) addRuns(status *corev1.ContainerStatus, describe func(started metav1.Time) *report.Container) {
+// terminating also covers the pods that end without being deleted: by the kubelet's hand, or as a job whose
+// sidecars are the last to stop.
+func terminating(pod *corev1.Pod) bool {
+	status := &pod.Status
+	finished := pod.Spec.RestartPolicy != corev1.RestartPolicyAlways && len(status.ContainerStatuses) > 0 &&
+		!slices.ContainsFunc(status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.State.Terminated == nil })
+	return finished || pod.DeletionTimestamp != nil || status.Phase == corev1.PodFailed || condition(pod, corev1.DisruptionTarget) != nil
+}
+
+func (p *Pod) addRuns(status *corev1.ContainerStatus, describe func(started metav1.Time, restarts int32) *report.Container) {
 	for _, ended := range []*corev1.ContainerStateTerminated{status.LastTerminationState.Terminated, status.State.Terminated} {
 		if ended == nil {
 			continue
@@ -108,7 +116,12 @@ func (p *Pod) addRuns(status *corev1.ContainerStatus, describe func(started meta
 		if ended == status.State.Terminated {
 			id = cmp.Or(id, status.ContainerID)
 		}
-		run := Run{ID: bareID(id), Container: describe(ended.StartedAt)}
+		// While a container waits to restart, its last run is still the one that the status counts.
+		restarts := status.RestartCount
+		if ended != status.State.Terminated && status.State.Waiting == nil {
+			restarts--
+		}
+		run := Run{ID: bareID(id), Container: describe(ended.StartedAt, restarts)}
 		if ended.Reason == "OOMKilled" {
 			run.OOMKilled = ended.FinishedAt.Time
 		}
@@ -117,16 +130,18 @@ func (p *Pod) addRuns(status *corev1.ContainerStatus, describe func(started meta
 		}
 	}
 	if running := status.State.Running; running != nil && status.ContainerID != "" {
-		p.Runs = append(p.Runs, Run{ID: bareID(status.ContainerID), Container: describe(running.StartedAt), Running: true})
+		container := describe(running.StartedAt, status.RestartCount)
+		p.Runs = append(p.Runs, Run{ID: bareID(status.ContainerID), Container: container, Running: true, Ready: status.Ready})
 	}
 }
 
-func newContainer(name string, role report.Role, started metav1.Time, resources *corev1.ResourceRequirements) *report.Container {
+func newContainer(name string, role report.Role, started metav1.Time, restarts int32, resources *corev1.ResourceRequirements) *report.Container {
 	return &report.Container{
 		Name: name,
 		Role: role,
 		// A container that failed to start has no start time, or the epoch.
 		StartedUnixSeconds:   max(started.Unix(), 0),
+		RestartCount:         new(uint32(max(restarts, 0))),
 		CpuRequestMillicores: resources.Requests.Cpu().MilliValue(),
 		CpuLimitMillicores:   resources.Limits.Cpu().MilliValue(),
 		MemoryRequestBytes:   resources.Requests.Memory().Value(),

@@ -36,6 +36,33 @@ status:
 	assert.EqualValues(t, 1767323045, run.OOMKilled.Unix())
 	assert.EqualValues(t, unit.Gi, run.Container.MemoryLimitBytes)
 	assert.Zero(t, run.Container.StartedUnixSeconds)
+	assert.EqualValues(t, 1, pod.Sole.GetRestartCount(), "a kill that the status does not name is of the next run")
+}
+
+func TestEachRunHasItsOwnRestartCount(t *testing.T) {
+	for state, want := range map[string][]uint32{"{running: {}}": {2, 3}, "{terminated: {}}": {2, 3}, "{waiting: {}}": {3}} {
+		var counts []uint32
+		for _, run := range trim(t, `{spec: {containers: [{name: app}]}, status: {containerStatuses: [
+			{name: app, containerID: b, restartCount: 3, state: `+state+`, lastState: {terminated: {containerID: a}}}]}}`).Runs {
+			counts = append(counts, *run.Container.RestartCount)
+		}
+		assert.Equal(t, want, counts, state)
+	}
+}
+
+func TestPodIsTerminatingHoweverItEnds(t *testing.T) {
+	const ended = `status: {containerStatuses: [{name: app, state: {terminated: {}}}]}`
+	for manifest, want := range map[string]bool{
+		`{metadata: {deletionTimestamp: "2026-01-02T03:04:05Z"}}`:             true,
+		`{status: {conditions: [{type: DisruptionTarget, status: "True"}]}}`:  true,
+		`{status: {phase: Failed, reason: DeadlineExceeded}}`:                 true,
+		`{spec: {restartPolicy: Never}, ` + ended + `}`:                       true,
+		`{spec: {restartPolicy: Always}, ` + ended + `}`:                      false,
+		`{spec: {restartPolicy: Never}}`:                                      false,
+		`{status: {conditions: [{type: DisruptionTarget, status: "False"}]}}`: false,
+	} {
+		assert.Equal(t, want, trim(t, manifest).Terminating, manifest)
+	}
 }
 
 func TestDebugContainerMakesAKillAmbiguous(t *testing.T) {

@@ -63,6 +63,7 @@ func mergeUsage(into, from *report.Usage) error {
 	into.CpuPeakMillicores = max(into.CpuPeakMillicores, from.CpuPeakMillicores)
 	into.WorkingSetPeakBytes = max(into.WorkingSetPeakBytes, from.WorkingSetPeakBytes)
 	into.UnreclaimablePeakBytes = max(into.UnreclaimablePeakBytes, from.UnreclaimablePeakBytes)
+	into.LostReadiness = into.LostReadiness || from.LostReadiness
 	return errors.Join(errs[:]...)
 }
 

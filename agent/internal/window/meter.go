@@ -31,6 +31,7 @@ type span struct {
 	workingSetPeak, unreclaimablePeak unit.Bytes
 	periods, throttledPeriods         uint64
 	cpuPressure, memoryPressure       time.Duration
+	lostReadiness                     bool
 }
 
 // Restart makes the next sample and counters a new baseline, after a time in which none were read.
@@ -77,6 +78,9 @@ func (m *Meter) AddCounters(now cgroups.Counters) {
 	m.span.memoryPressure += max(now.MemoryPressure-before.MemoryPressure, 0)
 }
 
+// MarkLostReadiness notes that the container has stopped being ready.
+func (m *Meter) MarkLostReadiness() { m.span.lostReadiness = true }
+
 // Take returns the usage since it last returned any, or nil if there are no samples.
 func (m *Meter) Take(container *report.Container, startup bool) *report.Usage {
 	s := m.span
@@ -97,6 +101,7 @@ func (m *Meter) Take(container *report.Container, startup bool) *report.Usage {
 		ThrottledPeriods:       min(s.throttledPeriods, s.periods),
 		CpuPressureMicros:      uint64(s.cpuPressure.Microseconds()),
 		MemoryPressureMicros:   uint64(s.memoryPressure.Microseconds()),
+		LostReadiness:          s.lostReadiness,
 	}
 	m.span = span{}
 	m.cpu.Reset()

@@ -102,6 +102,10 @@ func TestMergedWindowsEqualOneLongWindowAndKeepTheirMeans(t *testing.T) {
 				}
 				feed()
 			}
+			if rapid.Bool().Draw(t, "lost readiness") {
+				short.MarkLostReadiness()
+				long.MarkLostReadiness()
+			}
 			usage := short.Take(app, false)
 			wantMeans.Add(int64(usage.CpuMicros/usage.SampledMillis), usage.SampledMillis)
 			require.NoError(t, Merge(merged, reportOf("web", usage)))
