@@ -22,6 +22,14 @@ type Recommendation struct {
 	SettlesAt time.Time `json:"settlesAt,omitzero"`
 	// Containers are in the order of their names.
 	Containers []Container `json:"containers"`
+	// AsOf is about the time of the latest sample or kill when the advice last changed. Of two copies, the later stands.
+	AsOf time.Time `json:"asOf,omitzero"`
+	// MeanPods is how many pods run on average, for a workload that runs on a schedule or has no template to say.
+	MeanPods float64 `json:"meanPods,omitempty"`
+	// NoAdvice says, for people, why there are no containers.
+	NoAdvice string `json:"noAdvice,omitempty"`
+	// Notes are for people: settings that are refused or have no effect, and whatever else limits the advice.
+	Notes []string `json:"notes,omitempty"`
 }
 
 // Role is a container's part in its pod. A later release may add roles.
@@ -51,6 +59,32 @@ type Container struct {
 	// SuspectedLeak says that memory grew steadily until each kill, so automatic raising has stopped.
 	SuspectedLeak bool `json:"suspectedLeak,omitempty"`
 	LastOOM       *OOM `json:"lastOOM,omitempty"`
+	// Running is the mean of what the pods have, where the template does not say it: the container is injected, there is
+	// no template, or the pods were resized.
+	Running *Size `json:"running,omitempty"`
+	// Held is how much of Requests is kept for another reason than usage.
+	Held Held `json:"held,omitzero"`
+	// HeapSize is the policy key heap-size where it is set: a quantity, or "none".
+	HeapSize string `json:"heapSize,omitempty"`
+}
+
+// Size is a container's requests and limits.
+type Size struct {
+	Requests unit.Resources `json:"requests,omitzero"`
+	Limits   unit.Resources `json:"limits,omitzero"`
+}
+
+// Held says what keeps a request above the need. The parts add up. A later release may add causes.
+type Held struct {
+	// Minimum is cpu-min and mem-min.
+	Minimum unit.Resources `json:"minimum,omitzero"`
+	// Starved is throttling or pressure, under which usage understates demand.
+	Starved unit.Resources `json:"starved,omitzero"`
+	Heap    unit.Resources `json:"heap,omitzero"`
+	// LimitRatio keeps the limit safe at its ratio to the request, and Guaranteed does so where the two must be equal.
+	LimitRatio unit.Resources `json:"limitRatio,omitzero"`
+	Guaranteed unit.Resources `json:"guaranteed,omitzero"`
+	HPA        unit.Resources `json:"hpa,omitzero"`
 }
 
 // Reason says, for people, how each number came about. Its wording may change.

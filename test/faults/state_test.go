@@ -81,18 +81,15 @@ func (s *site) rewrite(t *testing.T, key string, change func(value []byte)) {
 	require.NoError(t, err)
 }
 
-func TestADamagedCheckpointCostsOneWorkloadsHistory(t *testing.T) {
+func TestADamagedValueAfterTheCheckpointCostsNothing(t *testing.T) {
 	t.Parallel()
 	s, script := usedSite(t, layout{servers: 1})
 	s.stop(t)
 	victim := script.Workloads[0]
 	s.rewrite(t, keyOf(victim), func(value []byte) { value[len(value)/2] ^= 1 })
+
 	require.NoError(t, s.start(t.Context()))
 	assert.Contains(t, s.problems(t)["damaged-checkpoint"], victim.Name)
-
-	for _, c := range victim.Containers {
-		delete(script.want, series{victim.Name, c.Name})
-	}
 	s.mustPlay(t, script.next(sceneLength, time.Minute))
 	require.NoError(t, s.awaitCounted(t.Context(), script))
 }
@@ -196,7 +193,10 @@ func TestSeriesThatNobodyReportsExpireFromTheStore(t *testing.T) {
 		}
 		return nil
 	}))
-	s.stop(t)
+	for range 2 { // the bucket keeps two checkpoints
+		s.stop(t)
+		require.NoError(t, s.start(t.Context()))
+	}
 	stream, err := s.js.Stream(t.Context(), "KV_snug")
 	require.NoError(t, err)
 	_, err = stream.GetLastMsgForSubject(t.Context(), "$KV.snug."+keyOf(gone))

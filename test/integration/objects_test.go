@@ -145,9 +145,9 @@ func TestEachLayerOfPolicyTakesEffectAtOnce(t *testing.T) {
 	configMap("mem-max: 1800Mi, cpu-min: some")
 	s.event(s.home, "recommendation-config", "InvalidPolicy", "cpu-min")
 	request(1900)
-	s.aggregator.Kill()
+	require.NoError(t, s.aggregator.Stop())
 	s.start()
-	request(1800) // with no last good policy, the keys that are good hold
+	require.Equal(t, 1900*unit.Mi, s.history(t, "Deployment", "layered").Computed.Container("app").Requests.Memory, "no part of a refused policy holds")
 
 	s.annotate("Deployment", "layered", "policy.snug.dev/app.oom-bump-ratio", nil)
 	s.annotate("Deployment", "layered", "policy.snug.dev/ignore", "true")
@@ -230,6 +230,15 @@ spec:
 				assert.Equal(c, test.patch, r.Status.RecommendedInfo != "")
 			})
 			assert.Equal(t, v1alpha1.ObjectRef{APIVersion: "example.com/v1", Kind: "Rollout", Namespace: s.ns, Name: "canary"}, r.Spec.TargetRef)
+			if test.patch {
+				defer func() { // its API server takes the patch, and the one that goes back
+					for _, step := range [][2]string{{r.Status.RecommendedInfo, "356Mi"}, {r.Status.CurrentInfo, "128Mi"}} {
+						out, err := s.Kubectl(t.Context(), "", "patch", "-n", s.ns, "rollout/canary", "--type=json", "-p", step[0], "-o=jsonpath={..image} {..requests.memory}")
+						require.NoError(t, err)
+						assert.Equal(t, "app "+step[1], out)
+					}
+				}()
+			}
 			_, annotated := s.get(t, "Rollout", "canary").GetAnnotations()[annotation.Key]
 			assert.Equal(t, test.annotation, annotated)
 

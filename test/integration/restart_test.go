@@ -27,7 +27,7 @@ func TestAdviceOutlivesTheAggregatorAndTheWorkload(t *testing.T) {
 	s.memory("Deployment", "web", "356Mi", "712Mi")
 	s.advice("Deployment", "web", settled)
 	before, history := s.get(t, "Deployment", "web"), s.history(t, "Deployment", "web")
-	require.Equal(t, uint64(30*60_000), history.SampledMillis)
+	require.Equal(t, uint64(30*3_600_000), history.SampledMillis)
 
 	for _, stop := range []func(){func() { s.aggregator.Kill() }, func() { require.NoError(t, s.aggregator.Stop()) }} {
 		stop()

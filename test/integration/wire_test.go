@@ -62,18 +62,23 @@ func killOf(pod *report.Pod, limit unit.Bytes, at time.Time) *report.Urgent {
 
 // reportOf is a minute in which each pod used the same.
 func (s *site) reportOf(start time.Time, used unit.Resources, pods ...*report.Pod) *report.Report {
+	return s.reportFor(start, time.Minute, used, pods...)
+}
+
+func (s *site) reportFor(start time.Time, length time.Duration, used unit.Resources, pods ...*report.Pod) *report.Report {
+	millis := uint64(length.Milliseconds())
 	flat := func(value int64) []byte {
 		var h histogram.Histogram
-		h.Add(value, 60)
+		h.Add(value, millis/1000)
 		return h.Encode(nil)
 	}
 	r := &report.Report{
-		Run: 1, Sequence: s.sequence.Add(1), StartUnixMillis: start.UnixMilli(), EndUnixMillis: start.Add(time.Minute).UnixMilli(),
+		Run: 1, Sequence: s.sequence.Add(1), StartUnixMillis: start.UnixMilli(), EndUnixMillis: start.Add(length).UnixMilli(),
 		Node: &report.Node{WindowMillis: 200},
 	}
 	for _, pod := range pods {
 		r.Pods = append(r.Pods, &report.PodUsage{Pod: pod, Containers: []*report.Usage{{
-			Container: app(), SampledMillis: 60_000, CpuMicros: uint64(used.CPU) * 60_000,
+			Container: app(), SampledMillis: millis, CpuMicros: uint64(used.CPU) * millis,
 			CpuHistogram: flat(int64(used.CPU)), MemoryHistogram: flat(int64(used.Memory)),
 			CpuPeakMillicores: int64(used.CPU), WorkingSetPeakBytes: int64(used.Memory), UnreclaimablePeakBytes: int64(used.Memory),
 		}}})
@@ -81,11 +86,11 @@ func (s *site) reportOf(start time.Time, used unit.Resources, pods ...*report.Po
 	return r
 }
 
-// feed reports a minute of each of the last 30 hours, which is past the warm-up.
+// feed reports each of the last 30 hours, which is past the warm-up.
 func (s *site) feed(used unit.Resources, pods ...*report.Pod) {
 	s.t.Helper()
 	for hours := 30; hours > 0; hours-- {
-		s.send(s.reportOf(time.Now().Add(-time.Duration(hours)*time.Hour), used, pods...))
+		s.send(s.reportFor(time.Now().Add(-time.Duration(hours)*time.Hour), time.Hour, used, pods...))
 	}
 }
 

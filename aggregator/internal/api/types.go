@@ -57,6 +57,8 @@ type Node struct {
 	Unmeasurable   int       `json:"unmeasurable"`
 	Backlog        int       `json:"backlog"`
 	DroppedWindows uint64    `json:"droppedWindows"`
+	// ClockBehindSeconds is set where the node's latest report, with none waiting behind it, was over an hour old by its own clock.
+	ClockBehindSeconds float64 `json:"clockBehindSeconds,omitempty"`
 	// Refused counts the messages that were turned away before the log, because the node sent too many.
 	Refused uint64 `json:"refused,omitempty"`
 	// Used is the containers' mean CPU and the sum of their working sets, in the last window.
@@ -109,6 +111,8 @@ type History struct {
 	// Computed is the advice as of now, before the rules that hold back small and frequent changes.
 	Computed   annotation.Recommendation `json:"computed"`
 	Containers []ContainerHistory        `json:"containers"`
+	// Notes say, for people, why resizing leaves pods as they are.
+	Notes []string `json:"notes,omitempty"`
 }
 
 // ContainerHistory is one series: a container over all of its workload's pods.

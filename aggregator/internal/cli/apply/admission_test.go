@@ -73,7 +73,7 @@ func drawPod(t *rapid.T) (corev1.PodSpec, annotation.Recommendation) {
 	for i := range rapid.IntRange(1, 4).Draw(t, "containers") {
 		c := corev1.Container{Name: fmt.Sprint("c", i), Image: "app", Resources: drawResources(t, guaranteed, 1)}
 		if oneIn(t, 5, "heap") {
-			c.Args = []string{"-Xmx100m"}
+			c.Args = []string{"-Xms100m"}
 		}
 		if oneIn(t, 5, "gpu") {
 			c.Resources.Limits["nvidia.com/gpu"] = resource.MustParse("1")

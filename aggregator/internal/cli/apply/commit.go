@@ -1,71 +1,171 @@
 package apply
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/snug-dev/snug/aggregator/internal/core/plan"
+	"github.com/snug-dev/snug/aggregator/internal/core/recommend"
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 )
 
-const commitAttempts = 5
+const (
+	commitAttempts = 5
+	// commitMaxAge is how old the surroundings may be at the moment of writing.
+	commitMaxAge = time.Second
+	// writeTimeout bounds a write, which goes on even if the user has given up waiting, so that its outcome is known.
+	writeTimeout = 30 * time.Second
+)
 
-// ErrStale says that someone changed the very values that a Change was planned from.
-var ErrStale = errors.New("it changed since the plan was made, so nothing was written: look again")
+var (
+	// ErrStale says that the plan is no longer the one that was shown.
+	ErrStale = errors.New("it changed since the plan was made, so nothing was written")
+	// ErrUnknownOutcome says that the API server's answer was lost, and that it could not be asked again.
+	ErrUnknownOutcome = errors.New("it is not known whether the change was written")
+)
 
-// Commit writes a change that Prepare returned without an error. Edits that others made meanwhile survive and cause no
-// conflict, unless they are to the same values.
-func (c *Client) Commit(ctx context.Context, change *Change) error {
-	return c.commit(ctx, change, nil)
+// Commit plans again, and writes the change only if the plan is the one that was shown and still passes. Other edits
+// that were made meanwhile survive, and cause no conflict.
+func (c *Client) Commit(ctx context.Context, shown *Change) error {
+	return c.Batch(shown.options).Commit(ctx, shown)
 }
 
-// Try has the API server check the change as in Commit, rights and admission included, and stores nothing.
-func (c *Client) Try(ctx context.Context, change *Change) error {
-	return c.commit(ctx, change, []string{metav1.DryRunAll})
-}
-
-func (c *Client) commit(ctx context.Context, change *Change, dryRun []string) error {
-	if !change.passed {
+// Commit is Client.Commit within a batch that has prepared nothing.
+func (b *Batch) Commit(ctx context.Context, shown *Change) error {
+	if shown.Plan.Err() != nil {
 		return errors.New("a refused change cannot be committed")
 	}
-	if !change.Plan.Changed() {
+	if !shown.Plan.Changed() {
 		return nil
 	}
-	ref := change.Item.Ref
+	b.maxAge = commitMaxAge
+	var rejection error
+	for range commitAttempts {
+		now, err := b.plan(ctx, shown.Item.Ref)
+		if now == nil && !errors.Is(err, ErrNoAdvice) && !errors.Is(err, ErrNothingToUndo) {
+			return err
+		}
+		if now == nil {
+			return fmt.Errorf("%w: %v", ErrStale, err)
+		}
+		if differences := now.since(shown); len(differences) > 0 {
+			return fmt.Errorf("%w: %s", ErrStale, strings.Join(differences, "; "))
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		// A failed test looks like any invalid patch. If it was one, the next plan is made from what the object has now.
+		if rejection = b.client.write(ctx, now, nil); !apierrors.IsInvalid(rejection) {
+			if rejection == nil {
+				now.Plan.Reserve(b.namespaces[now.Item.Namespace].quotas)
+			}
+			return rejection
+		}
+	}
+	return fmt.Errorf("the API server rejected the patch: %w", rejection)
+}
+
+// Try has the API server check the change, rights and admission included, and stores nothing.
+func (c *Client) Try(ctx context.Context, change *Change) error {
+	if change.Plan.Err() != nil || !change.Plan.Changed() {
+		return change.Plan.Err()
+	}
+	return c.write(ctx, change, []string{metav1.DryRunAll})
+}
+
+// since says, for people, how a fresh plan differs from the one that was shown.
+func (c *Change) since(shown *Change) (differences []string) {
+	if c.Item.UID != shown.Item.UID {
+		return []string{"it was deleted and made again"}
+	}
+	was := map[[2]string]Difference{}
+	for _, d := range shown.Diff() {
+		was[[2]string{d.Container, d.Field}] = d
+	}
+	for _, d := range c.Diff() {
+		key := [2]string{d.Container, d.Field}
+		if old, found := was[key]; !found {
+			differences = append(differences, fmt.Sprintf("%s would now go %s too", d.name(), d.move()))
+		} else if old != d {
+			differences = append(differences, fmt.Sprintf("%s would now go %s, not %s", d.name(), d.move(), old.move()))
+		}
+		delete(was, key)
+	}
+	for _, d := range shown.Diff() {
+		if _, dropped := was[[2]string{d.Container, d.Field}]; dropped {
+			differences = append(differences, fmt.Sprintf("%s would no longer go %s", d.name(), d.move()))
+		}
+	}
+	if len(differences) > 0 { // a new warning is likely to be the cause
+		for _, warning := range c.Plan.Warnings {
+			if !slices.Contains(shown.Plan.Warnings, warning) {
+				differences = append(differences, warning)
+			}
+		}
+		for _, a := range c.Item.Advice.Containers {
+			if recommend.Floor(&a) > recommend.Floor(shown.Item.Advice.Container(a.Name)) {
+				differences = append(differences, a.Name+" was OOM-killed")
+			}
+		}
+	}
+	for _, r := range c.Plan.Refusals {
+		if !slices.Contains(shown.Plan.Refusals, r) {
+			differences = append(differences, r.Reason)
+		}
+	}
+	if c.Item.Annotations[previousKey] != shown.Item.Annotations[previousKey] {
+		differences = append(differences, "someone else has applied or undone a change")
+	}
+	return differences
+}
+
+func (c *Client) write(ctx context.Context, change *Change, dryRun []string) error {
+	record, err := change.record(time.Now())
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
+	defer cancel()
+	err = c.patch(ctx, change.Item.Ref, change.operations(record), dryRun)
+	if _, answered := errors.AsType[*apierrors.StatusError](err); err == nil || dryRun != nil || answered && !mayHaveWritten(err) {
+		return err
+	}
+	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), writeTimeout/3)
+	defer cancel()
+	object, readErr := c.object(ctx, change.Item.Ref)
+	switch {
+	case readErr != nil:
+		return fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
+	case object.GetAnnotations()[previousKey] == record:
+		return nil
+	}
+	return err
+}
+
+// mayHaveWritten says that an answer can have come from a proxy, or before the write ended.
+func mayHaveWritten(err error) bool {
+	return apierrors.IsTimeout(err) || apierrors.IsInternalError(err) || apierrors.IsServiceUnavailable(err) || apierrors.IsUnexpectedServerError(err)
+}
+
+func (c *Client) patch(ctx context.Context, ref workload.Ref, operations []plan.Operation, dryRun []string) error {
 	resource, err := c.resource(ref.GroupKind(), ref.Namespace)
 	if err != nil {
 		return err
 	}
-	var rejected []byte
-	var rejection error
-	for range commitAttempts {
-		object, err := resource.Get(ctx, ref.Name, metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-		operations, err := change.operations(object)
-		if err != nil {
-			return err
-		}
-		patch, err := json.Marshal(operations)
-		if err != nil {
-			return err
-		}
-		// A failed test looks like any invalid patch. It was one if the object now calls for another patch.
-		if bytes.Equal(patch, rejected) {
-			break
-		}
-		_, err = resource.Patch(ctx, ref.Name, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: kube.FieldManager, DryRun: dryRun})
-		if !apierrors.IsInvalid(err) {
-			return err
-		}
-		rejected, rejection = patch, err
+	patch, err := json.Marshal(operations)
+	if err != nil {
+		return err
 	}
-	return fmt.Errorf("the API server rejected the patch: %w", rejection)
+	_, err = resource.Patch(ctx, ref.Name, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: kube.FieldManager, DryRun: dryRun})
+	return err
 }

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,7 +16,7 @@ type Difference struct {
 	Role      annotation.Role `json:"role,omitempty"`
 	// Field is its path, such as requests.cpu or nodeSelector.pool, and Label the same for people.
 	Field string `json:"field"`
-	Label string `json:"-"`
+	Label string `json:"label"`
 	// Before and After are empty where the value is not set.
 	Before string `json:"before"`
 	After  string `json:"after"`
@@ -40,6 +41,11 @@ func (c *Change) Diff() []Difference {
 			}
 		}
 	}
+	for _, key := range slices.Sorted(maps.Keys(c.Plan.Annotations)) {
+		if before, after := c.Item.MeshAnnotations[key], c.Plan.Annotations[key]; before != after {
+			diff = append(diff, Difference{Field: "annotations." + key, Label: "annotation " + key, Before: before, After: after})
+		}
+	}
 	for _, key := range slices.Concat(slices.Sorted(maps.Keys(c.Plan.NodeSelector)), c.Plan.DropSelector) {
 		diff = append(diff, Difference{Field: "nodeSelector." + key, Label: "node selector " + key, Before: c.Selector[key], After: c.Plan.NodeSelector[key]})
 	}
@@ -61,4 +67,15 @@ func amounts[T interface {
 		d.Percent = fmt.Sprintf("%+.0f%%", 100*float64(to-from)/float64(from))
 	}
 	return d
+}
+
+func (d Difference) name() string {
+	if d.Container == "" {
+		return "the " + d.Label
+	}
+	return "the " + d.Label + " of " + d.Container
+}
+
+func (d Difference) move() string {
+	return "from " + cmp.Or(d.Before, "none") + " to " + cmp.Or(d.After, "none")
 }

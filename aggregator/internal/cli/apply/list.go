@@ -15,8 +15,6 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
-	"github.com/snug-dev/snug/pkg/annotation"
-	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
 )
 
 // Query selects workloads. The zero value selects all.
@@ -38,17 +36,13 @@ type Listing struct {
 
 // List needs only the right to list one kind of workload. It reads what else the user may.
 func (c *Client) List(ctx context.Context, query Query) (Listing, error) {
-	rules, err := c.rules(ctx, query.Namespace)
-	if err != nil {
-		return Listing{}, err
-	}
-	recommendations, err := c.recommendations(ctx, query.Namespace)
+	around, err := c.surroundings(ctx, query.Namespace)
 	if err != nil {
 		return Listing{}, err
 	}
 	kinds := query.Kinds
 	if len(kinds) == 0 {
-		kinds = allKinds(recommendations)
+		kinds = allKinds(around.recommendations)
 	}
 
 	var listing Listing
@@ -58,8 +52,8 @@ func (c *Client) List(ctx context.Context, query Query) (Listing, error) {
 		resource, err := c.resource(kind, query.Namespace)
 		if err == nil {
 			err = kube.Each(ctx, resource.List, query.Selector, func(object *unstructured.Unstructured) error {
-				ref := workload.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()}
-				if item, err := newItem(object, recommendations[ref], rules, now); err != nil {
+
+				if item, err := newItem(object, around, now); err != nil {
 					listing.Warnings = append(listing.Warnings, err.Error())
 				} else {
 					listing.Items = append(listing.Items, item)
@@ -80,6 +74,7 @@ func (c *Client) List(ctx context.Context, query Query) (Listing, error) {
 	if !listed && len(forbidden) > 0 {
 		return Listing{}, forbidden[0]
 	}
+	c.readHeaps(ctx, query.Namespace, listing.Items)
 	Sort(listing.Items)
 	return listing, nil
 }
@@ -103,26 +98,4 @@ func allKinds(recommendations map[workload.Ref]stored) []schema.GroupKind {
 		kinds[ref.GroupKind()] = schema.GroupVersionResource{}
 	}
 	return slices.SortedFunc(maps.Keys(kinds), func(a, b schema.GroupKind) int { return cmp.Compare(a.String(), b.String()) })
-}
-
-// recommendations hold the advice for custom controllers, and for workloads whose annotations are turned off.
-// There are none where the CRD is missing or the user may not list them.
-func (c *Client) recommendations(ctx context.Context, namespace string) (map[workload.Ref]stored, error) {
-	found := map[workload.Ref]stored{}
-	err := kube.Each(ctx, c.Dynamic.Resource(v1alpha1.RecommendationResource).Namespace(namespace).List, "", func(object *unstructured.Unstructured) error {
-		field := func(path ...string) string {
-			value, _, _ := unstructured.NestedString(object.Object, path...)
-			return value
-		}
-		// An object speaks only for its own namespace, or one team could advise another's workloads.
-		ref := workload.RefTo(field("spec", "targetRef", "apiVersion"), field("spec", "targetRef", "kind"), object.GetNamespace(), field("spec", "targetRef", "name"))
-		if field("spec", "type") == string(v1alpha1.TypeResource) && cmp.Or(field("spec", "targetRef", "namespace"), ref.Namespace) == ref.Namespace {
-			found[ref] = stored{annotation: field("metadata", "annotations", annotation.Key), value: field("status", "recommendedValue")}
-		}
-		return nil
-	})
-	if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
-		return nil, fmt.Errorf("list Recommendations: %w", err)
-	}
-	return found, nil
 }

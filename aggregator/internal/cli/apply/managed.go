@@ -10,8 +10,8 @@ import (
 // managedBy names the reconciler that would put the old values back, if any.
 func managedBy(object *unstructured.Unstructured) string {
 	labels, annotations := object.GetLabels(), object.GetAnnotations()
-	if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
-		return "the operator of " + owner.Kind + " " + owner.Name
+	if operator := operatorOf(object); operator != "" {
+		return "the operator of " + operator
 	}
 	application, _, _ := strings.Cut(annotations["argocd.argoproj.io/tracking-id"], ":")
 	for _, mark := range []struct{ tool, name string }{
@@ -19,6 +19,8 @@ func managedBy(object *unstructured.Unstructured) string {
 		{"Argo CD application ", labels["argocd.argoproj.io/instance"]},
 		{"Flux Kustomization ", labels["kustomize.toolkit.fluxcd.io/name"]},
 		{"Flux HelmRelease ", labels["helm.toolkit.fluxcd.io/name"]},
+		{"the Operator Lifecycle Manager, for ", labels["olm.owner"]},
+		{"Rancher or Fleet, for ", annotations["objectset.rio.cattle.io/id"]},
 	} {
 		if mark.name != "" {
 			return mark.tool + mark.name
@@ -40,4 +42,16 @@ func managedBy(object *unstructured.Unstructured) string {
 		}
 	}
 	return ""
+}
+
+// operatorOf names an object's owner. Many operators do not mark their reference as the controller's.
+func operatorOf(object *unstructured.Unstructured) string {
+	owner := metav1.GetControllerOfNoCopy(object)
+	if all := object.GetOwnerReferences(); owner == nil && len(all) > 0 {
+		owner = &all[0]
+	}
+	if owner == nil {
+		return ""
+	}
+	return owner.Kind + " " + owner.Name
 }

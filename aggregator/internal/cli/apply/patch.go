@@ -2,121 +2,137 @@ package apply
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
-	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/pkg/annotation"
 )
-
-// operation is one step of a JSON patch. That is the one kind of patch that every kind takes, and that can demand
-// of single fields, rather than of the whole object, that they be as they were read.
-type operation struct {
-	Op    string `json:"op"`
-	Path  string `json:"path"`
-	Value any    `json:"value"`
-}
 
 // Strategic says whether Patch is a strategic-merge patch. Custom resources take none, so theirs is a JSON patch.
 func (c *Change) Strategic() bool { return c.Item.IsBuiltIn() }
 
-// Patch is the change as YAML, for kubectl patch and Kustomize.
-func (c *Change) Patch() ([]byte, error) {
+// Patch is the change as YAML, for kubectl patch and Kustomize. Kustomize matches a patch before an overlay sets the
+// namespace, so the caller says whether to name it.
+func (c *Change) Patch(withNamespace bool) ([]byte, error) {
 	if !c.Strategic() {
-		operations, err := c.templateOperations(c.object, false)
-		if err != nil {
-			return nil, err
-		}
-		return yaml.Marshal(operations)
+		return yaml.Marshal(c.templateOperations(false))
 	}
-	patch := map[string]any{
-		"apiVersion": c.Item.APIVersion,
-		"kind":       c.Item.Kind,
-		"metadata":   map[string]string{"name": c.Item.Name, "namespace": c.Item.Namespace},
-	}
+	patch := header(c.Object, withNamespace)
 	if err := json.Unmarshal(c.Plan.Patch(), &patch); err != nil {
 		return nil, err
 	}
 	return yaml.Marshal(patch)
 }
 
-// operations turn the object, as it is now, into the planned one, with the record for an undo.
-func (c *Change) operations(object *unstructured.Unstructured) ([]operation, error) {
-	if object.GetUID() != c.Item.UID {
-		return nil, ErrStale
+func header(object *unstructured.Unstructured, withNamespace bool) map[string]any {
+	metadata := map[string]string{"name": object.GetName()}
+	if withNamespace {
+		metadata["namespace"] = object.GetNamespace()
 	}
-	operations, err := c.templateOperations(object, true)
-	if err != nil {
-		return nil, err
-	}
-	operations = append(operations, operation{"test", "/metadata/uid", c.Item.UID})
-	previous := pointer("metadata", "annotations", previousKey)
-	if c.undo {
-		return append(operations, operation{Op: "remove", Path: previous}), nil
-	}
-	if len(object.GetAnnotations()) == 0 {
-		operations = append(operations, operation{"test", "/metadata/annotations", nil}, operation{"add", "/metadata/annotations", struct{}{}})
-	}
-	record, err := c.record()
-	return append(operations, operation{"add", previous, record}), err
+	return map[string]any{"apiVersion": object.GetAPIVersion(), "kind": object.GetKind(), "metadata": metadata}
 }
 
-// templateOperations set resources and the node selector. Guarded, they touch only what changes, and only if it is
-// still as read. Unguarded, they set every advised container, as a patch that is kept in a repository must.
-func (c *Change) templateOperations(object *unstructured.Unstructured, guarded bool) ([]operation, error) {
-	now, err := workload.FromObject(object)
-	if err != nil {
-		return nil, err
-	}
-	specPath := slices.Concat(c.Item.TemplatePath, []string{"spec"})
-	spec, _, _ := unstructured.NestedMap(object.Object, specPath...)
-	operations := []operation{}
-	swap := func(path string, old, next any) {
-		if guarded {
-			operations = append(operations, operation{"test", path, old}) // null also matches a missing field
-		}
-		operations = append(operations, operation{"add", path, next})
-	}
+// editor builds a JSON patch. That is the one kind of patch that every kind takes, and that can demand of single
+// fields, rather than of the whole object, that they be as they were read.
+type editor struct {
+	object *unstructured.Unstructured
+	// guarded makes each step fail if what it replaces has changed.
+	guarded    bool
+	operations []plan.Operation
+}
 
+func (e *editor) field(path ...string) any {
+	value, _, _ := unstructured.NestedFieldNoCopy(e.object.Object, path...)
+	return value
+}
+
+func (e *editor) add(op string, value any, path ...string) {
+	e.operations = append(e.operations, plan.Operation{Op: op, Path: plan.Pointer(path...), Value: value})
+}
+
+// expect demands that a field be as it was read. Null also matches one that is missing.
+func (e *editor) expect(path ...string) { e.add("test", e.field(path...), path...) }
+
+func (e *editor) swap(old, next any, path ...string) {
+	if e.guarded {
+		e.add("test", old, path...)
+	}
+	e.add("add", next, path...)
+}
+
+// annotate sets annotations, and removes those whose value is empty. It leaves the others alone.
+func (e *editor) annotate(annotations map[string]string, metadata ...string) {
+	path := slices.Concat(metadata, []string{"annotations"})
+	if len(annotations) == 0 {
+		return
+	} else if e.field(metadata...) == nil {
+		e.swap(nil, map[string]any{"annotations": struct{}{}}, metadata...)
+	} else if len(copyOf(e.field(path...))) == 0 {
+		e.swap(e.field(path...), struct{}{}, path...)
+	}
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		at := slices.Concat(path, []string{key})
+		if old := e.field(at...); annotations[key] != "" {
+			e.swap(old, annotations[key], at...)
+		} else if old != nil {
+			e.expect(at...)
+			e.add("remove", nil, at...)
+		}
+	}
+}
+
+// operations turn the object into the planned one, with the record for an undo, if all that the plan rests on is as read.
+func (c *Change) operations(record string) []plan.Operation {
+	e := editor{object: c.Object, guarded: true, operations: c.templateOperations(true)}
+	e.expect("metadata", "uid")
+	e.expect("spec", "replicas")
+	if c.Item.Annotations[annotation.Key] != "" && !c.options.Undo {
+		e.expect("metadata", "annotations", annotation.Key)
+	}
+	e.annotate(map[string]string{previousKey: record}, "metadata")
+	return e.operations
+}
+
+// templateOperations, when guarded, touch only what changes. Otherwise they set every advised container, as a patch
+// that is kept in a repository must.
+func (c *Change) templateOperations(guarded bool) []plan.Operation {
+	e := editor{object: c.Object, guarded: guarded, operations: []plan.Operation{}}
+	in := func(path ...string) []string { return slices.Concat(c.Item.TemplatePath, path) }
 	for _, container := range c.Plan.Containers {
-		if !container.Advised || guarded && !container.Changed() {
+		if !container.Advised || container.Injected || guarded && !container.Changed() {
 			continue
 		}
-		if current := now.Container(container.Name); current == nil || *current != *c.Item.Container(container.Name) {
-			return nil, ErrStale
-		}
-		list, _ := spec[container.List()].([]any)
+		list, _ := e.field(in("spec", container.List())...).([]any)
 		for i, entry := range list {
 			if fields, _ := entry.(map[string]any); fields["name"] == container.Name {
-				path := fmt.Sprintf("%s/%s/%d", pointer(specPath...), container.List(), i)
-				operations = append(operations, operation{"test", path + "/name", container.Name})
-				swap(path+"/resources", fields["resources"], resized(fields["resources"], container))
+				was, will := container.Written()
+				e.add("test", container.Name, in("spec", container.List(), strconv.Itoa(i), "name")...)
+				e.swap(fields["resources"], resized(fields["resources"], was, will), in("spec", container.List(), strconv.Itoa(i), "resources")...)
 			}
 		}
 	}
-
-	if len(c.Plan.NodeSelector)+len(c.Plan.DropSelector) > 0 {
-		selector := copyOf(spec["nodeSelector"])
+	if path := in("spec", "nodeSelector"); len(c.Plan.NodeSelector)+len(c.Plan.DropSelector) > 0 {
+		selector := copyOf(e.field(path...))
 		for key, value := range c.Plan.NodeSelector {
 			selector[key] = value
 		}
 		for _, key := range c.Plan.DropSelector {
 			delete(selector, key)
 		}
-		swap(pointer(specPath...)+"/nodeSelector", spec["nodeSelector"], selector)
+		e.swap(e.field(path...), selector, path...)
 	}
-	return operations, nil
+	e.annotate(c.Plan.Annotations, in("metadata")...)
+	return e.operations
 }
 
-// resized returns a container's resources with the planned CPU and memory, and all else as it is.
-func resized(resources any, container plan.Container) map[string]any {
-	was, will := container.Written()
+// resized returns a resources field with the planned CPU and memory, and all else as it is.
+func resized(resources any, was, will corev1.ResourceRequirements) map[string]any {
 	fields := copyOf(resources)
 	for field, lists := range map[string][2]corev1.ResourceList{"requests": {was.Requests, will.Requests}, "limits": {was.Limits, will.Limits}} {
 		amounts := copyOf(fields[field])
@@ -140,14 +156,4 @@ func copyOf(value any) map[string]any {
 	copied := map[string]any{}
 	maps.Copy(copied, fields)
 	return copied
-}
-
-var pointerEscapes = strings.NewReplacer("~", "~0", "/", "~1")
-
-func pointer(fields ...string) string {
-	var path strings.Builder
-	for _, field := range fields {
-		path.WriteString("/" + pointerEscapes.Replace(field))
-	}
-	return path.String()
 }

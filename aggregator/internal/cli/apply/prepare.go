@@ -1,22 +1,21 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
-	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-	"github.com/snug-dev/snug/aggregator/internal/kube"
 )
 
 var (
@@ -28,66 +27,78 @@ var (
 
 // Options are the user's choices.
 type Options struct {
-	// Force passes the refusals that are plan.Forceable.
-	Force bool
+	// Force passes the refusals of these checks.
+	Force []plan.Check
 	// RaiseOnly leaves out whatever the advice would lower.
 	RaiseOnly bool
 	// Undo goes back to the values from before the last change, in place of applying advice.
 	Undo bool
 	// NodeSelector has labels to add to the pods' node selector.
 	NodeSelector map[string]string
-	// ForSource says that the change goes to the workload's source as a patch, so no reconciler will revert it.
+	// ForSource says that the change goes to the workload's source, so no reconciler will revert it.
 	ForSource bool
 }
 
 // Validate checks what the user typed. Prepare does so too.
 func (o Options) Validate() error {
-	return metav1validation.ValidateLabels(o.NodeSelector, field.NewPath("nodeSelector")).ToAggregate()
+	for _, key := range slices.Sorted(maps.Keys(o.NodeSelector)) {
+		if faults := slices.Concat(validation.IsQualifiedName(key), validation.IsValidLabelValue(o.NodeSelector[key])); len(faults) > 0 {
+			return fmt.Errorf("%q is not a valid label: write the pool as KEY=VALUE, with letters, digits, '-', '_' and '.'", key+"="+o.NodeSelector[key])
+		}
+	}
+	for _, check := range o.Force {
+		if !slices.Contains(plan.Checks, check) {
+			return fmt.Errorf("%q is no check that can be forced: there are %v", check, plan.Checks)
+		}
+	}
+	return nil
 }
 
 // Change is a checked plan for one workload, ready to show and to commit.
 type Change struct {
 	Item Item
-	// Plan has the diff and all the warnings.
+	// Plan has the diff, and all the warnings and refusals.
 	Plan plan.Plan
 	// Selector is the pods' node selector before the change.
 	Selector map[string]string
+	// Effect says what becomes of the running pods.
+	Effect string
+	// Object is the workload as it was read.
+	Object *unstructured.Unstructured
 
-	object *unstructured.Unstructured
-	undo   bool
-	passed bool
+	options Options
 }
 
-// Batch prepares several workloads, reading their surroundings once and sharing each quota among them.
-// It is for one goroutine and one command.
+// Batch prepares or commits several workloads, and shares each quota among them. It is for one goroutine and one pass.
 type Batch struct {
 	client     *Client
 	options    Options
 	namespaces map[string]*surroundings
-	nodes      []corev1.Node
-	nodesRead  bool
-	unread     []string
+	nodes      *nodeList
+	// maxAge is how long what was read may be used. Zero means for the whole batch.
+	maxAge time.Duration
 }
 
-// surroundings are the objects of one namespace that bear on its workloads.
-type surroundings struct {
-	rules
-	quotas          []corev1.ResourceQuota
-	recommendations map[workload.Ref]stored
-}
-
-// Batch starts a batch.
+// Batch starts a batch, which reads the workloads' surroundings once.
 func (c *Client) Batch(options Options) *Batch {
 	return &Batch{client: c, options: options, namespaces: map[string]*surroundings{}}
 }
 
-// Prepare plans the change of one workload, and changes nothing. Beside a *plan.Refusal, the Change shows what was refused.
+// Prepare plans the change of one workload, and changes nothing. Beside refusals, the Change shows what was refused.
 func (c *Client) Prepare(ctx context.Context, ref workload.Ref, options Options) (*Change, error) {
 	return c.Batch(options).Prepare(ctx, ref)
 }
 
 // Prepare is Client.Prepare within the batch.
 func (b *Batch) Prepare(ctx context.Context, ref workload.Ref) (*Change, error) {
+	change, err := b.plan(ctx, ref)
+	if err == nil {
+		change.Plan.Reserve(b.namespaces[ref.Namespace].quotas)
+	}
+	return change, err
+}
+
+func (b *Batch) plan(ctx context.Context, ref workload.Ref) (*Change, error) {
 	if err := b.options.Validate(); err != nil {
 		return nil, err
 	}
@@ -104,43 +115,71 @@ func (b *Batch) Prepare(ctx context.Context, ref workload.Ref) (*Change, error) 
 	if err != nil {
 		return nil, err
 	}
-	if err := b.readNodes(ctx); err != nil {
-		return nil, err
-	}
-
-	around := b.namespaces[ref.Namespace]
-	rollout, notes := rolloutOf(object, item.Workload)
-	site := &plan.Cluster{Spec: spec, NodeSelector: b.options.NodeSelector, Nodes: b.nodes, Quotas: around.quotas, Rollout: rollout}
-	options := plan.Options{Force: b.options.Force, RaiseOnly: b.options.RaiseOnly, Cluster: site}
-	change := &Change{Item: item, Selector: spec.NodeSelector, object: object, undo: b.options.Undo}
-	if b.options.Undo {
-		change.Plan, err = planUndo(item.Workload, around.of(ref), options)
-	} else {
-		change.Plan, err = plan.Make(item.Workload, item.Advice, around.of(ref), options)
-	}
-	if err != nil || !change.Plan.Changed() {
-		change.passed = err == nil
-		return change, err
-	}
-
-	if unread := slices.Concat(around.unread, b.unread); len(unread) > 0 {
-		notes = append(notes, "not checked against "+strings.Join(unread, ", ")+": you may not list them")
-	}
-	if !b.options.ForSource {
-		switch release := item.Annotations["meta.helm.sh/release-name"]; {
-		case item.ManagedBy != "" && !b.options.Force:
-			reason := item.ManagedBy + " manages it and would revert the change; put the output of `snug apply -o patch` in its source"
-			return change, &plan.Refusal{Reason: reason, Forceable: true}
-		case item.ManagedBy != "":
-			notes = append(notes, "forced: "+item.ManagedBy+" manages it, and may revert the change")
-		case release != "":
-			notes = append(notes, "put the new values in Helm release "+release+" too, or its next upgrade will undo them or conflict")
+	// Listing thousands of nodes must not take more than a tenth of a long batch.
+	if b.nodes == nil || b.maxAge > 0 && time.Since(b.nodes.read) > max(b.maxAge, 10*b.nodes.took) {
+		if b.nodes, err = b.client.nodes(ctx); err != nil {
+			b.nodes = nil
+			return nil, err
 		}
 	}
-	change.Plan.Warnings = append(change.Plan.Warnings, notes...)
-	change.Plan.Reserve(around.quotas)
-	change.passed = true
-	return change, nil
+	around := b.namespaces[ref.Namespace]
+	rollout, effect, notes := rolloutOf(object, item.Workload)
+	change := &Change{Item: item, Selector: spec.NodeSelector, Effect: effect, Object: object, options: b.options}
+	options := plan.Options{Force: b.options.Force, RaiseOnly: b.options.RaiseOnly, Cluster: &plan.Cluster{
+		Spec: spec, NodeSelector: b.options.NodeSelector, Nodes: b.nodes.nodes, Quotas: around.quotas, Rollout: rollout,
+	}}
+	if !b.options.Undo {
+		change.Plan, _ = plan.Make(item.Workload, item.Advice, item.Constraints, options) // the plan has its refusals
+		change.Plan.Warnings = slices.Concat(item.Notes, change.Plan.Warnings)
+	} else if err := change.planUndo(options); err != nil {
+		return nil, err
+	}
+	if change.Plan.Changed() {
+		change.Plan.Warnings = append(change.Plan.Warnings, notes...)
+		change.checkRights(slices.Concat(around.unread, b.nodes.unread))
+		change.checkManaged()
+	}
+	return change, change.Plan.Err()
+}
+
+func (c *Change) refuse(check plan.Check, format string, args ...any) {
+	c.Plan.Refuse(plan.Refusal{Reason: fmt.Sprintf(format, args...), Check: check}, c.options.Force)
+}
+
+func (c *Change) checkRights(unread []string) {
+	if len(unread) > 0 {
+		c.Plan.Warnings = append(c.Plan.Warnings, "not checked against "+strings.Join(unread, ", ")+": you may not list them")
+	}
+	if slices.Contains(unread, nodes) && len(c.Plan.NodeSelector) > 0 && !c.options.Undo {
+		c.refuse(plan.Unchecked, "you may not list nodes, so snug cannot tell whether any has %s and could hold the pods", labels.Set(c.Plan.NodeSelector))
+	}
+}
+
+func (c *Change) checkManaged() {
+	item := c.Item
+	switch release := item.Annotations["meta.helm.sh/release-name"]; {
+	case c.options.ForSource:
+	case c.Operator() != "":
+		c.refuse(plan.Managed, "%s manages it and would revert the change; %s", item.ManagedBy, c.ForOwner())
+	case item.ManagedBy != "":
+		c.refuse(plan.Managed, "%s manages it and would revert the change; put the output of `snug apply -o patch` in its source", item.ManagedBy)
+	case release != "":
+		c.Plan.Warnings = append(c.Plan.Warnings, "put the new values in Helm release "+release+" too, or its next upgrade will undo them or conflict")
+	}
+}
+
+// Operator names the object that the workload is made from, if it has an owner.
+func (c *Change) Operator() string { return operatorOf(c.Object) }
+
+// ForOwner gives the numbers to put in that object.
+func (c *Change) ForOwner() string {
+	var sizes []string
+	for _, container := range c.Plan.Containers {
+		if container.Changed() {
+			sizes = append(sizes, container.Name+": "+plan.Describe(container.After))
+		}
+	}
+	return "in " + c.Operator() + ", set " + strings.Join(sizes, "; ")
 }
 
 // Get is Client.Get within the batch.
@@ -150,56 +189,23 @@ func (b *Batch) Get(ctx context.Context, ref workload.Ref) (Item, error) {
 }
 
 func (b *Batch) item(ctx context.Context, ref workload.Ref) (Item, *unstructured.Unstructured, error) {
+	around := b.namespaces[ref.Namespace]
+	if around == nil || b.maxAge > 0 && time.Since(around.read) > b.maxAge {
+		fresh, err := b.client.surroundings(ctx, ref.Namespace)
+		if err == nil {
+			err = b.client.readQuotas(ctx, ref.Namespace, fresh, cmp.Or(around, &surroundings{}).quotas)
+		}
+		if err != nil {
+			return Item{}, nil, err
+		}
+		around, b.namespaces[ref.Namespace] = fresh, fresh
+	}
 	object, err := b.client.object(ctx, ref)
 	if err != nil {
 		return Item{}, nil, err
 	}
-	around, found := b.namespaces[ref.Namespace]
-	if !found {
-		if around, err = b.client.surroundings(ctx, ref.Namespace); err != nil {
-			return Item{}, nil, err
-		}
-		b.namespaces[ref.Namespace] = around
-	}
-	item, err := newItem(object, around.recommendations[ref], around.rules, time.Now())
-	return item, object, err
-}
-
-func (c *Client) surroundings(ctx context.Context, namespace string) (*surroundings, error) {
-	rules, err := c.rules(ctx, namespace)
-	if err != nil {
-		return nil, err
-	}
-	around := &surroundings{rules: rules}
-	if around.recommendations, err = c.recommendations(ctx, namespace); err != nil {
-		return nil, err
-	}
-	err = kube.Each(ctx, c.Typed.CoreV1().ResourceQuotas(namespace).List, "", func(quota *corev1.ResourceQuota) error {
-		around.quotas = append(around.quotas, *quota)
-		return nil
-	})
-	return around, optional(err, "ResourceQuotas", &around.unread)
-}
-
-func (b *Batch) readNodes(ctx context.Context) error {
-	if b.nodesRead {
-		return nil
-	}
-	var nodes []corev1.Node
-	err := kube.Each(ctx, b.client.Typed.CoreV1().Nodes().List, "", func(node *corev1.Node) error {
-		if len(node.Status.Allocatable) == 0 {
-			return nil // its kubelet has not said yet what it holds
-		}
-		nodes = append(nodes, corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: node.Labels},
-			Spec:       node.Spec,
-			Status:     corev1.NodeStatus{Allocatable: node.Status.Allocatable},
-		})
-		return nil
-	})
-	if err := optional(err, "nodes", &b.unread); err != nil {
-		return err
-	}
-	b.nodes, b.nodesRead = nodes, true
-	return nil
+	item, err := newItem(object, around, time.Now())
+	items := []Item{item}
+	b.client.readHeaps(ctx, ref.Namespace, items)
+	return items[0], object, err
 }

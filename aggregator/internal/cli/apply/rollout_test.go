@@ -32,7 +32,7 @@ func TestEachStrategysSurge(t *testing.T) {
 		require.NoError(t, yaml.Unmarshal([]byte("{apiVersion: v1, "+c.fields+"}"), object))
 		w, err := workload.FromObject(object)
 		require.NoError(t, err)
-		rollout, notes := rolloutOf(object, w)
+		rollout, _, notes := rolloutOf(object, w)
 		assert.Equal(t, plan.Rollout{Running: c.running, Surge: c.surge, Unavailable: c.unavailable}, rollout, c.fields)
 		assert.Equal(t, c.note == "", len(notes) == 0, c.fields)
 		assert.Contains(t, strings.Join(notes, "\n"), c.note)

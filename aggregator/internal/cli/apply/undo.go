@@ -1,16 +1,21 @@
 package apply
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
-	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/kube"
 )
 
 // previousKey is the annotation that records the last change. It is written in the same patch, so neither comes alone.
@@ -19,10 +24,14 @@ const previousKey = "snug.dev/previous"
 const recordVersion = 1
 
 type record struct {
-	Version    int                                              `json:"version"`
+	Version int `json:"version"`
+	// Time is when snug wrote it. The first release left it out.
+	Time       time.Time                                        `json:"time,omitzero"`
 	Containers map[string]recorded[corev1.ResourceRequirements] `json:"containers,omitempty"`
 	// NodeSelector has a nil Before for a key that the change added.
 	NodeSelector map[string]recorded[*string] `json:"nodeSelector,omitempty"`
+	// Annotations are those of the pod template, with an empty Before for one that the change added.
+	Annotations map[string]recorded[string] `json:"annotations,omitempty"`
 }
 
 type recorded[T any] struct {
@@ -30,10 +39,17 @@ type recorded[T any] struct {
 	After  T `json:"after"`
 }
 
-func (c *Change) record() (string, error) {
-	r := record{Version: recordVersion, Containers: map[string]recorded[corev1.ResourceRequirements]{}, NodeSelector: map[string]recorded[*string]{}}
+// record is empty for an undo, which leaves none.
+func (c *Change) record(now time.Time) (string, error) {
+	if c.options.Undo {
+		return "", nil
+	}
+	r := record{
+		Version: recordVersion, Time: now.UTC().Truncate(time.Millisecond), Containers: map[string]recorded[corev1.ResourceRequirements]{},
+		NodeSelector: map[string]recorded[*string]{}, Annotations: map[string]recorded[string]{},
+	}
 	for _, container := range c.Plan.Containers {
-		if container.Changed() {
+		if container.Changed() && !container.Injected {
 			was, will := container.Written()
 			r.Containers[container.Name] = recorded[corev1.ResourceRequirements]{was, will}
 		}
@@ -45,53 +61,80 @@ func (c *Change) record() (string, error) {
 		}
 		r.NodeSelector[key] = entry
 	}
+	for key, value := range c.Plan.Annotations {
+		r.Annotations[key] = recorded[string]{c.Item.MeshAnnotations[key], value}
+	}
 	text, err := json.Marshal(r)
 	return string(text), err
 }
 
+// broughtBack says that someone other than snug last set the record. `kubectl rollout undo` does that: it copies an old
+// ReplicaSet's annotations onto the Deployment, and the record is then of a change before the last.
+func (r record) broughtBack(object *unstructured.Unstructured) bool {
+	field := []byte(strconv.Quote("f:" + previousKey))
+	setters := slices.DeleteFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.FieldsV1 == nil || !bytes.Contains(entry.FieldsV1.GetRawBytes(), field)
+	})
+	by := func(manager string) bool {
+		return slices.ContainsFunc(setters, func(entry metav1.ManagedFieldsEntry) bool {
+			return entry.Manager == manager && entry.Operation == metav1.ManagedFieldsOperationUpdate
+		})
+	}
+	// A record with no time may also have been restored from a backup, by any tool.
+	return len(setters) > 0 && !by(kube.FieldManager) && (!r.Time.IsZero() || by("kubectl"))
+}
+
 // planUndo refuses, unless forced, to overwrite what someone has set since the change.
-func planUndo(w *workload.Workload, constraints workload.Constraints, options plan.Options) (plan.Plan, error) {
+func (c *Change) planUndo(options plan.Options) error {
 	var r record
+	w := c.Item.Workload
 	if err := json.Unmarshal([]byte(w.Annotations[previousKey]), &r); err != nil {
-		return plan.Plan{}, fmt.Errorf("read %s: %w", previousKey, err)
+		return fmt.Errorf("read %s: %w", previousKey, err)
 	}
 	if r.Version > recordVersion {
-		return plan.Plan{}, fmt.Errorf("a later release of snug wrote %s, so undo it with that", previousKey)
+		return fmt.Errorf("a later release of snug wrote %s, so undo it with that", previousKey)
 	}
 	var edited []string
-	earlier := map[string]corev1.ResourceRequirements{}
-	for _, c := range w.Containers {
-		if entry, found := r.Containers[c.Name]; found {
-			earlier[c.Name] = entry.Before
-			if c != c.With(entry.After) && c != c.With(entry.Before) {
-				edited = append(edited, "the resources of "+c.Name)
+	earlier := plan.Earlier{Containers: map[string]corev1.ResourceRequirements{}, Annotations: map[string]string{}}
+	for _, container := range w.Containers {
+		if entry, found := r.Containers[container.Name]; found {
+			earlier.Containers[container.Name] = entry.Before
+			if container != container.With(entry.After) && container != container.With(entry.Before) {
+				edited = append(edited, "the resources of "+container.Name)
 			}
 		}
 	}
-	site := options.Cluster
-	site.NodeSelector = map[string]string{}
+	for _, key := range slices.Sorted(maps.Keys(r.Annotations)) {
+		entry := r.Annotations[key]
+		if earlier.Annotations[key] = entry.Before; w.MeshAnnotations[key] != entry.After && w.MeshAnnotations[key] != entry.Before {
+			edited = append(edited, "the annotation "+key)
+		}
+	}
+	edited = append(edited, r.restoreSelector(options.Cluster)...)
+	c.Plan, _ = plan.Restore(w, earlier, c.Item.Constraints, options) // the plan has its refusals
+	if len(edited) > 0 {
+		c.refuse(plan.Edited, "someone has edited %s since the change, and undoing it would overwrite that", strings.Join(edited, " and "))
+	} else if c.Plan.Changed() && r.broughtBack(c.Object) {
+		c.refuse(plan.Edited, "%s is of an earlier change than the last: `kubectl rollout undo` or the like has brought it back", previousKey)
+	}
+	return nil
+}
+
+// restoreSelector sets the moves that go back, and names the keys that someone has set since.
+func (r record) restoreSelector(cluster *plan.Cluster) (edited []string) {
+	cluster.NodeSelector = map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(r.NodeSelector)) {
 		entry := r.NodeSelector[key]
-		current, found := site.Spec.NodeSelector[key]
+		current, found := cluster.Spec.NodeSelector[key]
 		is := func(value *string) bool { return value != nil && *value == current }
 		if found && !is(entry.After) && !is(entry.Before) {
 			edited = append(edited, "the node selector "+key)
 		}
 		if entry.Before != nil {
-			site.NodeSelector[key] = *entry.Before
+			cluster.NodeSelector[key] = *entry.Before
 		} else if found {
-			site.DropSelector = append(site.DropSelector, key)
+			cluster.DropSelector = append(cluster.DropSelector, key)
 		}
 	}
-
-	p, err := plan.Restore(w, earlier, constraints, options)
-	if err != nil || len(edited) == 0 {
-		return p, err
-	}
-	reason := "someone has edited " + strings.Join(edited, " and ") + " since the change, and undoing it would overwrite that"
-	if !options.Force {
-		return p, &plan.Refusal{Reason: reason, Forceable: true}
-	}
-	p.Warnings = append(p.Warnings, "forced: "+reason)
-	return p, nil
+	return edited
 }

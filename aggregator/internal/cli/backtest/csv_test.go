@@ -110,6 +110,14 @@ func TestAFolderHoldsPlainAndGzippedTraces(t *testing.T) {
 	require.ErrorContains(t, err, `both the series "a.v2"`)
 }
 
+func TestAZoneIsReadAsToolsWriteIt(t *testing.T) {
+	for _, text := range []string{"T12:00:00+0000", "T14:00:00+0200", " 14:00:00+02", " 07:00:00 -0500", " 12:00:00 UTC", " 12:00:00 +0000 UTC", " 12:00:00.000 Z"} {
+		read, err := parseTime("2025-01-31" + text)
+		require.NoError(t, err)
+		assert.Equal(t, time.Date(2025, 1, 31, 12, 0, 0, 0, time.UTC), read, text)
+	}
+}
+
 func FuzzReadCSV(f *testing.F) {
 	f.Add(plain)
 	f.Add("x\nTime;cpu_cores;memory_bytes\n2023-11-14T22:13:20Z;0;0")

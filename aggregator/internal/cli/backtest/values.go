@@ -24,8 +24,11 @@ func parseTime(text string) (time.Time, error) {
 	}
 	// RFC 3339 allows lower case, and a space for the T.
 	spelled := strings.Replace(strings.ToUpper(text), " ", "T", 1)
-	if t, err := time.Parse(time.RFC3339, spelled); err == nil && t.Unix() >= earliest && t.Unix() <= latest {
-		return t.Truncate(time.Millisecond).UTC(), nil
+	// Databases, spreadsheets and date(1) write the zone in other ways.
+	for _, zone := range []string{"Z07:00", "Z0700", "Z07", " Z07:00", " Z0700", " Z07", " UTC", " -0700 MST"} {
+		if t, err := time.Parse("2006-01-02T15:04:05"+zone, spelled); err == nil && t.Unix() >= earliest && t.Unix() <= latest {
+			return t.Truncate(time.Millisecond).UTC(), nil
+		}
 	}
 	if _, err := time.Parse("2006-01-02T15:04:05", spelled); err == nil {
 		return time.Time{}, fmt.Errorf("timestamp %q has no time zone; add Z or an offset such as +02:00", text)

@@ -1,10 +1,11 @@
 package commands
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -48,7 +49,8 @@ A workload that would be worse off is refused and left as it is; the others go o
 	flags.BoolVarP(&a.yes, "yes", "y", false, "Do not ask")
 	flags.StringVar(&a.dryRun, "dry-run", "none", "Change nothing: client only shows the diff, server also has the API server check it")
 	flags.Lookup("dry-run").NoOptDefVal = "client"
-	flags.BoolVar(&a.options.Force, "force", false, "Apply even provisional advice that lowers, pods that no node could hold, and changes that a reconciler would revert")
+	flags.Var((*forceFlag)(&a.options.Force), "force", "Pass the refusals that can be forced: all, or those named, as in --force=provisional,nodes,unchecked,managed,edited")
+	flags.Lookup("force").NoOptDefVal = "true"
 	flags.BoolVar(&a.options.RaiseOnly, "raise-only", false, "Apply the increases and leave out the decreases")
 	flags.BoolVar(&a.options.Undo, "undo", false, "Restore the values from before the last apply")
 	flags.StringToStringVar(&a.options.NodeSelector, "node-selector", nil, "Also move the pods to the nodes with these labels, as key=value")
@@ -78,6 +80,8 @@ func (a *applyCommand) run(ctx context.Context, args []string) (err error) {
 
 	changes, err := a.prepare(ctx)
 	switch {
+	case ctx.Err() != nil:
+		err = errors.New("interrupted, so nothing was changed")
 	case err != nil:
 	case a.options.ForSource:
 		err = a.printPatches(changes)
@@ -113,6 +117,9 @@ func (a *applyCommand) prepare(ctx context.Context) ([]*apply.Change, error) {
 			return nil, ctx.Err()
 		}
 		if err != nil {
+			if change != nil && change.Plan.Changed() && !a.options.ForSource {
+				a.printDiff(a.selected.name(item.Ref), change)
+			}
 			a.report(item, err)
 			continue
 		}
@@ -126,106 +133,41 @@ func (a *applyCommand) prepare(ctx context.Context) ([]*apply.Change, error) {
 	return changes, nil
 }
 
+// report gives each refusal a line of its own.
 func (a *applyCommand) report(item apply.Item, err error) {
 	a.failed = errReported
 	name := a.selected.name(item.Ref)
-	switch refusal, refused := errors.AsType[*plan.Refusal](err); {
-	case !refused:
-		err = fmt.Errorf("%s: %w", name, err)
-	case !refusal.Forceable:
-		err = fmt.Errorf("%s refused: %w", name, err)
-	case item.Advice.Provisional && !a.options.RaiseOnly && !a.options.Undo:
-		err = fmt.Errorf("%s refused: %w (--force overrides this; --raise-only leaves out the decreases)", name, err)
-	default:
-		err = fmt.Errorf("%s refused: %w (--force overrides this)", name, err)
+	refusals := plan.Refusals(err)
+	if len(refusals) == 0 {
+		a.printError(fmt.Errorf("%s: %w", name, err))
 	}
-	a.printError(err)
+	for _, r := range refusals {
+		hint := ""
+		if r.Check == plan.Provisional {
+			hint = " (--force=provisional overrides this; --raise-only leaves out the decreases)"
+		} else if r.Check != "" {
+			hint = fmt.Sprintf(" (--force=%s overrides this)", r.Check)
+		}
+		a.printError(fmt.Errorf("%s refused: %s%s", name, r.Reason, hint))
+	}
 }
 
-// printPatches keeps all else off the standard output, so that it can be saved or piped.
-func (a *applyCommand) printPatches(changes []*apply.Change) error {
-	for i, change := range changes {
-		name := a.selected.name(change.Item.Ref)
-		for _, warning := range change.Plan.Warnings {
-			a.printWarning(name + ": " + warning)
-		}
-		patch, err := change.Patch()
-		if err != nil {
-			return err
-		}
-		if i > 0 {
-			fmt.Fprintln(a.Out, "---")
-		}
-		if !change.Strategic() {
-			fmt.Fprintf(a.Out, "# A JSON patch of %s: use `kubectl patch --type=json`, or give it a target in Kustomize.\n", name)
-		}
-		if _, err := a.Out.Write(patch); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+// forceFlag is --force, which is true, false, or the names of checks.
+type forceFlag []plan.Check
 
-func (a *applyCommand) commit(ctx context.Context, changes []*apply.Change) error {
-	var pending []*apply.Change
-	for _, change := range changes {
-		a.printDiff(a.selected.name(change.Item.Ref), change)
-		if change.Plan.Changed() {
-			pending = append(pending, change)
+func (f *forceFlag) Type() string { return "checks" }
+
+func (f *forceFlag) String() string { return strings.Trim(fmt.Sprint(*f), "[]") }
+
+func (f *forceFlag) Set(text string) error {
+	if all, err := strconv.ParseBool(text); err == nil {
+		if *f = nil; all {
+			*f = plan.Checks
 		}
-	}
-	if len(pending) == 0 {
 		return nil
 	}
-	if a.dryRun == "none" && !a.yes {
-		if err := a.confirm(ctx, fmt.Sprintf("Change %s? Pods will be replaced. [y/N] ", printer.Counted(len(pending), "workload"))); err != nil {
-			return err
-		}
-	}
-	done := "patched"
-	if a.options.Undo {
-		done = "restored"
-	}
-	for _, change := range pending {
-		var err error
-		var suffix string
-		switch a.dryRun {
-		case "client":
-			suffix = " (dry run)"
-		case "server":
-			suffix, err = " (server dry run)", a.client.Try(ctx, change)
-		default:
-			err = a.client.Commit(ctx, change)
-		}
-		if err != nil {
-			a.report(change.Item, err)
-		} else {
-			fmt.Fprintf(a.Out, "%s %s%s\n", a.selected.name(change.Item.Ref), done, suffix)
-		}
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-	}
-	return nil
-}
-
-func (a *applyCommand) confirm(ctx context.Context, question string) error {
-	fmt.Fprint(a.ErrOut, question)
-	answers := make(chan string, 1)
-	go func() { // a read cannot be interrupted, and Ctrl-C must still end the program
-		line, _ := bufio.NewReader(a.In).ReadString('\n')
-		answers <- line
-	}()
-	var answer string
-	select {
-	case answer = <-answers:
-	case <-ctx.Done():
-	}
-	if !strings.HasSuffix(answer, "\n") {
-		fmt.Fprintln(a.ErrOut)
-	}
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
-		return errors.New("not confirmed, so nothing was changed (--yes skips the question)")
+	for name := range strings.SplitSeq(text, ",") {
+		*f = slices.Concat(*f, []plan.Check{plan.Check(name)})
 	}
 	return nil
 }

@@ -31,12 +31,10 @@ func (e *env) printDiff(name string, change *apply.Change) {
 	}
 	fmt.Fprintln(e.Out, e.styled(bold, name))
 	printer.Columns(e.Out, "  ", rows)
-	pods := int64(change.Item.Replicas)
-	from, to := p.Before.Requests, p.After.Requests
-	if from != to && pods > 0 {
-		fmt.Fprintf(e.Out, "  Over %s: CPU %s, memory %s\n", printer.Counted(change.Item.Replicas, "pod"),
-			outcome((from.CPU-to.CPU)*unit.Millicores(pods), from.CPU*unit.Millicores(pods), printer.CPU),
-			outcome((from.Memory-to.Memory)*unit.Bytes(pods), from.Memory*unit.Bytes(pods), printer.Memory))
+	item := change.Item
+	if item.Plan, item.Blocked, item.NoAdvice = p, "", ""; item.Freed() != (unit.Resources{}) {
+		fmt.Fprintf(e.Out, "  Over %s: CPU %s, memory %s\n", podsText(item),
+			outcome(item.Freed().CPU, item.Requested().CPU, printer.CPU), outcome(item.Freed().Memory, item.Requested().Memory, printer.Memory))
 	}
 	e.printPlanWarnings(p)
 	fmt.Fprintln(e.Out)
@@ -46,4 +44,11 @@ func (e *env) printPlanWarnings(p plan.Plan) {
 	for _, warning := range p.Warnings {
 		fmt.Fprintf(e.Out, "  %s %s\n", e.styled(yellow, "!"), printer.Inert(warning))
 	}
+}
+
+func podsText(item apply.Item) string {
+	if item.Advice.MeanPods > 0 {
+		return fmt.Sprintf("%.2g pods on average", item.Pods())
+	}
+	return printer.Counted(item.Replicas, "pod")
 }

@@ -2,6 +2,7 @@ package commands
 
 import (
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -18,6 +19,8 @@ import (
 type env struct {
 	genericiooptions.IOStreams
 
+	// terminal is the file behind Out, for asking what it can show.
+	terminal            io.Writer
 	flags               *genericclioptions.ConfigFlags
 	aggregatorURL       string
 	aggregatorNamespace string

@@ -15,6 +15,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/api"
 	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
+	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -58,9 +59,11 @@ The history comes from the aggregator by port-forward. Without that right, the n
 			return err
 		}
 		x := explanation{workloadSummary: summarizeWorkload(items[0])}
-		if x.History, err = env.history(cmd.Context(), items[0].Ref); err != nil {
+		history, err := env.history(cmd.Context(), items[0].Ref)
+		if err != nil {
 			env.printWarning("no usage to show: " + err.Error())
 		}
+		x.History, x.Notes = history.Containers, slices.Concat(x.Notes, history.Notes)
 		if output.isData() {
 			return printer.Data(env.Out, output.format, x)
 		}
@@ -70,17 +73,16 @@ The history comes from the aggregator by port-forward. Without that right, the n
 	return cmd
 }
 
-func (e *env) history(ctx context.Context, ref workload.Ref) ([]api.ContainerHistory, error) {
+func (e *env) history(ctx context.Context, ref workload.Ref) (api.History, error) {
 	aggregator, err := e.aggregator()
 	if err != nil {
-		return nil, err
+		return api.History{}, err
 	}
-	history, err := aggregator.History(ctx, ref)
-	return history.Containers, err
+	return aggregator.History(ctx, ref)
 }
 
 func (e *env) printExplanation(x explanation, now time.Time) {
-	fmt.Fprintf(e.Out, "%s in %s, %s\n", e.styled(bold, apply.Name(x.item.Ref)), x.Namespace, printer.Counted(x.Pods, "pod"))
+	fmt.Fprintf(e.Out, "%s in %s, %s\n", e.styled(bold, apply.Name(x.item.Ref)), x.Namespace, podsText(x.item))
 	switch wait := x.SettlesAt.Sub(now); {
 	case x.NoAdvice != "":
 		printer.Prose(e.Out, "", "No advice: "+x.NoAdvice+".")
@@ -92,6 +94,9 @@ func (e *env) printExplanation(x explanation, now time.Time) {
 		printer.Prose(e.Out, "", "The advice is provisional: it rests on little history.")
 	}
 
+	for _, note := range x.Notes {
+		printer.Prose(e.Out, "! ", note)
+	}
 	for _, c := range x.Containers {
 		var h api.ContainerHistory
 		if i := slices.IndexFunc(x.History, func(h api.ContainerHistory) bool { return h.Name == c.Name }); i >= 0 {
@@ -117,6 +122,9 @@ func (e *env) printExplanation(x explanation, now time.Time) {
 func sampled(c containerSummary, h api.ContainerHistory, now time.Time) (text string) {
 	if c.Injected {
 		text = ", injected"
+	}
+	if c.Template != nil {
+		text += ", resized in place from " + plan.Describe(*c.Template)
 	}
 	if h.FirstSample.IsZero() {
 		return text
@@ -168,7 +176,12 @@ func (e *env) printMemory(c containerSummary, h api.ContainerHistory) {
 	e.printChart("in use", axis.bars(h.Memory, chartHeight))
 	e.printRuler(axis.ruler(marks))
 	e.printTimeline(h.Hours, func(hour api.Hour) int64 { return hour.MemoryPeakBytes }, h.Kills)
-	facts := "Working set: p99 " + text(quantileOf(h.Memory, 0.99)) + ", highest about " + text(quantileOf(h.Memory, 1)) + "."
+	// The hours have the exact peak, start-up included, as the peak without page cache does.
+	var highest int64
+	for _, hour := range h.Hours {
+		highest = max(highest, hour.MemoryPeakBytes)
+	}
+	facts := "Working set: p99 " + text(min(quantileOf(h.Memory, 0.99), float64(highest))) + ", highest " + printer.Memory(max(unit.Bytes(highest), h.Unreclaimable)) + "."
 	if h.Unreclaimable > 0 {
 		facts += " Without page cache: " + printer.Memory(h.Unreclaimable) + "."
 	}
@@ -188,14 +201,14 @@ func printAmounts[T ~int64](e *env, name string, c containerSummary, reason stri
 		{"request", pick(c.Current.Requests), pick(c.Recommended.Requests)},
 		{"limit", pick(c.Current.Limits), pick(c.Recommended.Limits)},
 	} {
-		if c.Injected {
+		if c.unknown {
 			amount.from = amount.to
 		}
 		line += "  " + amount.what + " " + printer.Shift(amount.from, amount.to, text) + " "
-		if amount.from > 0 && !c.Injected {
+		if amount.from > 0 && !c.unknown {
 			marks = append(marks, mark{float64(amount.from), amount.what + " " + text(amount.from)})
 		}
-		if amount.to > 0 && (amount.to != amount.from || c.Injected) {
+		if amount.to > 0 && (amount.to != amount.from || c.unknown) {
 			marks = append(marks, mark{float64(amount.to), "new " + amount.what + " " + text(amount.to)})
 		}
 	}
@@ -244,7 +257,7 @@ func (e *env) printKills(c containerSummary, kills []api.Kill, now time.Time) {
 	fmt.Fprintf(e.Out, "\n  %s\n", e.styled(bold, "OOM kills"))
 	var rows [][]string
 	for _, kill := range slices.Backward(kills[max(len(kills)-shownKills, 0):]) {
-		row := []string{kill.Time.Local().Format("2006-01-02 15:04:05 MST"), printer.Ago(kill.Time, now), killText(kill.Cause), "limit " + printer.OrNone(kill.Limit, printer.Memory)}
+		row := []string{kill.Time.UTC().Format("2006-01-02 15:04:05 MST"), printer.Ago(kill.Time, now), killText(kill.Cause), "limit " + printer.OrNone(kill.Limit, printer.Memory)}
 		if kill.Usage > 0 {
 			row = append(row, "using "+printer.Memory(kill.Usage))
 		}

@@ -46,6 +46,7 @@ It needs only the right to read the workloads, and does not contact the aggregat
 			return failed
 		}
 		apply.Sort(items)
+		env.printNotes(&selected, items)
 		summary := summarize(items)
 		switch {
 		case output.isData():
@@ -91,10 +92,14 @@ func (t getTable) print(out io.Writer, s adviceSummary, headers bool) {
 		if w.NoAdvice != "" {
 			frees = []string{"-", "-"}
 		}
+		pods := strconv.Itoa(w.Pods)
+		if w.MeanPods > 0 {
+			pods = fmt.Sprintf("~%.2g", w.item.Pods())
+		}
 		for i, c := range w.rows() {
 			from, to := c.Current, c.Recommended
 			amounts := func(from, to unit.Resources) []string {
-				if c.Injected {
+				if c.unknown {
 					return []string{"? → " + printer.OrNone(to.CPU, printer.CPU), "? → " + printer.OrNone(to.Memory, printer.Memory)}
 				}
 				return []string{printer.Shift(from.CPU, to.CPU, printer.CPU), printer.Shift(from.Memory, to.Memory, printer.Memory)}
@@ -106,7 +111,7 @@ func (t getTable) print(out io.Writer, s adviceSummary, headers bool) {
 					reason = "no advice"
 				}
 			}
-			lead := append([]string{apply.Name(w.item.Ref), strconv.Itoa(w.Pods), c.label()}, amounts(from.Requests, to.Requests)...)
+			lead := append([]string{apply.Name(w.item.Ref), pods, c.label()}, amounts(from.Requests, to.Requests)...)
 			add(w.Namespace, lead, amounts(from.Limits, to.Limits), frees, reason)
 		}
 	}
@@ -136,9 +141,11 @@ func (t getTable) reason(w workloadSummary, c containerSummary) string {
 	}
 	note(c.SuspectedLeak, "suspected leak")
 	note(c.Capped, "capped")
+	note(len(causes) == 0 && !c.unknown, direction(c.Current.Requests, c.Recommended.Requests))
 	note(c.Injected, "injected, so not in the template")
-	note(len(causes) == 0, direction(c.Current.Requests, c.Recommended.Requests))
-	for _, target := range w.item.Targets {
+	note(c.Template != nil, "resized in place")
+	note(w.item.TemplatePath == nil, "no template to change")
+	for _, target := range w.item.Constraints.Targets {
 		note(target.Covers(c.Name, c.Role), fmt.Sprintf("HPA %s scales on %s", target.HPA, target.Resource))
 	}
 	if written := w.item.Container(c.Name); written != nil {
@@ -150,7 +157,7 @@ func (t getTable) reason(w workloadSummary, c containerSummary) string {
 	} else {
 		note(w.Provisional, "provisional")
 	}
-	note(w.Blocked != "", "cannot be applied")
+	note(w.Blocked != "" && w.item.TemplatePath != nil, "cannot be applied")
 	reason := strings.Join(causes, "; ")
 	if t.wide {
 		return strings.TrimSpace(reason + ". " + c.sentences() + " " + w.Blocked)
@@ -167,8 +174,12 @@ func direction(from, to unit.Resources) string {
 		return "needs more CPU, less memory"
 	case lessCPU && moreMemory:
 		return "needs more memory, less CPU"
-	case moreCPU || moreMemory:
-		return "needs more"
+	case moreCPU && moreMemory:
+		return "needs more CPU and memory"
+	case moreCPU:
+		return "needs more CPU"
+	case moreMemory:
+		return "needs more memory"
 	case lessCPU || lessMemory:
 		return "needs less"
 	}
@@ -186,20 +197,18 @@ func killText(cause annotation.Cause) string {
 	}
 }
 
-func (t totals) print(out io.Writer) {
-	fmt.Fprintf(out, "Total of %s, %d with advice:\n", printer.Counted(t.Workloads, "workload"), t.Advised)
-	printer.Columns(out, "  ", [][]string{
-		{"CPU", printer.Shift(t.Requested.CPU, t.Recommended.CPU, printer.CPU), outcome(t.Freed.CPU, t.Requested.CPU, printer.CPU)},
-		{"Memory", printer.Shift(t.Requested.Memory, t.Recommended.Memory, printer.Memory), outcome(t.Freed.Memory, t.Requested.Memory, printer.Memory)},
-	})
-}
-
-func outcome[T ~int64](freed, of T, text func(T) string) string {
-	switch {
-	case freed > 0:
-		return fmt.Sprintf("frees %s (%.0f%%)", text(freed), 100*float64(freed)/float64(of))
-	case freed < 0:
-		return "takes " + text(-freed) + " more"
+// printNotes says each once, since one setting of the cluster or a namespace can be on every workload.
+func (e *env) printNotes(selected *selection, items []apply.Item) {
+	var notes []string
+	names := map[string][]string{}
+	for _, item := range items {
+		for _, note := range item.Notes {
+			if names[note] = append(names[note], selected.name(item.Ref)); len(names[note]) == 1 {
+				notes = append(notes, note)
+			}
+		}
 	}
-	return "no change"
+	for _, note := range notes {
+		e.printWarning(nameSome(names[note]) + ": " + note)
+	}
 }

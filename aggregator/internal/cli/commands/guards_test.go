@@ -103,11 +103,11 @@ func TestAFixedHeapKeepsItsMemoryLimit(t *testing.T) {
 
 func TestAReconcilersWorkloadIsRefusedUnlessForced(t *testing.T) {
 	for manager, f := range map[string]fixture{
-		"Argo CD application shop":    {annotations: "argocd.argoproj.io/tracking-id: 'shop:apps/Deployment:shop/web',"},
-		"Flux Kustomization apps":     {metadata: "labels: {kustomize.toolkit.fluxcd.io/name: apps},"},
-		"Flux HelmRelease shop":       {metadata: "labels: {helm.toolkit.fluxcd.io/name: shop},"},
-		"the operator of Database db": {metadata: "ownerReferences: [{apiVersion: example.com/v1, kind: Database, name: db, uid: x, controller: true}],"},
-		"Argo CD":                     {metadata: "labels: {app.kubernetes.io/instance: shop},"},
+		"Argo CD application shop": {annotations: "argocd.argoproj.io/tracking-id: 'shop:apps/Deployment:shop/web',"},
+		"Flux Kustomization apps":  {metadata: "labels: {kustomize.toolkit.fluxcd.io/name: apps},"},
+		"Flux HelmRelease shop":    {metadata: "labels: {helm.toolkit.fluxcd.io/name: shop},"},
+
+		"Argo CD": {metadata: "labels: {app.kubernetes.io/instance: shop},"},
 	} {
 		s := newSite(t)
 		web := s.workload(f)

@@ -50,7 +50,11 @@ type finding struct {
 func diagnose(status api.Status, cluster []metav1.PartialObjectMetadata) health {
 	h := health{Status: status, Nodes: judgeNodes(status, cluster), Findings: []finding{}}
 	if status.NotReady != "" {
-		h.find(true, "The aggregator is not ready: "+status.NotReady, "Agents keep their reports until it is. Its log has the details: find it with "+agentPods+".")
+		remedy := "Agents keep their reports until it is. Its log has the details: find it with " + agentPods + "."
+		if strings.Contains(status.NotReady, "API server") {
+			remedy = "Check the API server, and the aggregator's way to it and its RBAC. Reports are kept meanwhile, and advice is written once it answers."
+		}
+		h.find(true, "The aggregator is not ready: "+status.NotReady, remedy)
 	}
 	if len(h.Nodes) == 0 {
 		h.find(status.Now.Sub(status.Started) > firstReport, "No node has reported yet",
@@ -74,7 +78,7 @@ func diagnose(status api.Status, cluster []metav1.PartialObjectMetadata) health 
 	}
 	if status.MaxSeries > 0 && status.Series > status.MaxSeries/10*9 {
 		h.find(false, fmt.Sprintf("%d of at most %d series are in use", status.Series, status.MaxSeries),
-			"Past the limit, new containers get no advice. Raise the aggregator's --max-series, and its memory with it.")
+			"Past the limit, workloads that are gone make room, and then new containers get no advice. Raise the aggregator's --max-series, and its memory with it.")
 	}
 	for _, p := range status.Problems {
 
@@ -128,6 +132,10 @@ var nodeChecks = []struct {
 	{
 		true, func(n nodeHealth) bool { return n.State == nodeSilent }, "No reports from",
 		"See whether the node is Ready and its agent runs, with " + agentPods + ". The agent's log says if it cannot reach NATS or log in.",
+	},
+	{
+		true, func(n nodeHealth) bool { return n.ClockBehindSeconds > 2*time.Hour.Seconds() }, "The clock is hours behind on",
+		"Its usage and kills are filed in the past, and its pods are not resized. Set the node's clock, as by NTP.",
 	},
 	{
 		false, func(n nodeHealth) bool { return n.State == nodeStarting }, "No report yet from",

@@ -2,9 +2,11 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"strings"
 
@@ -17,7 +19,9 @@ var errReported = errors.New("already reported")
 
 // Run runs the command line in args, program name first, and returns the exit status: as in kubectl, 0 or 1.
 func Run(ctx context.Context, version string, args []string, streams genericiooptions.IOStreams) int {
+	out := &checkedWriter{Writer: streams.Out}
 	env := newEnv(streams)
+	env.terminal, env.Out = streams.Out, out
 	root := newRoot(env, version)
 	args, program := args[1:], filepath.Base(args[0])
 	if strings.HasPrefix(program, "kubectl") {
@@ -30,6 +34,13 @@ func Run(ctx context.Context, version string, args []string, streams genericioop
 	root.SetArgs(args)
 
 	err := root.ExecuteContext(ctx)
+	if errors.Is(err, context.Canceled) {
+		err = errors.New("interrupted")
+	}
+	if out.err != nil && !errors.Is(err, out.err) {
+		env.printError(fmt.Errorf("write the output: %w", out.err))
+		err = cmp.Or(err, errReported)
+	}
 	if err == nil {
 		return 0
 	}
@@ -59,4 +70,16 @@ func newRoot(env *env, version string) *cobra.Command {
 	env.completeFlags(root)
 	root.AddCommand(newGet(env), newExplain(env), newApply(env), newNodes(env), newUI(env), newBacktest(env), newStatus(env))
 	return root
+}
+
+// checkedWriter remembers the first failure, so that no command can lose its output in silence.
+type checkedWriter struct {
+	io.Writer
+	err error
+}
+
+func (w *checkedWriter) Write(p []byte) (int, error) {
+	n, err := w.Writer.Write(p)
+	w.err = cmp.Or(w.err, err)
+	return n, err
 }

@@ -64,10 +64,17 @@ type result struct {
 }
 
 func (s *site) snug(args ...string) result {
-	var out, errOut bytes.Buffer
+	var out bytes.Buffer
+	r := s.run(s.t.Context(), &out, args...)
+	r.out = out.String()
+	return r
+}
+
+func (s *site) run(ctx context.Context, out io.Writer, args ...string) result {
+	var errOut bytes.Buffer
 	args = append([]string{"snug", args[0], "--kubeconfig", s.kubeconfig, "--cache-dir", s.Dir + "/cache", "-n", s.namespace}, args[1:]...)
-	code := Run(s.t.Context(), "test", args, genericiooptions.IOStreams{In: s.input, Out: &out, ErrOut: &errOut})
-	return result{code, out.String(), errOut.String()}
+	code := Run(ctx, "test", args, genericiooptions.IOStreams{In: s.input, Out: out, ErrOut: &errOut})
+	return result{code: code, err: errOut.String()}
 }
 
 // ok runs a command that must succeed, and returns its output.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
@@ -69,6 +70,8 @@ func (e *env) linuxNodes(ctx context.Context) ([]metav1.PartialObjectMetadata, e
 	if err != nil {
 		return nil, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second) // the API server may be what is wrong
+	defer cancel()
 	list, err := client.Resource(corev1.SchemeGroupVersion.WithResource("nodes")).List(ctx, metav1.ListOptions{LabelSelector: corev1.LabelOSStable + "!=windows"})
 	if err != nil {
 		return nil, err

@@ -1,15 +1,13 @@
 package commands
 
 import (
-	"encoding/csv"
 	"encoding/json"
-	"fmt"
-	"io"
+	"math"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
-	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/unit"
@@ -32,6 +30,53 @@ type requestSums struct {
 	Requested   amounts `json:"requested"`
 	Recommended amounts `json:"recommended"`
 	Freed       amounts `json:"freed"`
+	// Held is the waste that is left after that, by its cause.
+	Held []held `json:"held"`
+	// TemplateExtra is what templates request above their pods, which were resized in place.
+	TemplateExtra amounts `json:"templateExtra"`
+}
+
+type held struct {
+	apply.Hold
+	Amount amounts `json:"amount"`
+}
+
+func sumsOf(item apply.Item) requestSums {
+	s := requestSums{
+		Requested: amounts(item.Requested()), Recommended: amounts(item.Recommended()), Freed: amounts(item.Freed()),
+		Held: []held{}, TemplateExtra: amounts(item.TemplateExtra()),
+	}
+	for by, amount := range item.Held() {
+		s.hold(by, amounts(amount))
+	}
+	return s
+}
+
+func (s *requestSums) add(other requestSums) {
+	s.Requested.add(other.Requested)
+	s.Recommended.add(other.Recommended)
+	s.Freed.add(other.Freed)
+	s.TemplateExtra.add(other.TemplateExtra)
+	for _, h := range other.Held {
+		s.hold(h.Hold, h.Amount)
+	}
+}
+
+func (s *requestSums) hold(by apply.Hold, amount amounts) {
+	i, found := slices.BinarySearchFunc(s.Held, by, func(h held, by apply.Hold) int {
+		return slices.Index(apply.Holds, h.Hold) - slices.Index(apply.Holds, by)
+	})
+	if !found {
+		s.Held = slices.Insert(s.Held, i, held{Hold: by})
+	}
+	s.Held[i].Amount.add(amount)
+}
+
+func (s requestSums) totalHeld() (total amounts) {
+	for _, h := range s.Held {
+		total.add(h.Amount)
+	}
+	return total
 }
 
 // amounts are sums. They can be zero or less, and scripts add them up, so they are plain numbers.
@@ -52,12 +97,14 @@ type workloadSummary struct {
 	Namespace   string    `json:"namespace"`
 	Name        string    `json:"name"`
 	Pods        int       `json:"pods"`
+	MeanPods    float64   `json:"meanPods,omitempty"`
 	NoAdvice    string    `json:"noAdvice,omitempty"`
 	Provisional bool      `json:"provisional"`
 	SettlesAt   time.Time `json:"settlesAt,omitzero"`
 	ManagedBy   string    `json:"managedBy,omitempty"`
 	Blocked     string    `json:"blocked,omitempty"`
 	Warnings    []string  `json:"warnings,omitempty"`
+	Notes       []string  `json:"notes,omitempty"`
 	requestSums
 	Containers []containerSummary `json:"containers"`
 
@@ -65,28 +112,31 @@ type workloadSummary struct {
 }
 
 type containerSummary struct {
-	Name          string                `json:"name"`
-	Role          annotation.Role       `json:"role"`
-	Injected      bool                  `json:"injected,omitempty"`
-	Current       workload.Requirements `json:"current"`
-	Recommended   workload.Requirements `json:"recommended"`
-	Reason        annotation.Reason     `json:"reason,omitzero"`
-	Provisional   bool                  `json:"provisional,omitempty"`
-	Capped        bool                  `json:"capped,omitempty"`
-	SuspectedLeak bool                  `json:"suspectedLeak,omitempty"`
-	LastOOM       *annotation.OOM       `json:"lastOOM,omitempty"`
+	Name     string                `json:"name"`
+	Role     annotation.Role       `json:"role"`
+	Injected bool                  `json:"injected,omitempty"`
+	Current  workload.Requirements `json:"current"`
+	// Template is set where the pods have been resized away from it.
+	Template      *workload.Requirements `json:"template,omitempty"`
+	Recommended   workload.Requirements  `json:"recommended"`
+	Reason        annotation.Reason      `json:"reason,omitzero"`
+	Provisional   bool                   `json:"provisional,omitempty"`
+	Capped        bool                   `json:"capped,omitempty"`
+	SuspectedLeak bool                   `json:"suspectedLeak,omitempty"`
+	LastOOM       *annotation.OOM        `json:"lastOOM,omitempty"`
 
 	advice *annotation.Container
+	// unknown says that neither a template nor the advice tells what it has today.
+	unknown bool
 }
 
 func summarize(items []apply.Item) adviceSummary {
 	s := adviceSummary{Items: make([]workloadSummary, len(items)), Total: totals{Workloads: len(items)}}
+	s.Total.Held = []held{}
 	for i, item := range items {
 		w := summarizeWorkload(item)
 		s.Items[i] = w
-		s.Total.Requested.add(w.Requested)
-		s.Total.Recommended.add(w.Recommended)
-		s.Total.Freed.add(w.Freed)
+		s.Total.add(w.requestSums)
 		if w.NoAdvice == "" {
 			s.Total.Advised++
 		}
@@ -99,24 +149,30 @@ func summarizeWorkload(item apply.Item) workloadSummary {
 		APIVersion: item.APIVersion, Kind: item.Kind, Namespace: item.Namespace, Name: item.Name, Pods: item.Replicas,
 		NoAdvice: item.NoAdvice, Provisional: item.Advice.Provisional, SettlesAt: item.Advice.SettlesAt,
 		ManagedBy: item.ManagedBy, Blocked: item.Blocked, Warnings: item.Plan.Warnings,
-		requestSums: requestSums{amounts(item.Requested()), amounts(item.Recommended()), amounts(item.Freed())},
-		Containers:  []containerSummary{}, item: item,
+		MeanPods: item.Advice.MeanPods, Notes: item.Notes, requestSums: sumsOf(item),
+		Containers: []containerSummary{}, item: item,
 	}
-	for _, c := range item.Plan.Containers {
-		w.Containers = append(w.Containers, containerSummary{Name: c.Name, Role: c.Role, Current: c.Before, Recommended: c.After})
+	if item.TemplatePath == nil && item.Advice.MeanPods > 0 {
+		w.Pods = int(math.Ceil(item.Advice.MeanPods - 0.1))
 	}
-	for _, a := range item.Advice.Containers {
-		if item.Container(a.Name) == nil {
-			advised := workload.Requirements{Requests: a.Requests, Limits: a.Limits}
-			w.Containers = append(w.Containers, containerSummary{Name: a.Name, Role: a.Role, Injected: true, Recommended: advised})
+	for _, planned := range item.Plan.Containers {
+		c := containerSummary{
+			Name: planned.Name, Role: planned.Role, Injected: planned.Injected, Current: planned.Running, Recommended: planned.After,
+			advice: item.Advice.Container(planned.Name),
 		}
-	}
-	for i := range w.Containers {
-		c := &w.Containers[i]
-		if c.advice = item.Advice.Container(c.Name); c.advice != nil {
-			c.Reason, c.LastOOM = c.advice.Reason, c.advice.LastOOM
-			c.Provisional, c.Capped, c.SuspectedLeak = c.advice.Provisional, c.advice.Capped, c.advice.SuspectedLeak
+		if planned.Running != planned.Before {
+			c.Template = &planned.Before
 		}
+		if a := c.advice; a != nil {
+			c.Reason, c.LastOOM, c.Provisional, c.Capped, c.SuspectedLeak = a.Reason, a.LastOOM, a.Provisional, a.Capped, a.SuspectedLeak
+			if item.Container(c.Name) == nil && !planned.Changed() { // no apply sets it, so show the advice itself
+				c.Recommended = workload.Requirements{Requests: a.Requests, Limits: a.Limits}
+			}
+			if c.unknown = item.Container(c.Name) == nil && a.Running == nil; c.unknown {
+				c.Current = workload.Requirements{}
+			}
+		}
+		w.Containers = append(w.Containers, c)
 	}
 	return w
 }
@@ -145,38 +201,4 @@ func (c containerSummary) sentences() string {
 		sentences = append(sentences, "Memory: "+c.Reason.Memory)
 	}
 	return strings.Join(sentences, " ")
-}
-
-// printCSV has a row for each container. What a workload frees stands on its first row only, so that the column adds up.
-func (s adviceSummary) printCSV(out io.Writer, header bool) error {
-	var rows [][]string
-	if header {
-		rows = append(rows, strings.Fields(`namespace kind name pods container role
-			cpu_request_millicores memory_request_bytes recommended_cpu_request_millicores recommended_memory_request_bytes
-			cpu_limit_millicores memory_limit_bytes recommended_cpu_limit_millicores recommended_memory_limit_bytes
-			freed_cpu_millicores freed_memory_bytes provisional reason`))
-	}
-	for _, w := range s.Items {
-		freed := w.Freed
-		for _, c := range w.rows() {
-			row := []string{printer.CSVText(w.Namespace), printer.CSVText(w.Kind), printer.CSVText(w.Name), fmt.Sprint(w.Pods), printer.CSVText(c.Name), printer.CSVText(string(c.Role))}
-			for _, r := range []unit.Resources{c.Current.Requests, c.Recommended.Requests, c.Current.Limits, c.Recommended.Limits} {
-				row = append(row, numberCell(r.CPU), numberCell(r.Memory))
-			}
-			reason := c.sentences()
-			if w.NoAdvice != "" {
-				reason = "No advice: " + w.NoAdvice
-			}
-			rows = append(rows, append(row, fmt.Sprint(int64(freed.CPU)), fmt.Sprint(int64(freed.Memory)), fmt.Sprint(w.Provisional), printer.CSVText(reason)))
-			freed = amounts{}
-		}
-	}
-	return csv.NewWriter(out).WriteAll(rows)
-}
-
-func numberCell[T ~int64](amount T) string {
-	if amount == 0 {
-		return ""
-	}
-	return fmt.Sprint(int64(amount))
 }

@@ -46,7 +46,7 @@ const (
 )
 
 func (e *env) styled(s style, text string) string {
-	if !printers.AllowsColorOutput(e.Out) {
+	if !printers.AllowsColorOutput(e.terminal) {
 		return text
 	}
 	return "\x1b[" + string(s) + "m" + text + "\x1b[0m"

@@ -68,7 +68,11 @@ func (s *Server) preview(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: write the node pool as key=value: %w", errBadRequest, err)
 	}
-	change, err := s.client.Prepare(r.Context(), request.Workload, apply.Options{Force: request.Force, Undo: request.Undo, NodeSelector: selector})
+	options := apply.Options{Undo: request.Undo, NodeSelector: selector}
+	if request.Force {
+		options.Force = plan.Checks
+	}
+	change, err := s.client.Prepare(r.Context(), request.Workload, options)
 	refusal, refused := errors.AsType[*plan.Refusal](err)
 	if err != nil && !refused {
 		return nil, err
@@ -76,7 +80,7 @@ func (s *Server) preview(r *http.Request) (any, error) {
 	p := preview{Diff: change.Diff(), Warnings: change.Plan.Warnings}
 	switch {
 	case refused:
-		p.Refusal, p.Forceable = refusal.Reason, refusal.Forceable
+		p.Refusal, p.Forceable = refusal.Reason, plan.Forceable(err)
 	case change.Plan.Changed():
 		// A dry run tells the user of missing rights, or of a webhook's no, before they are asked.
 		if err := s.client.Try(r.Context(), change); err != nil {

@@ -92,7 +92,7 @@ func TestWhatIsAppliedIsWhatWasShown(t *testing.T) {
 
 	deploy("2", "500m")
 	shown := show()
-	require.Equal(t, []apply.Difference{{Container: "app", Role: "app", Field: "requests.cpu", Before: "2", After: "500m", Percent: "-75%"}}, shown.Diff)
+	require.Equal(t, []apply.Difference{{Container: "app", Role: "app", Field: "requests.cpu", Label: "cpu request", Before: "2", After: "500m", Percent: "-75%"}}, shown.Diff)
 	require.Equal(t, "2", requested(), "looking changes nothing")
 
 	deploy("3", "500m")
@@ -101,7 +101,11 @@ func TestWhatIsAppliedIsWhatWasShown(t *testing.T) {
 
 	shown = show()
 	deploy("3", "200m")
+	require.Equal(t, http.StatusConflict, confirm(shown), "newer advice was not shown")
+	require.Equal(t, "3", requested())
+
+	shown = show()
 	require.Equal(t, http.StatusOK, confirm(shown))
-	require.Equal(t, "500m", requested(), "newer advice was not shown")
+	require.Equal(t, "200m", requested())
 	require.Equal(t, http.StatusConflict, confirm(shown), "a yes counts once")
 }

@@ -179,14 +179,7 @@ func containersOf(item *apply.Item) []container {
 			NewRequests: amountOf(c.After.Requests, 1), NewLimits: amountOf(c.After.Limits, 1),
 		})
 	}
-	for i, c := range item.Advice.Containers {
-		if item.Container(c.Name) == nil {
-			containers = append(containers, container{
-				Name: c.Name, Role: c.Role, Advice: &item.Advice.Containers[i],
-				NewRequests: amountOf(c.Requests, 1), NewLimits: amountOf(c.Limits, 1),
-			})
-		}
-	}
+
 	return containers
 }
 

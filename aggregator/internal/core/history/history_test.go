@@ -1,11 +1,9 @@
 package history
 
 import (
-	"encoding/binary"
 	"encoding/hex"
 	"flag"
 	"fmt"
-	"hash/crc32"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -15,8 +13,11 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/proto"
 	"pgregory.net/rapid"
 
+	"github.com/snug-dev/snug/aggregator/internal/core/stored"
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/histogram"
 	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
@@ -63,10 +64,25 @@ func kill(id string, offset time.Duration, limit unit.Bytes) *report.Kill {
 	return &report.Kill{ContainerId: id, Ordinal: 1, UnixNanos: epoch.Add(offset).UnixNano(), LimitBytes: int64(limit)}
 }
 
-func stored(t require.TestingT, s *Series) []byte {
-	data, err := s.AppendBinary(nil)
+func encoded(t require.TestingT, s *Series) []byte {
+	data, err := proto.Marshal(s.Stored("app"))
 	require.NoError(t, err)
 	return data
+}
+
+func decoded(data []byte) (*Series, error) {
+	var in stored.Series
+	if err := proto.Unmarshal(data, &in); err != nil {
+		return nil, err
+	}
+	return FromStored(&in)
+}
+
+// reload puts a series through storage.
+func reload(t require.TestingT, s *Series) {
+	read, err := decoded(encoded(t, s))
+	require.NoError(t, err)
+	*s = *read
 }
 
 // example has two days, both phases and a kill.
@@ -134,7 +150,7 @@ func TestAMergedReportCountsAsItsWindowsDo(t *testing.T) {
 	means.Add(900, 60_000)
 	merged.CpuMeansHistogram = means.Encode(nil)
 	together.Add(epoch, epoch.Add(2*time.Minute), merged)
-	assert.Equal(t, stored(t, &apart), stored(t, &together))
+	assert.Equal(t, encoded(t, &apart), encoded(t, &together))
 }
 
 func TestExpireDropsWholeDaysAndOldKills(t *testing.T) {
@@ -148,7 +164,7 @@ func TestExpireDropsWholeDaysAndOldKills(t *testing.T) {
 	assert.Equal(t, epoch, s.First(), "the warm-up does not start again")
 
 	assert.True(t, s.Expire(epoch.Add(16*day), keep))
-	assert.Equal(t, stored(t, &Series{}), stored(t, s))
+	assert.Equal(t, encoded(t, &Series{}), encoded(t, s))
 }
 
 func TestOneKillIsOneRecordFromItsBestSource(t *testing.T) {
@@ -201,7 +217,7 @@ func TestARetoldKillNeverReplacesTheAccountOfTheTime(t *testing.T) {
 	for _, order := range [][2]*report.Kill{{told, retold}, {retold, told}} {
 		var s Series
 		assert.True(t, s.AddKill(order[0]))
-		require.NoError(t, s.UnmarshalBinary(stored(t, &s)))
+		reload(t, &s)
 		assert.False(t, s.AddKill(order[1]))
 		assert.Equal(t, epoch.Add(10*day), s.Last())
 		assert.Equal(t, unit.Gi, s.Kills()[0].Limit)
@@ -238,12 +254,12 @@ func TestAnyOrderGivesTheSameStateAndItSurvivesStorage(t *testing.T) {
 		restartAt := rapid.IntRange(0, len(steps)).Draw(t, "restart")
 		for i, step := range rapid.Permutation(steps).Draw(t, "order") {
 			if i == restartAt {
-				require.NoError(t, shuffled.UnmarshalBinary(stored(t, &shuffled)))
+				reload(t, &shuffled)
 			}
 			steps[i](&inOrder)
 			step(&shuffled)
 		}
-		require.Equal(t, stored(t, &inOrder), stored(t, &shuffled))
+		require.Equal(t, encoded(t, &inOrder), encoded(t, &shuffled))
 		require.Equal(t, want, shuffled.Totals())
 	})
 }
@@ -258,12 +274,12 @@ const versionOne = "0180f0e0deca33e0b6b58bcb3300f4030000808080800400a2a001808080
 func TestFormatVersionOneIsRead(t *testing.T) {
 	data, err := hex.DecodeString(versionOne)
 	require.NoError(t, err)
-	var s Series
-	require.NoError(t, s.UnmarshalBinary(data))
+	s, err := FromFormat1(data)
+	require.NoError(t, err)
 	assert.Equal(t, example().Summary(false), s.Summary(false))
 	assert.Equal(t, example().Kills(), s.Kills())
 	assert.Equal(t, 900*unit.Mi, s.Warned(epoch))
-	assert.Equal(t, Container{Requests: unit.Resources{CPU: 500}, Limits: unit.Resources{Memory: unit.Gi}}, s.Latest())
+	assert.Equal(t, Container{Requirements: workload.Requirements{Requests: unit.Resources{CPU: 500}, Limits: unit.Resources{Memory: unit.Gi}}}, s.Latest())
 }
 
 func TestAColumnRoundTripsAtEveryWidth(t *testing.T) {
@@ -278,36 +294,42 @@ func TestAColumnRoundTripsAtEveryWidth(t *testing.T) {
 	})
 }
 
-func sealed(body []byte) []byte {
-	return binary.LittleEndian.AppendUint32(slices.Clone(body), crc32.ChecksumIEEE(body))
+func TestRecordsThatAreCutShortAreRefused(t *testing.T) {
+	in := example().Stored("app")
+	in.Days = in.GetDays()[:len(in.GetDays())-1]
+	_, err := FromStored(in)
+	require.ErrorContains(t, err, "cut short")
 }
 
-func TestDamageIsRefusedAndChangesNothing(t *testing.T) {
-	s := example()
-	good := stored(t, s)
-	for i := range good {
-		flipped := slices.Clone(good)
-		flipped[i] ^= 0x10
-		require.ErrorContains(t, s.UnmarshalBinary(flipped), "damaged")
-		require.ErrorContains(t, s.UnmarshalBinary(good[:i]), "damaged")
+func TestRunningIsTheMeanSizeOfThePodsThatReportedLast(t *testing.T) {
+	var s Series
+	report := func(second int, cpu ...int64) unit.Millicores {
+		for _, millicores := range cpu {
+			u := minute(unit.Gi, 100)
+			u.Container = &report.Container{CpuRequestMillicores: millicores}
+			s.addAt(time.Duration(second)*time.Second, u)
+		}
+		return s.Running().Requests.CPU
 	}
-	body := good[:len(good)-crc32.Size]
-	require.ErrorContains(t, s.UnmarshalBinary(sealed(body[:len(body)-1])), "cut short")
-	require.ErrorIs(t, s.UnmarshalBinary(sealed(append([]byte{2}, body[1:]...))), ErrVersion)
-	assert.Equal(t, good, stored(t, s))
+	assert.EqualValues(t, 2000, report(0, 2000, 2000, 2000, 2000))
+	assert.EqualValues(t, 1000, report(60, 1000, 1000, 1000, 1000), "all were resized")
+	report(120, 1000, 1000, 1000, 200)
+	assert.EqualValues(t, 800, report(180, 1000, 1000, 1000, 200), "one of four was")
+	assert.EqualValues(t, 200, report(240, 200, 200, 200, 200))
 }
 
-func FuzzUnmarshalBinary(f *testing.F) {
-	for _, s := range []*Series{example(), {}} {
-		data := stored(f, s)
-		f.Add(data[:len(data)-crc32.Size])
-	}
-	f.Fuzz(func(t *testing.T, body []byte) {
-		var s Series
-		if s.UnmarshalBinary(sealed(body)) != nil {
+func FuzzFromStored(f *testing.F) {
+	f.Add(encoded(f, example()))
+	f.Add(encoded(f, &Series{}))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		s, err := decoded(data)
+		if err != nil {
+			s, err = FromFormat1(data)
+		}
+		if err != nil {
 			return
 		}
-		require.Equal(t, sealed(body), stored(t, &s))
+		reload(t, s)
 		s.Summary(false)
 		before := s.Totals().SampledMillis
 		s.addAt(time.Hour, minute(unit.Gi, 100))

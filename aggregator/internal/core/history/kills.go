@@ -26,15 +26,13 @@ type Kill struct {
 	Limit, Request, Usage unit.Bytes
 	// Growing is for how long memory had been growing steadily.
 	Growing time.Duration
+	// Retold says that an agent found the kill at its own start, so that its time and limit are guesses.
+	Retold bool
 
 	container uint64 // a hash of its ID
 	ordinal   uint32
 	source    report.Source
-	retold    bool // found at an agent's start, so its time and limit are guesses
 }
-
-// retoldBit marks a retold kill in its stored source, above every source's number.
-const retoldBit = 1 << 6
 
 // AddKill records a kill and reports whether it is news. Of several accounts of one kill, the best source's stands.
 func (s *Series) AddKill(k *report.Kill) (isNew bool) {
@@ -49,8 +47,8 @@ func (s *Series) AddKill(k *report.Kill) (isNew bool) {
 		Growing:   time.Duration(k.GetGrowingSeconds()) * time.Second,
 		container: id.Sum64(),
 		ordinal:   k.GetOrdinal(),
-		source:    min(max(k.GetSource(), 0), retoldBit-1),
-		retold:    k.GetRetold(),
+		source:    max(k.GetSource(), 0),
+		Retold:    k.GetRetold(),
 	}
 	known := slices.IndexFunc(s.kills, kill.same)
 	switch {
@@ -77,7 +75,7 @@ func (k Kill) same(other Kill) bool {
 // account may have one that was raised since; then the earlier account, which is nearer the event.
 func (k Kill) betterThan(other Kill) bool {
 	return cmp.Or(
-		cmp.Compare(bit(other.retold), bit(k.retold)),
+		cmp.Compare(bit(other.Retold), bit(k.Retold)),
 		cmp.Compare(k.source, other.source),
 		cmp.Compare(cmp.Or(other.Limit, math.MaxInt64), cmp.Or(k.Limit, math.MaxInt64)),
 		other.Time.Compare(k.Time),
@@ -124,6 +122,6 @@ func thin(kills []Kill) []Kill {
 func (k Kill) fields() []uint64 {
 	return []uint64{
 		uint64(k.Time.UnixNano()), uint64(k.Cause), uint64(k.Limit), uint64(k.Request), uint64(k.Usage),
-		uint64(k.Growing / time.Second), k.container, uint64(k.ordinal), uint64(k.source) | retoldBit*bit(k.retold),
+		uint64(k.Growing / time.Second), k.container, uint64(k.ordinal), uint64(k.source), bit(k.Retold),
 	}
 }

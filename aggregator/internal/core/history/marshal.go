@@ -2,89 +2,81 @@ package history
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
-	"math"
 	"slices"
 	"time"
 
+	"github.com/snug-dev/snug/aggregator/internal/core/stored"
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
-const formatVersion = 1
-
-// ErrVersion means that a later release wrote the data, which is intact.
-var ErrVersion = errors.New("history has an unknown format version")
-
-// AppendBinary appends the series as it is stored: the format version, the first and last times, the latest
-// container and warning, the kills, the day records, and a CRC-32 of all that. Equal series give equal bytes. It never fails.
-func (s *Series) AppendBinary(buf []byte) ([]byte, error) {
-	start := len(buf)
-	buf = append(s.appendHead(buf), s.packed...)
-	return binary.LittleEndian.AppendUint32(buf, crc32.ChecksumIEEE(buf[start:])), nil
-}
-
-func (s *Series) appendHead(buf []byte) []byte {
-	buf = appendNumbers(buf, formatVersion, uint64(s.first), uint64(s.last))
-	buf = appendNumbers(buf, s.latest.fields()...)
-	buf = appendNumbers(buf, uint64(s.warned.day), uint64(s.warned.unreclaimable), uint64(len(s.kills)))
+// Stored is the series as it is stored. It shares the series' memory, so encode it before the series next changes.
+func (s *Series) Stored(container string) *stored.Series {
+	out := &stored.Series{
+		Container: container, First: s.first, Last: s.last, Days: s.packed,
+		Role: int32(s.latest.Role), Unmeasurable: s.latest.Unmeasurable, Latest: storedSize(size{Requirements: s.latest.Requirements}),
+		WarnedDay: s.warned.day, WarnedBytes: int64(s.warned.unreclaimable),
+	}
+	for _, z := range s.sizes {
+		out.Sizes = append(out.Sizes, storedSize(z))
+	}
 	for _, k := range s.kills {
-		buf = appendNumbers(buf, k.fields()...)
+		out.Kills = append(out.Kills, &stored.Kill{
+			UnixNanos: k.Time.UnixNano(), Cause: int32(k.Cause), Source: int32(k.source), Retold: k.Retold,
+			LimitBytes: int64(k.Limit), RequestBytes: int64(k.Request), UsageBytes: int64(k.Usage),
+			GrowingSeconds: uint32(k.Growing / time.Second), ContainerHash: k.container, Ordinal: k.ordinal,
+		})
 	}
-	return buf
+	return out
 }
 
-// UnmarshalBinary replaces s with what AppendBinary wrote. After an error s is as it was.
-func (s *Series) UnmarshalBinary(data []byte) error {
-	size := len(data) - crc32.Size
-	if size < 1 || binary.LittleEndian.Uint32(data[size:]) != crc32.ChecksumIEEE(data[:size]) {
-		return errors.New("history is damaged: its checksum is wrong")
+// FromStored undoes Stored, and takes over the memory of the days.
+func FromStored(in *stored.Series) (*Series, error) {
+	s := &Series{
+		first: max(in.GetFirst(), 0), last: max(in.GetLast(), 0), packed: in.GetDays(),
+		latest: Container{Role: report.Role(in.GetRole()), Requirements: sizeOf(in.GetLatest()).Requirements, Unmeasurable: in.GetUnmeasurable()},
+		warned: warning{min(max(in.GetWarnedDay(), 0), lastDay), unit.Bytes(amount(in.GetWarnedBytes()))},
 	}
-	in := reader{data: data[:size]}
-	if version := in.number(); version != formatVersion {
-		return fmt.Errorf("%w: %d", ErrVersion, version)
+	for _, z := range in.GetSizes() {
+		s.sizes = append(s.sizes, sizeOf(z))
 	}
-	read := readHead(&in)
-	if !bytes.Equal(read.appendHead(nil), data[:in.at]) || !slices.IsSortedFunc(read.kills, compareKills) {
-		return errors.New("history is damaged: its times, container or kills are malformed")
+	for _, k := range in.GetKills() {
+		s.kills = append(s.kills, Kill{
+			Time: time.Unix(0, k.GetUnixNanos()).UTC(), Cause: report.Cause(k.GetCause()), source: report.Source(k.GetSource()), Retold: k.GetRetold(),
+			Limit: unit.Bytes(amount(k.GetLimitBytes())), Request: unit.Bytes(amount(k.GetRequestBytes())), Usage: unit.Bytes(amount(k.GetUsageBytes())),
+			Growing: time.Duration(k.GetGrowingSeconds()) * time.Second, container: k.GetContainerHash(), ordinal: k.GetOrdinal(),
+		})
 	}
-	read.packed = bytes.Clone(data[in.at:size])
-	if err := checkRecords(read.packed); err != nil {
+	return s, s.check()
+}
+
+func storedSize(z size) *stored.Size {
+	return &stored.Size{
+		CpuRequestMillicores: int64(z.Requests.CPU), CpuLimitMillicores: int64(z.Limits.CPU),
+		MemoryRequestBytes: int64(z.Requests.Memory), MemoryLimitBytes: int64(z.Limits.Memory), Last: z.last,
+	}
+}
+
+func sizeOf(in *stored.Size) size {
+	return size{last: in.GetLast(), Requirements: workload.Requirements{
+		Requests: resources(in.GetCpuRequestMillicores(), in.GetMemoryRequestBytes()),
+		Limits:   resources(in.GetCpuLimitMillicores(), in.GetMemoryLimitBytes()),
+	}}
+}
+
+// check refuses a series that was read if it lacks what its methods count on.
+func (s *Series) check() error {
+	if !slices.IsSortedFunc(s.kills, compareKills) {
+		return errors.New("history is damaged: its kills are out of order")
+	}
+	if err := checkRecords(s.packed); err != nil {
 		return fmt.Errorf("history is damaged: %w", err)
 	}
-	read.findNewest()
-	*s = read
+	s.findNewest()
 	return nil
-}
-
-func readHead(in *reader) Series {
-	s := Series{first: int64(in.number() & math.MaxInt64), last: int64(in.number() & math.MaxInt64)}
-	s.latest = Container{
-		Role:         report.Role(in.number() & math.MaxInt8),
-		Requests:     resources(in.amount(), in.amount()),
-		Limits:       resources(in.amount(), in.amount()),
-		Unmeasurable: in.number() == 1,
-	}
-	s.warned = warning{int64(min(in.number(), lastDay)), unit.Bytes(in.amount())}
-	for range min(in.number(), mostKills) {
-		k := Kill{
-			Time:      time.Unix(0, int64(in.number()&math.MaxInt64)).UTC(),
-			Cause:     report.Cause(in.number() & math.MaxInt8),
-			Limit:     unit.Bytes(in.amount()),
-			Request:   unit.Bytes(in.amount()),
-			Usage:     unit.Bytes(in.amount()),
-			Growing:   time.Duration(in.number()&math.MaxUint32) * time.Second,
-			container: in.number(),
-			ordinal:   uint32(in.number() & math.MaxUint32),
-		}
-		source := in.number()
-		k.source, k.retold = report.Source(source&(retoldBit-1)), source&retoldBit != 0
-		s.kills = append(s.kills, k)
-	}
-	return s
 }
 
 // checkRecords accepts only records that are in order and that pack to the same bytes again.

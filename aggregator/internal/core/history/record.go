@@ -161,7 +161,7 @@ func appendNumbers(buf []byte, numbers ...uint64) []byte {
 }
 
 // A reader reads varints, and zeros once the data ends. It has no errors:
-// UnmarshalBinary finds damage by packing again what was read.
+// checkRecords finds damage by packing again what was read.
 type reader struct {
 	data []byte
 	at   int

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/snug-dev/snug/aggregator/internal/core/stored"
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/histogram"
 	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
@@ -20,6 +22,7 @@ import (
 type Series struct {
 	first, last int64 // Unix milliseconds, or zero before any report
 	latest      Container
+	sizes       []size
 	// packed holds a record for each day and phase, oldest first. Days stay packed in memory, the current one
 	// too: that is a fifth of their size, and nothing for the garbage collector to follow.
 	packed []byte
@@ -37,9 +40,9 @@ type warning struct {
 
 // Container is a container as it last ran.
 type Container struct {
-	Role             report.Role
-	Requests, Limits unit.Resources
-	Unmeasurable     bool
+	Role report.Role
+	workload.Requirements
+	Unmeasurable bool
 }
 
 // Retention says how long a series keeps each kind of record.
@@ -62,11 +65,11 @@ type scratch struct {
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
 // Add counts one container's usage from start to end, all of it in the hour of start.
-// Adding the same usage twice counts it twice. It reports whether the usage set a new peak for its day.
-func (s *Series) Add(start, end time.Time, u *report.Usage) (peaked bool) {
-	s.observe(max(start.UnixMilli(), 1), max(end.UnixMilli(), 1), u)
+// Adding the same usage twice counts it twice. It reports whether the usage set a new peak for its day, or came with a new size.
+func (s *Series) Add(start, end time.Time, u *report.Usage) (notable bool) {
+	newSize := s.observe(max(start.UnixMilli(), 1), max(end.UnixMilli(), 1), u)
 	if u.GetUnmeasurable() || u.GetSampledMillis() == 0 {
-		return false
+		return newSize
 	}
 	work := scratches.Get().(*scratch)
 	defer scratches.Put(work)
@@ -85,7 +88,7 @@ func (s *Series) Add(start, end time.Time, u *report.Usage) (peaked bool) {
 	if !isNewest {
 		s.findNewest()
 	}
-	return work.day.peaks() != before
+	return newSize || work.day.peaks() != before
 }
 
 // find returns where a key's record is, or would be, and whether its day is the last one.
@@ -129,18 +132,21 @@ func (s *Series) splice(from, to int, record []byte) {
 	s.packed = slices.Replace(s.packed, from, to, record...)
 }
 
-func (s *Series) observe(start, end int64, u *report.Usage) {
+func (s *Series) observe(start, end int64, u *report.Usage) (newSize bool) {
 	c := u.GetContainer()
 	seen := Container{
-		Role:         min(max(c.GetRole(), 0), math.MaxInt8),
-		Requests:     resources(c.GetCpuRequestMillicores(), c.GetMemoryRequestBytes()),
-		Limits:       resources(c.GetCpuLimitMillicores(), c.GetMemoryLimitBytes()),
+		Role: min(max(c.GetRole(), 0), math.MaxInt8),
+		Requirements: workload.Requirements{
+			Requests: resources(c.GetCpuRequestMillicores(), c.GetMemoryRequestBytes()),
+			Limits:   resources(c.GetCpuLimitMillicores(), c.GetMemoryLimitBytes()),
+		},
 		Unmeasurable: u.GetUnmeasurable(),
 	}
 	if end > s.last || end == s.last && slices.Compare(seen.fields(), s.latest.fields()) > 0 {
 		s.last, s.latest = end, seen
 	}
 	s.first = min(cmp.Or(s.first, start), start)
+	return s.addSize(seen.Requirements, start, end)
 }
 
 func (c Container) fields() []uint64 {
@@ -188,11 +194,11 @@ func (s *Series) Expire(now time.Time, keep Retention) (empty bool) {
 }
 
 // First is the start of the first report, even if its day has expired. It is zero before any report.
-func (s *Series) First() time.Time { return timeOf(s.first) }
+func (s *Series) First() time.Time { return stored.Time(s.first) }
 
 // Last is the time of the latest report or kill. It is zero for an empty series.
 func (s *Series) Last() time.Time {
-	last := timeOf(s.last)
+	last := stored.Time(s.last)
 	if n := len(s.kills); n > 0 && s.kills[n-1].Time.After(last) {
 		return s.kills[n-1].Time
 	}
@@ -212,13 +218,6 @@ func (s *Series) Totals() Totals {
 		totals.CPUMicros += day.CPUMicros
 	}
 	return totals
-}
-
-func timeOf(unixMillis int64) time.Time {
-	if unixMillis == 0 {
-		return time.Time{}
-	}
-	return time.UnixMilli(unixMillis).UTC()
 }
 
 func resources(cpu, memory int64) unit.Resources {

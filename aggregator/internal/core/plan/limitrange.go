@@ -96,11 +96,14 @@ func (p *planner) clamp(c *Container, d dimension, s span) span {
 }
 
 // checkLimitRanges admits a pod as the API server would. A template is accepted even when its pods are not.
-func (p *planner) checkLimitRanges() error {
+func (p *planner) checkLimitRanges() *Refusal {
 	total := p.podTotal(after)
 	for _, d := range dimensions {
 		b := p.limitRangeBounds(corev1.LimitTypeContainer, d)
 		for _, c := range p.Containers {
+			if c.Injected && !c.Changed() { // it is admitted today, with values that may not all be known
+				continue
+			}
 			s := d.span(c.After)
 			_, zeroLimit := d.zeros(&c.will)
 			if s.limit > 0 && s.request > s.limit {

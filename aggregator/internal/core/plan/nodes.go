@@ -16,11 +16,11 @@ import (
 )
 
 // checkNodes refuses pods that would stay Pending however many others were moved out of their way.
-func (p *planner) checkNodes() error {
+func (p *planner) checkNodes() *Refusal {
 	total := p.podTotal(after).Requests
 	for _, d := range dimensions {
 		if largest := d.of(p.constraints.LargestNode); largest > 0 && d.of(total) > largest {
-			return refuseUnlessForced("no node could hold a pod that requests %s %s: the largest can allocate %s", d.name, d.format(d.of(total)), d.format(largest))
+			return refuseUnless(Nodes, "no node could hold a pod that requests %s %s: the largest can allocate %s", d.name, d.format(d.of(total)), d.format(largest))
 		}
 	}
 	if p.opts.Cluster == nil || len(p.opts.Cluster.Nodes) == 0 {
@@ -28,6 +28,9 @@ func (p *planner) checkNodes() error {
 	}
 
 	pod, daemon := p.pod(), p.workload.Group == "apps" && p.workload.Kind == "DaemonSet"
+	if daemon {
+		p.warnOfNodesLeft(pod)
+	}
 	needs, needed := requests(pod, total), requests(pod, p.Before.Requests)
 	affinity := nodeaffinity.GetRequiredNodeAffinity(pod)
 	causes, fits := map[string]int{}, false
@@ -36,6 +39,7 @@ func (p *planner) checkNodes() error {
 		node := &p.opts.Cluster.Nodes[i]
 		if cause := barred(pod, affinity, node, daemon); cause != "" {
 			causes[cause]++
+
 			continue
 		}
 		short := shortOf(node, needs)
@@ -44,12 +48,13 @@ func (p *planner) checkNodes() error {
 			continue
 		}
 		if daemon && shortOf(node, needed) == "" {
-			return refuseUnlessForced("node %s could no longer hold its pod, which would request %s", node.Name, shortage(node, needs, short))
+			return refuseUnless(Nodes, "node %s could no longer hold its pod, which would request %s", node.Name, shortage(node, needs, short))
 		}
 		if roomiest == nil || node.Status.Allocatable.Name(short, "").Cmp(roomiest.Status.Allocatable[short]) > 0 {
 			roomiest = node
 		}
 	}
+
 	if fits {
 		return nil
 	}
@@ -60,7 +65,7 @@ func (p *planner) checkNodes() error {
 	for _, cause := range slices.Sorted(maps.Keys(causes)) {
 		why = append(why, fmt.Sprintf("%d of %d nodes %s", causes[cause], len(p.opts.Cluster.Nodes), cause))
 	}
-	return refuseUnlessForced("no node could hold a pod: %s", strings.Join(why, "; "))
+	return refuseUnless(Nodes, "no node could hold a pod: %s", strings.Join(why, "; "))
 }
 
 // requests are the pod's in every resource, with the given CPU and memory.
@@ -106,4 +111,21 @@ func shortOf(node *corev1.Node, needs corev1.ResourceList) (short corev1.Resourc
 
 func shortage(node *corev1.Node, needs corev1.ResourceList, name corev1.ResourceName) string {
 	return fmt.Sprintf("%s %s of the %s allocatable", name, needs.Name(name, ""), node.Status.Allocatable.Name(name, ""))
+}
+
+// warnOfNodesLeft says where a DaemonSet would run no more.
+func (p *planner) warnOfNodesLeft(moved *corev1.Pod) {
+	today := &corev1.Pod{Spec: *p.opts.Cluster.Spec}
+	affinity, movedAffinity := nodeaffinity.GetRequiredNodeAffinity(today), nodeaffinity.GetRequiredNodeAffinity(moved)
+	runs, leaves := 0, 0
+	for i := range p.opts.Cluster.Nodes {
+		if node := &p.opts.Cluster.Nodes[i]; barred(today, affinity, node, true) == "" {
+			if runs++; barred(moved, movedAffinity, node, true) != "" {
+				leaves++
+			}
+		}
+	}
+	if leaves > 0 {
+		p.warn("the DaemonSet leaves %d of the %d nodes that it runs on", leaves, runs)
+	}
 }

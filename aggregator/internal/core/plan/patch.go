@@ -20,12 +20,16 @@ func (p Plan) Patch() []byte {
 	for _, key := range p.DropSelector {
 		selector[key] = nil
 	}
-	return p.patch(selector, func(c Container) (_, _ workload.Container) { return c.will, c.was })
+	return p.patch(selector, p.Annotations, func(c Container) (_, _ workload.Container) { return c.will, c.was })
 }
 
 // CurrentPatch is the same with today's resources: it takes back those of Patch.
 func (p Plan) CurrentPatch() []byte {
-	return p.patch(nil, func(c Container) (_, _ workload.Container) { return c.was, c.will })
+	annotations := map[string]string{}
+	for key := range p.Annotations {
+		annotations[key] = p.workload.MeshAnnotations[key]
+	}
+	return p.patch(nil, annotations, func(c Container) (_, _ workload.Container) { return c.was, c.will })
 }
 
 // Written returns the CPU and memory that the template has for the container, before and after the change.
@@ -56,10 +60,10 @@ func written(c workload.Container) corev1.ResourceRequirements {
 	return r
 }
 
-func (p Plan) patch(nodeSelector map[string]any, pick func(Container) (to, from workload.Container)) []byte {
+func (p Plan) patch(nodeSelector map[string]any, annotations map[string]string, pick func(Container) (to, from workload.Container)) []byte {
 	spec := map[string]any{}
 	lists := map[string][]any{}
-	for _, c := range p.Containers {
+	for _, c := range p.Containers[:len(p.workload.Containers)] {
 		// Kustomize moves the containers that a patch names ahead of the others, and init containers run in order.
 		// So a list with any advice names them all.
 		entry := map[string]any{"name": c.Name}
@@ -77,6 +81,15 @@ func (p Plan) patch(nodeSelector map[string]any, pick func(Container) (to, from 
 		spec["nodeSelector"] = nodeSelector
 	}
 	patch := map[string]any{"spec": spec}
+	if len(annotations) > 0 {
+		set := map[string]any{}
+		for key, value := range annotations {
+			if set[key] = value; value == "" {
+				set[key] = nil
+			}
+		}
+		patch["metadata"] = map[string]any{"annotations": set}
+	}
 	for _, field := range slices.Backward(p.workload.TemplatePath) {
 		patch = map[string]any{field: patch}
 	}

@@ -3,20 +3,22 @@
 package plan
 
 import (
-	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/pkg/unit"
 )
 
 // Options are the caller's choices. The zero value plans a change of the template.
 type Options struct {
-	// Force passes the refusals that are Forceable, with a warning.
-	Force bool
+	// Force passes the refusals of these checks, with a warning.
+	Force []Check
 	// RaiseOnly leaves out whatever the advice would lower.
 	RaiseOnly bool
 	// InPlace plans for the resize subresource, which changes no plain init container and no QoS class.
@@ -29,17 +31,23 @@ type Options struct {
 
 // Plan is a change of one workload.
 type Plan struct {
-	// Containers are all those of the template, in its order.
+	// Containers are all those of the template, in its order, and then the injected ones.
 	Containers []Container `json:"containers"`
 	// Before and After are a whole pod's, as the scheduler and quotas count them.
 	Before workload.Requirements `json:"before"`
 	After  workload.Requirements `json:"after"`
+	// Running is what a pod requests now. It differs from Before where pods were resized.
+	Running unit.Resources `json:"running"`
+	// Annotations are those that the change sets on the pod template. An empty value removes one.
+	Annotations map[string]string `json:"annotations,omitempty"`
 	// NodeSelector has the labels that the change adds to the pods' node selector, or alters.
 	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
 	// DropSelector has the keys that it takes out.
 	DropSelector []string `json:"dropSelector,omitempty"`
 	// Warnings say where the plan departs from the advice, and what else to know before applying it.
 	Warnings []string `json:"warnings,omitempty"`
+	// Refusals are all that apply, forced or not.
+	Refusals []Refusal `json:"refusals,omitempty"`
 
 	workload *workload.Workload
 	claims   []claim
@@ -51,34 +59,25 @@ type Container struct {
 	Role annotation.Role `json:"role"`
 	// Advised says that there is advice for the container, even if nothing comes of it.
 	Advised bool `json:"advised"`
-	// Before and After are what a pod gets, defaults included.
+	// Injected says that the pods have it and the template does not.
+	Injected bool `json:"injected,omitempty"`
+	// Before and After are what a new pod gets, defaults included.
 	Before workload.Requirements `json:"before"`
 	After  workload.Requirements `json:"after"`
+
+	// Running is what the pods have now.
+	Running workload.Requirements `json:"running"`
 
 	// was and will are the container as the template writes it.
 	was, will workload.Container
 }
 
-// Refusal is the error of a plan that must not be applied.
-type Refusal struct {
-	// Reason names the object in the way, and the numbers.
-	Reason string
-	// Forceable says that Options.Force overrides it.
-	Forceable bool
-}
-
-func (r *Refusal) Error() string { return r.Reason }
-
-// Make plans the advice for w. Its errors are *Refusal; the Plan beside one shows what was refused.
+// Make plans the advice for w. Its error is the plan's Err, and the Plan beside one shows what was refused.
 func Make(w *workload.Workload, advice annotation.Recommendation, c workload.Constraints, opts Options) (Plan, error) {
-	p := newPlanner(w, c, opts)
+	p := newPlanner(w, advice, c, opts)
 	if w.TemplatePath == nil {
-		return p.Plan, refuse("%s %s has no pod template at spec.template", w.Kind, w.Name)
-	}
-	for _, a := range advice.Containers {
-		if w.Container(a.Name) == nil {
-			p.warn("%s is not in the template, so its advice is left out: if a webhook injects it, size it there", a.Name)
-		}
+		p.refuse(refuse("%s %s has no pod template to change: set the numbers wherever it makes its pods", w.Kind, w.Name))
+		return p.Plan, p.Err()
 	}
 	for i := range p.Containers {
 		container := &p.Containers[i]
@@ -87,34 +86,50 @@ func Make(w *workload.Workload, advice annotation.Recommendation, c workload.Con
 			continue
 		}
 		container.Advised = true
+		if container.Injected && !p.canSizeInjected(container, a) {
+			continue
+		}
 		for _, d := range dimensions {
-			if err := p.size(container, a, d); err != nil {
-				return p.Plan, err
-			}
+			p.refuse(p.size(container, a, d))
 		}
 	}
-	err := p.check(p.keepQoS, func() error { return p.checkProvisional(advice) })
-	return p.Plan, err
+	for _, d := range dimensions {
+		p.letHPAsFire(d)
+		p.fitPodMaximum(advice, d)
+	}
+	p.annotateMeshes()
+	p.check(p.keepQoS, func() *Refusal { return p.checkProvisional(advice) })
+	return p.Plan, p.Err()
 }
 
-// Restore plans a return to resources that the template had before, by container name. It is checked like any plan.
-func Restore(w *workload.Workload, earlier map[string]corev1.ResourceRequirements, c workload.Constraints, opts Options) (Plan, error) {
-	p := newPlanner(w, c, opts)
+// Earlier is what a template had before a change.
+type Earlier struct {
+	// Containers are by name.
+	Containers map[string]corev1.ResourceRequirements
+	// Annotations are empty where there was none.
+	Annotations map[string]string
+}
+
+// Restore plans a return to what the template had. It is checked like any plan.
+func Restore(w *workload.Workload, earlier Earlier, c workload.Constraints, opts Options) (Plan, error) {
+	p := newPlanner(w, annotation.Recommendation{}, c, opts)
 	for i := range p.Containers {
 		container := &p.Containers[i]
-		if resources, found := earlier[container.Name]; found {
+		if resources, found := earlier.Containers[container.Name]; found {
 			container.Advised = true
 			container.will = container.was.With(resources)
 			container.After = c.AdmittedContainer(&container.will).Requirements
 		}
 	}
-	err := p.check()
-	return p.Plan, err
+	p.Annotations = maps.Clone(earlier.Annotations)
+	maps.DeleteFunc(p.Annotations, func(key, value string) bool { return w.MeshAnnotations[key] == value })
+	p.check()
+	return p.Plan, p.Err()
 }
 
 // Changed says whether applying the plan would alter the workload.
 func (p Plan) Changed() bool {
-	return len(p.NodeSelector)+len(p.DropSelector) > 0 || slices.ContainsFunc(p.Containers, Container.Changed)
+	return len(p.NodeSelector)+len(p.DropSelector)+len(p.Annotations) > 0 || slices.ContainsFunc(p.Containers, Container.Changed)
 }
 
 // Changed says whether the plan writes other values in the container.
@@ -128,14 +143,19 @@ type planner struct {
 	class corev1.PodQOSClass
 }
 
-func newPlanner(w *workload.Workload, c workload.Constraints, opts Options) *planner {
+func newPlanner(w *workload.Workload, advice annotation.Recommendation, c workload.Constraints, opts Options) *planner {
 	p := &planner{Plan: Plan{workload: w}, constraints: c, opts: opts}
 	p.Containers = make([]Container, len(w.Containers))
 	for i, written := range w.Containers {
 		admitted := c.AdmittedContainer(&written).Requirements
-		p.Containers[i] = Container{Name: written.Name, Role: written.Role, Before: admitted, After: admitted, was: written, will: written}
+		running := admitted
+		if a := advice.Container(written.Name); a != nil {
+			written.Heap, running = written.Heap.Overridden(a.HeapSize), workload.Requirements(ptr.Deref(a.Running, annotation.Size(admitted)))
+		}
+		p.Containers[i] = Container{Name: written.Name, Role: written.Role, Before: admitted, After: admitted, Running: running, was: written, will: written}
 	}
-	p.Before = p.podTotal(before)
+	p.addInjected(advice)
+	p.Before, p.Running = p.podTotal(before), p.podTotal(running).Requests
 	p.After = p.Before
 	p.class = p.qos(before)
 	if opts.Cluster != nil {
@@ -145,28 +165,24 @@ func newPlanner(w *workload.Workload, c workload.Constraints, opts Options) *pla
 }
 
 // check runs the given steps and then those that every plan must pass. A plan that changes nothing harms nothing.
-func (p *planner) check(first ...func() error) error {
+func (p *planner) check(first ...func() *Refusal) {
 	if !p.Changed() {
-		return nil
+		return
 	}
-	defer func() { p.After = p.podTotal(after) }()
-	// What force cannot pass is reported first, so that nobody is told to force in vain.
-	var forceable error
 	for _, step := range append(first, p.checkPodLevel, p.checkLimitRanges, p.checkQuotas, p.checkNodes) {
-		switch err := step(); {
-		case err == nil:
-		case !Forceable(err):
-			return err
-		case p.opts.Force:
-			p.warn("forced: %v", err)
-		case forceable == nil:
-			forceable = err
-		}
+		p.refuse(step())
 	}
-	return forceable
+	p.After = p.podTotal(after)
 }
 
-func (p *planner) checkProvisional(advice annotation.Recommendation) error {
+// refuse takes nil for a step that passed.
+func (p *planner) refuse(r *Refusal) {
+	if r != nil {
+		p.Refuse(*r, p.opts.Force)
+	}
+}
+
+func (p *planner) checkProvisional(advice annotation.Recommendation) *Refusal {
 	for _, c := range p.Containers {
 		if !c.Advised || !advice.Provisional && !advice.Container(c.Name).Provisional {
 			continue
@@ -178,7 +194,7 @@ func (p *planner) checkProvisional(advice annotation.Recommendation) error {
 				what, was, will = "limit", from.limit, to.limit
 			}
 			if will < was {
-				return refuseUnlessForced("the advice is provisional%s and would lower %s's %s %s from %s to %s",
+				return refuseUnless(Provisional, "the advice is provisional%s and would lower %s's %s %s from %s to %s",
 					until(advice), c.Name, d.name, what, d.format(was), d.format(will))
 			}
 		}
@@ -195,18 +211,4 @@ func until(advice annotation.Recommendation) string {
 
 func (p *planner) warn(format string, args ...any) {
 	p.Warnings = append(p.Warnings, fmt.Sprintf(format, args...))
-}
-
-func refuse(format string, args ...any) error {
-	return &Refusal{Reason: fmt.Sprintf(format, args...)}
-}
-
-func refuseUnlessForced(format string, args ...any) error {
-	return &Refusal{Reason: fmt.Sprintf(format, args...), Forceable: true}
-}
-
-// Forceable says whether err is a refusal that Options.Force overrides.
-func Forceable(err error) bool {
-	refusal, ok := errors.AsType[*Refusal](err)
-	return ok && refusal.Forceable
 }

@@ -90,7 +90,7 @@ func TestPlans(t *testing.T) {
 		{name: "provisional advice may not lower", spec: app(burstable), advice: forApp("provisional: true, " + smaller), refusal: "would lower app's cpu request from 1 to 250m"},
 		{name: "provisional advice may raise", spec: app(burstable), advice: forApp("provisional: true, requests: {cpu: 1, memory: 2Gi}"), want: "1/2 2Gi/4Gi"},
 		{
-			name: "provisional advice may be forced", spec: app(burstable), advice: forApp("provisional: true, " + smaller), options: Options{Force: true},
+			name: "provisional advice may be forced", spec: app(burstable), advice: forApp("provisional: true, " + smaller), options: Options{Force: Checks},
 			want: "250m/500m 300Mi/600Mi", warning: "forced",
 		},
 
@@ -138,7 +138,7 @@ func TestPlans(t *testing.T) {
 			limits: "[{type: Container, maxLimitRequestRatio: {cpu: 4}}]", want: "500m/2 1Gi/2Gi", warning: "at most 4 times",
 		},
 		{
-			name: "a pod maximum refuses, even by force", spec: app(burstable), advice: forApp("requests: {cpu: 2}"), options: Options{Force: true},
+			name: "a pod maximum refuses, even by force", spec: app(burstable), advice: forApp("requests: {cpu: 4}"), options: Options{Force: Checks},
 			limits: "[{type: Pod, max: {cpu: 3}}]", refusal: "the whole pod has a cpu limit of 4, and the maximum of LimitRange rules is 3",
 		},
 

@@ -10,17 +10,18 @@ import (
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
-// moment is before or after the change.
-type moment bool
+// moment is a new pod before or after the change, or one that runs now.
+type moment int
 
-const before, after moment = false, true
+const (
+	before moment = iota
+	after
+	running
+)
 
-// admitted is what a pod gets for the container.
+// admitted is what a pod has for the container.
 func (at moment) admitted(c Container) workload.Requirements {
-	if at == after {
-		return c.After
-	}
-	return c.Before
+	return [...]workload.Requirements{c.Before, c.After, c.Running}[at]
 }
 
 // undefaulted is the same before LimitRanges have their turn.
@@ -68,7 +69,7 @@ func (p *planner) podLevel(at moment, d dimension) span {
 
 func (p *planner) hasPodLevel() bool { return p.workload.Pod != workload.Requirements{} }
 
-func (p *planner) checkPodLevel() error {
+func (p *planner) checkPodLevel() *Refusal {
 	for _, d := range dimensions {
 		pod, sum := p.podLevel(after, d), p.containerTotal(after.admitted, d).request
 		what, room := "request", pod.request
@@ -101,7 +102,7 @@ func (p *planner) qos(at moment) corev1.PodQOSClass {
 	return workload.QoS(pod, containers)
 }
 
-func (p *planner) keepQoS() error {
+func (p *planner) keepQoS() *Refusal {
 	class := p.qos(after)
 	switch {
 	case class == p.class:
@@ -122,7 +123,7 @@ func (p *planner) unpin() bool {
 			c := &p.Containers[i]
 			from, to := d.span(c.Before), d.span(c.After)
 			to.request -= d.step
-			if from.request == from.limit || to.request < from.request && to.limit >= from.limit || to.request <= 0 || p.bounds(d).fault(d, to, false) != "" {
+			if c.Injected || from.request == from.limit || to.request < from.request && to.limit >= from.limit || to.request <= 0 || p.bounds(d).fault(d, to, false) != "" {
 				continue
 			}
 			c.write(d, to)

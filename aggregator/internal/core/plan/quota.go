@@ -54,7 +54,7 @@ func (p Plan) Reserve(quotas []corev1.ResourceQuota) {
 	}
 }
 
-func (p *planner) checkQuotas() error {
+func (p *planner) checkQuotas() *Refusal {
 	if p.opts.Cluster == nil {
 		return nil
 	}
@@ -67,18 +67,18 @@ func (p *planner) checkQuotas() error {
 			if _, limited := quota.Spec.Hard[c.key]; !limited {
 				continue
 			}
-			if err := p.checkCharge(quota, c); err != nil {
-				return err
+			if refusal := p.checkCharge(quota, c); refusal != nil {
+				return refusal
 			}
 		}
 	}
 	return nil
 }
 
-func (p *planner) checkCharge(quota *corev1.ResourceQuota, c charge) error {
+func (p *planner) checkCharge(quota *corev1.ResourceQuota, c charge) *Refusal {
 	for _, container := range p.Containers {
 		zeroRequest, zeroLimit := c.d.zeros(&container.will)
-		if written := *zeroLimit || *zeroRequest && !c.limit; c.of(container.After) == 0 && !written && !p.hasPodLevel() {
+		if written := *zeroLimit || *zeroRequest && !c.limit; c.of(container.After) == 0 && !written && !container.Injected && !p.hasPodLevel() {
 			return refuse("pods would be refused: ResourceQuota %s counts %s, which %s does not set", quota.Name, c.key, container.Name)
 		}
 	}

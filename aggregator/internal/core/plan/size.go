@@ -11,7 +11,7 @@ import (
 )
 
 // size decides one container's request and limit in one dimension.
-func (p *planner) size(c *Container, advice *annotation.Container, d dimension) error {
+func (p *planner) size(c *Container, advice *annotation.Container, d dimension) *Refusal {
 	from := d.span(c.Before)
 	if d.of(advice.Requests) == 0 {
 		return nil
@@ -100,10 +100,15 @@ func (p *planner) keepHeap(c *Container, d dimension, to span) span {
 	}
 	if to.limit < int64(limit) {
 		to.limit = int64(limit)
-		kept = append(kept, "limit of "+d.format(to.limit))
+		what := "limit of "
+		if limit < c.Before.Limits.Memory {
+			what = "limit at or above "
+		}
+		kept = append(kept, what+d.format(to.limit))
 	}
 	if len(kept) > 0 {
-		p.warn("%s keeps its memory %s: it sets %s, and a heap that runs out is no kernel kill", c.Name, strings.Join(kept, " and "), c.was.Heap.Setting)
+		p.warn("%s keeps its memory %s: %s sizes its heap, and a heap that runs out is no kernel kill (the policy heap-size overrides this)",
+			c.Name, strings.Join(kept, " and "), c.was.Heap.Setting)
 	}
 	return to
 }
@@ -111,13 +116,17 @@ func (p *planner) keepHeap(c *Container, d dimension, to span) span {
 // leastLimit is how far a maximum may push a limit down before the container is worse off.
 func (p *planner) leastLimit(c *Container, advice *annotation.Container, d dimension) int64 {
 	limit := d.span(c.Before).limit
-	if p.opts.RaiseOnly || d == memory && (c.was.Heap.Setting != "" || p.opts.KeepMemoryLimits) {
+	if p.opts.RaiseOnly || d == memory && p.opts.KeepMemoryLimits {
 		return limit
 	}
 	if advised := d.of(advice.Limits); advised > 0 {
 		limit = min(limit, advised)
 	}
-	return min(limit, max(d.of(advice.SafeLimits), d.of(advice.Requests)))
+	limit = min(limit, max(d.of(advice.SafeLimits), d.of(advice.Requests)))
+	if _, heap := c.was.Heap.Least(c.Before); d == memory {
+		limit = max(limit, int64(heap))
+	}
+	return limit
 }
 
 // pinned says that the pods are Guaranteed because requests such as this one equal their limits.

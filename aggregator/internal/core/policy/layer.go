@@ -85,6 +85,16 @@ func (l Layer) With(stronger Layer) Layer {
 	return Layer{append(kept, stronger.settings...)}
 }
 
+// Containers are those that have settings of their own.
+func (l Layer) Containers() (names []string) {
+	for _, s := range l.settings {
+		if s.container != "" && !slices.Contains(names, s.container) {
+			names = append(names, s.container)
+		}
+	}
+	return names
+}
+
 func (l Layer) namesAContainer() bool {
 	return slices.ContainsFunc(l.settings, func(s setting) bool { return s.container != "" })
 }
@@ -155,4 +165,10 @@ func (r *reader) finish() (Layer, []string, error) {
 		return Layer{}, r.notes, err
 	}
 	return r.layer, r.notes, nil
+}
+
+// Refused says, for people, that an object's settings were refused.
+func Refused(holder string, err error) string {
+	return fmt.Sprintf("The policy of %s is refused: %s. None of it is in force; its last good policy is, if it had one.",
+		holder, strings.ReplaceAll(err.Error(), "\n", "; "))
 }

@@ -53,6 +53,10 @@ type Policy struct {
 
 	CPUMin, CPUMax unit.Millicores // a maximum of zero is none
 	MemMin, MemMax unit.Bytes
+	// CraneMin is the least in Crane's annotation: TKE's minimums, unless the user has set others.
+	CraneMin unit.Resources
+	// HeapSize overrides what the template says of a runtime's heap. It is zero if it is not set, or else NoHeap or a size.
+	HeapSize unit.Bytes
 
 	OOMProtection bool
 	OOMBumpRatio  float64
@@ -61,6 +65,9 @@ type Policy struct {
 	ResizeMaxRatio              float64 // the most a resize may raise a limit over the template's
 	ResizeDownOnAutoscaledNodes bool
 }
+
+// NoHeap is the HeapSize of a container whose runtime does not size its own memory.
+const NoHeap unit.Bytes = -1
 
 const day = 24 * time.Hour
 
@@ -76,8 +83,9 @@ func Default() Policy {
 		WarmUp:         day,
 		CPU:            Model{History: 14 * day, Risk: 0.01, Margin: 0.15, TargetUtilization: 1},
 		Memory:         Model{History: 14 * day, Risk: 0.05, Margin: 0.15, TargetUtilization: 1},
-		CPUMin:         125,
-		MemMin:         125 << 20,
+		CPUMin:         10,
+		MemMin:         16 * unit.Mi,
+		CraneMin:       unit.Resources{CPU: 125, Memory: 125 * unit.Mi},
 		OOMProtection:  true,
 		OOMBumpRatio:   1.2,
 		OOMHistory:     7 * day,

@@ -94,3 +94,17 @@ func bytes(leastMi int64) parser {
 		return float64(q.Value()), nil
 	}
 }
+
+func heapSize(text string) (float64, error) {
+	switch text {
+	case "auto":
+		return 0, nil
+	case "none":
+		return float64(NoHeap), nil
+	}
+	size, err := bytes(1)(text)
+	if err != nil {
+		return 0, fmt.Errorf("%w, or none, or auto", err)
+	}
+	return size, nil
+}

@@ -14,7 +14,6 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/policy"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/annotation"
-	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
@@ -27,13 +26,13 @@ type Input struct {
 	// Policy gives a container's policy, or for "" the workload's.
 	Policy func(container string) policy.Policy
 	Now    time.Time
+	// Loss is nil unless stored history was lost.
+	Loss *Loss
+	// Notes go into the advice as they are.
+	Notes []string
 }
 
-const (
-	day = 24 * time.Hour
-	// removedAfter is how far a container outside the template may lag the others before it counts as removed.
-	removedAfter = time.Hour
-)
+const day = 24 * time.Hour
 
 // A subject is one container with all that bears on its advice.
 type subject struct {
@@ -50,7 +49,10 @@ type subject struct {
 	// runs is the time that a CronJob takes for the runs that it must remember.
 	runs time.Duration
 	oom  oomFloor
-	// guaranteed is the pod's QoS class, and rescuing says that one of its containers has an OOM floor.
+	// settlesAt is when the warm-up is expected to end, or zero if that cannot be told.
+	settlesAt time.Time
+	// guaranteed is the pod's QoS class, and rescuing says that one of its containers has an OOM floor or has
+	// lost its history.
 	guaranteed, rescuing bool
 }
 
@@ -79,12 +81,17 @@ func Advise(in Input) annotation.Recommendation {
 			continue
 		}
 		advice.Containers = append(advice.Containers, c)
-		if c.Provisional {
-			advice.Provisional = true
-			if at := s.settlesAt(); at.After(advice.SettlesAt) {
-				advice.SettlesAt = at
-			}
+		advice.MeanPods = max(advice.MeanPods, s.meanPods(work.usage.Days))
+		if c.Provisional && s.settlesAt.After(advice.SettlesAt) {
+			advice.SettlesAt = s.settlesAt
 		}
+		advice.Provisional = advice.Provisional || c.Provisional
+	}
+	if len(advice.Containers) == 0 {
+		return advice
+	}
+	if advice.Notes = in.Notes; in.Loss.recent(in.Now, in.Policy("").WarmUp) {
+		advice.Notes = append(slices.Clone(advice.Notes), "Stored history was lost on "+in.Loss.Time.UTC().Format("Jan 2 15:04 MST")+", so nothing is lowered until a warm-up has passed.")
 	}
 	in.keepBurstable(advice)
 	return advice
@@ -92,33 +99,19 @@ func Advise(in Input) annotation.Recommendation {
 
 // subjects appends the containers that may get advice, by name.
 func (in *Input) subjects(subjects []subject) []subject {
-	var newest time.Time
-	for _, series := range in.Series {
-		if last := series.Last(); last.After(newest) {
-			newest = last
-		}
-	}
 	guaranteed, rescuing := in.guaranteed(annotation.Recommendation{}), false
 	for _, name := range slices.Sorted(maps.Keys(in.Series)) {
 		s := subject{Input: in, name: name, series: in.Series[name], policy: in.Policy(name)}
-		if c := in.Workload.Container(name); c != nil {
-			s.role, s.written = c.Role, c.Requirements
-			s.heap = c.Heap
-			s.current = in.Constraints.AdmittedContainer(c)
-		} else {
-			s.describeFromPods()
-			// Init containers run once a pod, so their silence says nothing.
-			if s.role != annotation.RoleInit && newest.Sub(s.series.Last()) > removedAfter {
-				continue
-			}
-		}
-		if s.policy.Ignore {
+		c, present := in.container(name)
+		if !present || s.policy.Ignore {
 			continue
 		}
+		s.role, s.written, s.injected = c.Role, c.Requirements, in.Workload.TemplatePath != nil && in.Workload.Container(name) == nil
+		s.heap, s.current = c.Heap.Overridden(heapSize(s.policy)), in.admitted(&c)
 		s.guaranteed = guaranteed && s.current.Fixed()
 		s.runs = in.runsSpan(s.policy)
 		s.oom = s.findFloor()
-		rescuing = rescuing || s.oom.floor > 0
+		rescuing = rescuing || s.oom.floor > 0 || in.Loss.recent(in.Now, s.policy.WarmUp)
 		subjects = append(subjects, s)
 	}
 	for i := range subjects {
@@ -127,45 +120,16 @@ func (in *Input) subjects(subjects []subject) []subject {
 	return subjects
 }
 
-// describeFromPods fills in a container that no template shows.
-func (s *subject) describeFromPods() {
-	latest := s.series.Latest()
-	s.injected = s.Workload.TemplatePath != nil
-	s.written = workload.Requirements{Requests: latest.Requests, Limits: latest.Limits}
-	if kills := s.series.Kills(); s.series.First().IsZero() && len(kills) > 0 {
-		last := kills[len(kills)-1]
-		s.written.Requests.Memory, s.written.Limits.Memory = last.Request, last.Limit
-	}
-	s.current = workload.Constraints{}.Admitted(s.written)
-	switch latest.Role {
-	case report.Role_ROLE_INIT:
-		s.role = annotation.RoleInit
-	case report.Role_ROLE_SIDECAR:
-		s.role = annotation.RoleSidecar
-	default:
-		s.role = annotation.RoleApp
-	}
-}
-
-// settlesAt is the end of the warm-up, which a kill before any sample starts too.
-func (s *subject) settlesAt() time.Time {
-	first := s.series.First()
-	if kills := s.series.Kills(); first.IsZero() && len(kills) > 0 {
-		first = kills[0].Time
-	}
-	return first.Add(s.policy.WarmUp).Truncate(time.Second)
-}
-
 func (s *subject) advise(work *scratch) (c annotation.Container, ok bool) {
 	job := s.Workload.Schedule != "" || s.role == annotation.RoleInit
 	s.series.Read(&work.usage, s.since(max(s.policy.CPU.History, s.policy.Memory.History)), job)
-	// A node's clock may be ahead of ours.
-	age := max(s.Now.Sub(s.series.First()), s.series.Last().Sub(s.series.First()))
-	seen := !s.series.First().IsZero() && age >= min(policy.FirstAdvice, s.policy.WarmUp)
+	seen := !s.series.First().IsZero() && s.age() >= min(policy.FirstAdvice, s.policy.WarmUp)
 	measured := seen && len(work.usage.Days) > 0
 	c = annotation.Container{
 		Name: s.name, Role: s.role, Injected: s.injected,
-		Provisional:   !measured || age < s.policy.WarmUp,
+		Provisional:   !s.warmedUp(work.usage) || !measured,
+		Running:       s.running(),
+		HeapSize:      heapSize(s.policy),
 		SuspectedLeak: s.oom.leak,
 		LastOOM:       s.oom.last,
 	}
@@ -189,7 +153,7 @@ func (s *subject) advise(work *scratch) (c annotation.Container, ok bool) {
 	if s.Workload.Container(s.name) != nil && s.class(annotation.Recommendation{}) == corev1.PodQOSBestEffort {
 		c.Reason.Memory += " Requests make the pod Burstable; it is BestEffort today."
 	}
-	c.Capped = cpu.capped || memory.capped
+	c.Capped, c.Held = cpu.capped || memory.capped, heldOf(&cpu, &memory)
 	return c, true
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/core/history"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/histogram"
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -33,7 +34,14 @@ func (s *subject) sizeCPU(work *scratch, provisional bool) sizing[unit.Millicore
 	days, startup := history.Since(work.usage.Days, since), history.Since(work.usage.Startup, since)
 	// Advice after a kill is applied in a hurry, so it moves nothing else on a guess.
 	if len(days) == 0 || provisional && s.rescuing && z.oldRequest > 0 {
-		z.request, z.limit = z.oldRequest, z.oldLimit
+		var lost annotation.Container
+		if provisional {
+			lost = s.lostAdvice()
+		}
+		z.request, z.limit = max(z.oldRequest, lost.Requests.CPU), z.oldLimit
+		if z.limit > 0 {
+			z.limit = max(z.limit, lost.Limits.CPU, z.request)
+		}
 		z.reason.add("Left as it is: there is too little history.")
 		return z
 	}
@@ -59,17 +67,17 @@ func (s *subject) sizeCPU(work *scratch, provisional bool) sizing[unit.Millicore
 	throttled, waited := cpuStrain(history.Since(days, s.since(strainMemory)))
 	switch {
 	case throttled >= heavyThrottling:
-		z.request, z.safe = max(z.request, z.oldRequest), max(z.safe, z.oldLimit)
+		z.raise(z.oldRequest, byStarvation)
+		z.safe = max(z.safe, z.oldLimit)
 		z.reason.add("Never lowered: it was throttled in %.0f%% of a day's periods, so usage understates demand.", 100*throttled)
 	case waited >= heavyCPUPressure:
-		z.notLowered("Not lowered: it waited for CPU %.0f%% of a day, so usage understates demand.", 100*waited)
+		z.notLowered(byStarvation, "Not lowered: it waited for CPU %.0f%% of a day, so usage understates demand.", 100*waited)
 	}
-	z.coverSafeLimit("its bursts plus a margin")
+	z.coverSafeLimit(letHPAsFire(&z, s, corev1.ResourceCPU, "its bursts plus a margin"))
 
 	most := s.cpuCap()
 	if z.guaranteed && z.oldRequest%unit.Core == 0 {
-		if whole := workload.WholeCPUs(z.request, z.oldRequest); whole != z.request {
-			z.request = whole
+		if z.raise(workload.WholeCPUs(z.request, z.oldRequest), byGuaranteed) {
 			z.reason.add("Rounded up, so that whole CPUs stay whole.")
 		}
 		if most.amount > unit.Core {

@@ -95,6 +95,8 @@ type load struct {
 	memory, cache unit.Bytes
 	// throttled, cpuWait and memoryWait are percentages.
 	throttled, cpuWait, memoryWait uint64
+	// has is what the pod reports as enforced.
+	has workload.Requirements
 }
 
 func (l load) usage() *report.Usage {
@@ -104,7 +106,11 @@ func (l load) usage() *report.Usage {
 	cpu.Add(int64(l.burst), l.burstSeconds)
 	memory.Add(int64(l.memory+l.cache), seconds)
 	return &report.Usage{
-		Container: &report.Container{Role: l.role}, Startup: l.startup, SampledMillis: 1000 * seconds,
+		Container: &report.Container{
+			Role: l.role, CpuRequestMillicores: int64(l.has.Requests.CPU), CpuLimitMillicores: int64(l.has.Limits.CPU),
+			MemoryRequestBytes: int64(l.has.Requests.Memory), MemoryLimitBytes: int64(l.has.Limits.Memory),
+		},
+		Startup: l.startup, SampledMillis: 1000 * seconds,
 		CpuMicros:    1000 * (uint64(l.cpu)*(seconds-l.burstSeconds) + uint64(l.burst)*l.burstSeconds),
 		CpuHistogram: cpu.Encode(nil), MemoryHistogram: memory.Encode(nil), CpuPeakMillicores: int64(max(l.cpu, l.burst)),
 		WorkingSetPeakBytes: int64(l.memory + l.cache), UnreclaimablePeakBytes: int64(l.memory),

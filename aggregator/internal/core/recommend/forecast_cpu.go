@@ -12,13 +12,21 @@ import (
 const (
 	cpuPrice     = 0.35
 	cpuFlatBelow = 1
-	// Each point is blurred by cpuWidth × (1 + cpuYouth ÷ days of history), and by cpuJitter millicores.
-	cpuWidth  = 0.015
-	cpuYouth  = 4
-	cpuJitter = 4
+	// Each point is blurred by cpuWidth × (1 + cpuYouth ÷ days of history), and by cpuJitter millicores, which is at
+	// most mostCPUJitter of it.
+	cpuWidth      = 0.015
+	cpuYouth      = 4
+	cpuJitter     = 4
+	mostCPUJitter = 0.06
 	// The last hour or two count again, more blurred, since a change of level tends to last.
 	recentWeight = 0.04
 	recentBlur   = 4
+	// A container that idles below idleCPU millicores may wake to about awakeCPU. That weighs too little to
+	// move a request at the default risk, and counts for those who ask for a far lower one.
+	idleCPU     = 25
+	awakeCPU    = 100
+	awakeWeight = 0.005
+	awakeWidth  = 0.3
 )
 
 // logBucket is the width of one bucket.
@@ -65,6 +73,9 @@ func (f *forecast) ofCPU(days []history.Day) {
 	f.addBuckets(first, total, width)
 	recent := float64(last.CPUMillis+before.CPUMillis) / float64(max(last.Seconds+before.Seconds, 1))
 	f.points = append(f.points, point{math.Log(max(recent, 1)), recentWeight, recentBlur * width})
+	if recent < idleCPU {
+		f.points = append(f.points, point{math.Log(awakeCPU), awakeWeight, awakeWidth})
+	}
 }
 
 // addBuckets turns f.weights, which start at bucket first, into a few dozen points. It keeps the upper tail,
@@ -83,7 +94,7 @@ func (f *forecast) addBuckets(first int, total, width float64) {
 			continue
 		}
 		at := max(math.Log(histogram.Bucket(1).Value())+(float64(first-1)+moment/weight)*logBucket, 0)
-		f.points = append(f.points, point{at, weight, width + math.Log1p(cpuJitter*math.Exp(-at))})
+		f.points = append(f.points, point{at, weight, width + math.Log1p(min(cpuJitter*math.Exp(-at), mostCPUJitter))})
 		above, weight, moment = above+weight, 0, 0
 	}
 }

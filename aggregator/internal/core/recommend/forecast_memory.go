@@ -14,12 +14,13 @@ const (
 	memoryPrice     = 0.6
 	memoryFlatBelow = 5
 	// Each peak is blurred by (memoryWidth + swingWidth × swing) × (1 + memoryYouth ÷ days of history),
-	// by gapWidth × its distance below the highest, and by memoryJitter.
-	memoryWidth  = 0.006
-	swingWidth   = 0.3
-	memoryYouth  = 1.5
-	gapWidth     = 0.3
-	memoryJitter = 6 * unit.Mi
+	// by gapWidth × its distance below the highest, and by memoryJitter, which is at most mostMemoryJitter of it.
+	memoryWidth      = 0.006
+	swingWidth       = 0.3
+	memoryYouth      = 1.5
+	gapWidth         = 0.3
+	memoryJitter     = 6 * unit.Mi
+	mostMemoryJitter = 0.04
 	// The swing is the mean change from one peak to the next. It starts from a guess, and no one jump rules it.
 	firstSwing   = 0.06
 	largestSwing = 0.18
@@ -44,9 +45,9 @@ type dailyPeak struct {
 }
 
 // ofMemory forecasts the day's peak. A past peak weighs 1 ÷ √(1 + its age in days).
-func (f *forecast) ofMemory(days []history.Day, since time.Time) {
+func (f *forecast) ofMemory(days []history.Day, since time.Time, files unit.Bytes) {
 	f.points, f.price, f.flatBelow = f.points[:0], memoryPrice, memoryFlatBelow
-	level, rise := f.findPeaks(days, since)
+	level, rise := f.findPeaks(days, since, files)
 
 	peaks, n := f.peaks, float64(len(f.peaks))
 	swing, highest := firstSwing, 0.0
@@ -67,7 +68,7 @@ func (f *forecast) ofMemory(days []history.Day, since time.Time) {
 	for _, p := range peaks {
 		// Tomorrow's peak is no lower than what has been held for hours.
 		at, weight := max(p.at, level), 1/math.Sqrt(float64(1+p.age))
-		jitter := math.Log1p(float64(memoryJitter) * math.Exp(-at))
+		jitter := math.Log1p(min(float64(memoryJitter)*math.Exp(-at), mostMemoryJitter))
 		f.points = append(f.points, point{at + shift, weight, width + gapWidth*(highest-at) + jitter})
 		total += weight
 	}
@@ -76,7 +77,7 @@ func (f *forecast) ofMemory(days []history.Day, since time.Time) {
 
 // findPeaks fills f.peaks, newest first. It returns the logarithms of the lowest peak of the last hours,
 // and of their highest over that of the same hours a day earlier.
-func (f *forecast) findPeaks(days []history.Day, since time.Time) (level, rise float64) {
+func (f *forecast) findPeaks(days []history.Day, since time.Time, files unit.Bytes) (level, rise float64) {
 	f.peaks = f.peaks[:0]
 	var lastHour, back int64
 	low, high, dayBefore := unit.Bytes(math.MaxInt64), unit.Mi, unit.Bytes(0)
@@ -93,7 +94,7 @@ func (f *forecast) findPeaks(days []history.Day, since time.Time) (level, rise f
 			if len(f.peaks) == 0 || f.peaks[len(f.peaks)-1].age != back/24 {
 				f.peaks = append(f.peaks, dailyPeak{age: back / 24})
 			}
-			bytes, peak := max(needed(h.WorkingSet, h.Unreclaimable), unit.Mi), &f.peaks[len(f.peaks)-1]
+			bytes, peak := max(needed(h.WorkingSet, h.Unreclaimable, files), unit.Mi), &f.peaks[len(f.peaks)-1]
 			peak.bytes = max(peak.bytes, bytes)
 			switch {
 			case back < recentHours:

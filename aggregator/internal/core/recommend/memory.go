@@ -4,21 +4,24 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/history"
+	"github.com/snug-dev/snug/aggregator/internal/core/policy"
+	"github.com/snug-dev/snug/pkg/histogram"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
 const (
-	// Page cache grows to fill whatever it is given, so only this much of it counts as needed:
-	// a share of the memory that cannot be reclaimed, or a fixed amount for the program's own files.
-	cacheShare = 0.25
-	leastCache = 64 * unit.Mi
+	// Page cache grows to fill whatever it is given, so only this much of it counts as needed: a share of the memory
+	// that cannot be reclaimed, or an amount for the program's own files.
+	cacheShare   = 0.25
+	programFiles = 64 * unit.Mi
+
 	// Past this share of a day spent waiting for memory, the container needs more cache than it has.
 	heavyMemoryPressure = 0.05
 )
 
-// needed is a working set without the page cache that it can do without.
-func needed(workingSet, unreclaimable unit.Bytes) unit.Bytes {
-	cache := max(unit.Bytes(float64(unreclaimable)*cacheShare), leastCache)
+// needed is a working set without the page cache that it can do without, given what its own files may take.
+func needed(workingSet, unreclaimable, files unit.Bytes) unit.Bytes {
+	cache := max(unit.Bytes(float64(unreclaimable)*cacheShare), files)
 	return max(unreclaimable, min(workingSet, unreclaimable+cache))
 }
 
@@ -47,16 +50,17 @@ func (s *subject) sizeMemory(work *scratch, provisional bool) sizing[unit.Bytes]
 	z.atLeast(s.policy.MemMin, "mem-min")
 
 	if provisional && s.rescuing {
-		z.notLowered("Not lowered: there is too little history.")
+		lost := s.lostAdvice()
+		z.lowerNothing(memoryOf(&lost))
 	}
 	var waited float64
 	for recent := history.Since(days, s.since(strainMemory)); len(recent) > 0; recent = recent[1:] {
 		waited = max(waited, shareOfTime(recent[0].MemoryPressureMicros, &recent[0]))
 	}
 	if waited >= heavyMemoryPressure {
-		z.notLowered("Not lowered: it waited for memory %.0f%% of a day, so it is short of page cache.", 100*waited)
+		z.notLowered(byStarvation, "Not lowered: it waited for memory %.0f%% of a day, so it is short of page cache.", 100*waited)
 	}
-	z.coverSafeLimit(s.holdHeap(&z))
+	z.coverSafeLimit(letHPAsFire(&z, s, corev1.ResourceMemory, s.holdHeap(&z)))
 	z.holdFor(s.target(corev1.ResourceMemory))
 	z.finish(s.memoryCap())
 	z.nameDefaults(s.current.LimitRange, s.written.Requests.Memory, s.written.Limits.Memory)
@@ -81,12 +85,20 @@ func (s *subject) holdHeap(z *sizing[unit.Bytes]) (basis string) {
 		z.reason.add("Only a kill raises it further, because the heap grows to fill what it is given.")
 	}
 	leastRequest, leastLimit := h.Least(s.current.Requirements)
-	if leastLimit > 0 && (follows || leastLimit >= z.safe) {
+	switch z.least = leastLimit; {
+	case leastLimit == 0 || !follows && leastLimit < z.safe:
+	case leastLimit < z.oldLimit:
+		z.safe, basis = leastLimit, "the heap and the runtime's own needs"
+		z.reason.add("The limit is at least %v, because %s sets a heap of %v, and a heap that runs out is no kernel kill.", leastLimit, h.Setting, h.Size.CeilMi())
+	default:
 		z.safe, basis = leastLimit, "the limit today"
 		z.reason.add("The limit is never lowered, because %s sizes the heap, and a heap that runs out is no kernel kill.", h.Setting)
+		if h.Size == 0 {
+			z.reason.add("The policy heap-size overrides this.")
+		}
 	}
 	if leastRequest > 0 {
-		z.notLowered("Not lowered, because %s sizes the heap.", h.Setting)
+		z.notLowered(byHeap, "Not lowered, because %s sizes the heap.", h.Setting)
 	}
 	return basis
 }
@@ -96,7 +108,13 @@ func (s *subject) fromMemoryUsage(z *sizing[unit.Bytes], work *scratch, days []h
 	model := s.policy.Memory
 	since := s.since(model.History)
 	workingSet, unreclaimable := history.MemoryPeaks(days)
-	peak := needed(workingSet, unreclaimable).CeilMi()
+	// A fixed amount for files must not swamp a small container: beyond its own size, it keeps a request up but never raises one.
+	files, most := programFiles, unit.Bytes(histogram.MaxValue)
+	if small := needed(workingSet, unreclaimable, min(files, unreclaimable)); z.oldRequest > 0 && small < needed(workingSet, unreclaimable, files) {
+		files = max(unreclaimable, min(files, z.oldRequest-unreclaimable))
+		most = max(z.oldRequest, scale(small, safeMargin).CeilMi())
+	}
+	peak := needed(workingSet, unreclaimable, files).CeilMi()
 	switch {
 	case model.Percentile > 0:
 		// Its samples include page cache, so the peak that is needed bounds them.
@@ -104,8 +122,8 @@ func (s *subject) fromMemoryUsage(z *sizing[unit.Bytes], work *scratch, days []h
 	case z.floor > 0 && peak <= scale(base(s.oom.kill), 1.02).CeilMi():
 		// The kill cut usage off, and the floor is the guess at what lay beyond. A margin would guess twice.
 	default:
-		work.forecast.ofMemory(days, since)
-		z.request = max(ceil[unit.Bytes](work.forecast.request(model.Risk)), 1).CeilMi()
+		work.forecast.ofMemory(days, since, files)
+		z.request = min(max(ceil[unit.Bytes](work.forecast.request(model.Risk)), 1).CeilMi(), most)
 		z.reason.add("%v for a risk of %s of days with a peak above it; in %s the highest peak was %v.",
 			z.request, percent(model.Risk), s.seen(days, since), peak)
 	}
@@ -118,4 +136,15 @@ func (s *subject) fromMemoryUsage(z *sizing[unit.Bytes], work *scratch, days []h
 		z.reason.add("Start-up is counted apart, and reaches %v.", starting)
 	}
 	z.safe = scale(max(unreclaimable, starting, s.series.Warned(since)), safeMargin).CeilMi()
+}
+
+// heapSize is the policy key as advice carries it.
+func heapSize(p policy.Policy) string {
+	switch p.HeapSize {
+	case 0:
+		return ""
+	case policy.NoHeap:
+		return "none"
+	}
+	return p.HeapSize.String()
 }

@@ -51,16 +51,15 @@ func (s *subject) findFloor() (f oomFloor) {
 			kills = kills[1:]
 		}
 	}
-	if len(kills) == 0 {
-		return f
+	if len(kills) > 0 {
+		if s.policy.OOMProtection {
+			f = floorOf(kills, s.policy.OOMBumpRatio)
+		}
+		last := kills[len(kills)-1]
+		f.last = &annotation.OOM{Time: last.Time.Truncate(time.Second), Cause: CauseOf(last.Cause), Limit: last.Limit}
 	}
-	if s.policy.OOMProtection {
-		f = floorOf(kills, s.policy.OOMBumpRatio)
-	}
-	last := kills[len(kills)-1]
-	f.last = &annotation.OOM{
-		Time: last.Time.Truncate(time.Second), Cause: CauseOf(last.Cause), Limit: last.Limit,
-		Floor: min(f.floor, s.memoryCap().amount),
+	if f = s.keepLostFloor(f); f.last != nil {
+		f.last.Floor = min(f.floor, s.memoryCap().amount)
 	}
 	return f
 }
@@ -88,7 +87,7 @@ func floorOf(kills []history.Kill, bump float64) (f oomFloor) {
 			continue
 		}
 		for j := i - 1; j >= 0 && k.Time.Sub(kills[j].Time) <= quickRepeat; j-- {
-			if k.AtLimit() && kills[j].AtLimit() && kills[j].Limit < k.Limit {
+			if provedTooSmall(kills[j], k, bump) {
 				repeats[i] = max(repeats[i], repeats[j]+1)
 			}
 		}
@@ -98,6 +97,14 @@ func floorOf(kills []history.Kill, bump float64) (f oomFloor) {
 		}
 	}
 	return f
+}
+
+// provedTooSmall says that the step after one kill was taken, and that the next kill shows it to be too small. A limit
+// that is only a little higher was no such step, as when pods of two sizes start together. And a kill that an agent
+// found at its own start is dated then, with the limit of then, so it may be the very kill that caused the step.
+func provedTooSmall(earlier, later history.Kill, bump float64) bool {
+	return earlier.AtLimit() && later.AtLimit() && !earlier.Retold && !later.Retold &&
+		later.Limit > earlier.Limit && later.Limit >= scale(earlier.Limit, bump)
 }
 
 // leakLimit returns the limit at which the kills came to look like a leak, or zero.

@@ -66,7 +66,7 @@ func TestACrashLoopDoesNotCompoundAndItsFloorExpires(t *testing.T) {
 }
 
 func TestAMonthlyCronJobKeepsItsFloorAndHistoryForThreeRuns(t *testing.T) {
-	w := small(t)
+	w := small(t).set("warm-up=1h") // or one run would not settle it
 	w.Workload.Schedule = "CRON_TZ=Europe/Paris 0 9 2 * *"
 	w.run(time.Minute, load{startup: true, cpu: 800, memory: 250 * mi}).killAt(256 * mi).wait(92 * day)
 	assert.Equal(t, 356*mi, w.app().Requests.Memory)

@@ -11,19 +11,11 @@ import (
 // class is the pods' QoS class, with advice applied where there is any.
 func (in *Input) class(advice annotation.Recommendation) corev1.PodQOSClass {
 	containers := make([]workload.Requirements, 0, 8)
-	add := func(name string, r workload.Requirements) {
-		if c := advice.Container(name); c != nil && c.Requests != (unit.Resources{}) {
-			r = workload.Requirements{Requests: c.Requests, Limits: c.Limits}
+	for c, r := range in.containers {
+		if a := advice.Container(c.Name); a != nil && a.Requests != (unit.Resources{}) {
+			r = workload.Requirements{Requests: a.Requests, Limits: a.Limits}
 		}
 		containers = append(containers, r)
-	}
-	for _, c := range in.Workload.Containers {
-		add(c.Name, in.Constraints.AdmittedContainer(&c).Requirements)
-	}
-	if in.Workload.TemplatePath == nil {
-		for name, series := range in.Series {
-			add(name, workload.Requirements{Requests: series.Latest().Requests, Limits: series.Latest().Limits})
-		}
 	}
 	return workload.QoS(in.Workload.Pod, containers)
 }

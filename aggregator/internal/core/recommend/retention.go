@@ -28,20 +28,9 @@ func Retention(in Input, container string) history.Retention {
 // runsSpan reaches back to a CronJob's last runs. It is zero where the policy's lengths hold those anyway,
 // and for other workloads.
 func (in *Input) runsSpan(p policy.Policy) time.Duration {
-	if in.Workload == nil {
+	parsed := in.schedule()
+	if parsed == nil {
 		return 0
-	}
-	// A zone only shifts the runs, and the parser would read it from disk.
-	schedule := in.Workload.Schedule
-	for strings.HasPrefix(schedule, "TZ=") || strings.HasPrefix(schedule, "CRON_TZ=") {
-		_, schedule, _ = strings.Cut(schedule, " ")
-	}
-	if schedule == "" {
-		return 0
-	}
-	parsed, err := cron.ParseStandard(schedule)
-	if err != nil {
-		return 0 // a custom controller's own kind of schedule
 	}
 	holdsRuns := func(from, until time.Time) bool {
 		for i := 0; i < rememberedRuns && !from.IsZero() && !from.After(until); i++ {
@@ -60,4 +49,28 @@ func (in *Input) runsSpan(p policy.Policy) time.Duration {
 		return 0 // it hardly ever runs
 	}
 	return now.Sub(until) + time.Duration(hours)*time.Hour + day
+}
+
+// schedule is nil unless the workload runs on a cron schedule.
+func (in *Input) schedule() cron.Schedule {
+	if in.Workload == nil || in.Workload.Schedule == "" {
+		return nil
+	}
+	// A zone only shifts the runs, and the parser would read it from disk.
+	schedule := in.Workload.Schedule
+	for strings.HasPrefix(schedule, "TZ=") || strings.HasPrefix(schedule, "CRON_TZ=") {
+		_, schedule, _ = strings.Cut(schedule, " ")
+	}
+	parsed, _ := cron.ParseStandard(schedule) // it fails for a custom controller's own kind of schedule
+	return parsed
+}
+
+// period is the time from one run to the next, or zero.
+func (in *Input) period() time.Duration {
+	schedule := in.schedule()
+	if schedule == nil {
+		return 0
+	}
+	first := schedule.Next(in.Now.UTC().Truncate(day))
+	return schedule.Next(first).Sub(first)
 }

@@ -1,14 +1,10 @@
 package recommend
 
 import (
-	"encoding/binary"
-	"fmt"
-	"hash/fnv"
 	"math"
 	"slices"
 	"time"
 
-	"github.com/snug-dev/snug/aggregator/internal/core/policy"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -20,8 +16,10 @@ const (
 
 	leastCPUStep    unit.Millicores = 2
 	leastMemoryStep                 = 2 * unit.Mi
-	// killNews is how often a kill that changes no number may be published.
-	killNews = time.Hour
+	// killInterval is how often a kill that changes no number may be published.
+	killInterval = time.Hour
+	// rolloutTime is how long after a change of the template pods of another size are taken to be on their way out.
+	rolloutTime = 10 * time.Minute
 )
 
 // Published is the advice as last published, with what decides when it may next change.
@@ -35,6 +33,8 @@ type Published struct {
 	// Rules and Template are digests of the policy and HPAs, and of the resources, that the advice was made for.
 	Rules    uint64 `json:"rules,omitempty,string"`
 	Template uint64 `json:"template,omitempty,string"`
+	// TemplateChanged is when that digest last changed.
+	TemplateChanged time.Time `json:"templateChanged,omitzero"`
 }
 
 // Settle decides what to publish, given what was published and the advice of the moment. Increases, OOM floors
@@ -45,14 +45,26 @@ func Settle(last Published, fresh annotation.Recommendation, in Input) (next Pub
 	next.Rules, next.Template = in.rulesDigest(fresh), in.templateDigest()
 	// Applying the advice changes the template too, and must not call for another rollout.
 	anew := next.Rules != last.Rules || next.Template != last.Template && !in.applied(last.Advice)
+	if last.Template != 0 && next.Template != last.Template {
+		next.TemplateChanged = in.Now
+	}
 	next.Advice = fresh
-	next.Advice.Containers = slices.Clone(fresh.Containers)
+	next.Advice.Containers, next.Advice.AsOf = slices.Clone(fresh.Containers), last.Advice.AsOf
+	if !moved(last.Advice.MeanPods, fresh.MeanPods, 2*leastFall) {
+		next.Advice.MeanPods = last.Advice.MeanPods
+	}
 	for i := range next.Advice.Containers {
 		c := &next.Advice.Containers[i]
 		old := last.Advice.Container(c.Name)
+		if in.Workload.Container(c.Name) != nil && in.Series[c.Name] != nil && in.Series[c.Name].Last().Before(next.TemplateChanged.Add(rolloutTime)) {
+			c.Running = nil
+		}
+		if old != nil && alike(old.Running, c.Running) {
+			c.Running = old.Running
+		}
 		if anew || old == nil || old.Provisional != c.Provisional || old.Role != c.Role || old.Injected != c.Injected {
 			next.Lowered = in.Now
-		} else if settle(old, c, in.Now.Sub(last.Lowered) >= in.Policy(c.Name).Period, in.Now.Sub(last.Killed) >= killNews) {
+		} else if settle(old, c, in.Now.Sub(last.Lowered) >= in.Policy(c.Name).Period, in.Now.Sub(last.Killed) >= killInterval) {
 			next.Lowered = in.Now
 		}
 		if c.LastOOM != nil && (old == nil || !sameOOM(old.LastOOM, c.LastOOM)) {
@@ -63,6 +75,13 @@ func Settle(last Published, fresh annotation.Recommendation, in Input) (next Pub
 	if sameAdvice(last.Advice, next.Advice) {
 		next.Advice = last.Advice
 		return next, false
+	}
+	// It comes from the data and not from the clock, so that a restart which reads the log again publishes the same.
+	next.Advice.AsOf = last.Advice.AsOf.Add(time.Second)
+	for _, series := range in.Series {
+		if at := series.Last().Truncate(time.Second); at.After(next.Advice.AsOf) {
+			next.Advice.AsOf = at
+		}
 	}
 	return next, true
 }
@@ -100,9 +119,14 @@ func settle(old, c *annotation.Container, mayFall, mayTellKill bool) (fell bool)
 	}
 	if !newCPU && !newMemory {
 		c.Capped = old.Capped
+		// What is held back can drift under a request that stays.
+		was, is := totalHeld(old.Held), totalHeld(c.Held)
+		if !mayFall || 5*max(is.CPU-was.CPU, was.CPU-is.CPU) <= cpu.request && 5*max(is.Memory-was.Memory, was.Memory-is.Memory) <= memory.request {
+			c.Held = old.Held
+		}
 	}
 	return cpu.request < old.Requests.CPU || memory.request < old.Requests.Memory ||
-		cpu.limit < old.Limits.CPU || memory.limit < old.Limits.Memory
+		cpu.limit < old.Limits.CPU || memory.limit < old.Limits.Memory || !newCPU && !newMemory && c.Held != old.Held
 }
 
 // step returns the numbers to publish for one resource, and whether they are the fresh ones.
@@ -136,8 +160,21 @@ func sameOOM(a, b *annotation.OOM) bool {
 	return a.Time.Equal(b.Time) && a.Cause == b.Cause && a.Limit == b.Limit && a.Floor == b.Floor
 }
 
+func moved[T ~int64 | ~float64](from, to T, share float64) bool {
+	return math.Abs(float64(to-from)) > share*float64(max(from, to))
+}
+
+// alike says that two sizes of running pods differ by a trifle at most.
+func alike(a, b *annotation.Size) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return !moved(a.Requests.CPU, b.Requests.CPU, leastRise) && !moved(a.Requests.Memory, b.Requests.Memory, leastRise) &&
+		!moved(a.Limits.CPU, b.Limits.CPU, leastRise) && !moved(a.Limits.Memory, b.Limits.Memory, leastRise)
+}
+
 func sameAdvice(a, b annotation.Recommendation) bool {
-	return a.Provisional == b.Provisional && a.SettlesAt.Equal(b.SettlesAt) &&
+	return a.Provisional == b.Provisional && a.SettlesAt.Equal(b.SettlesAt) && a.MeanPods == b.MeanPods && slices.Equal(a.Notes, b.Notes) &&
 		slices.EqualFunc(a.Containers, b.Containers, func(a, b annotation.Container) bool {
 			same := sameOOM(a.LastOOM, b.LastOOM)
 			a.LastOOM, b.LastOOM = nil, nil
@@ -153,60 +190,4 @@ func (in *Input) applied(advice annotation.Recommendation) bool {
 		}
 	}
 	return true
-}
-
-// A digest gathers values to be hashed. Its result is stored, so it is the same in every process.
-type digest []byte
-
-func (d digest) text(s string) digest { return append(append(d, s...), 0) }
-
-func (d digest) numbers(values ...float64) digest {
-	for _, v := range values {
-		d = binary.LittleEndian.AppendUint64(d, math.Float64bits(v))
-	}
-	return d
-}
-
-func (d digest) resources(r unit.Resources) digest {
-	return d.numbers(float64(r.CPU), float64(r.Memory))
-}
-
-func (d digest) model(m policy.Model) digest {
-	return d.numbers(float64(m.History), m.Risk, m.Percentile, m.Margin, m.TargetUtilization)
-}
-
-func (d digest) sum() uint64 {
-	h := fnv.New64a()
-	_, _ = h.Write(d) // a hash cannot fail
-	return h.Sum64()
-}
-
-// rulesDigest leaves out the largest node, which an autoscaler may change all day for every workload at once.
-func (in *Input) rulesDigest(advice annotation.Recommendation) uint64 {
-	d := make(digest, 0, 512)
-	for i := range advice.Containers {
-		name := advice.Containers[i].Name
-		p := in.Policy(name)
-		d = d.text(string(p.Limits)).model(p.CPU).model(p.Memory)
-		d = d.resources(unit.Resources{CPU: p.CPUMin, Memory: p.MemMin}).resources(unit.Resources{CPU: p.CPUMax, Memory: p.MemMax})
-		if p.OOMProtection {
-			d = d.numbers(p.OOMBumpRatio, float64(p.OOMHistory))
-		}
-		if c := in.Workload.Container(name); c != nil {
-			d = fmt.Append(d.text(c.Heap.Setting), c.Heap.FromRequest, c.Heap.FromLimit)
-		}
-	}
-	for _, t := range in.Constraints.Targets {
-		d = d.text(t.HPA).text(string(t.Resource)).text(t.Container).numbers(float64(t.Percent))
-	}
-	return d.sum()
-}
-
-func (in *Input) templateDigest() uint64 {
-	d := make(digest, 0, 256).resources(in.Workload.Pod.Requests).resources(in.Workload.Pod.Limits)
-	for _, c := range in.Workload.Containers {
-		admitted := in.Constraints.AdmittedContainer(&c)
-		d = d.text(c.Name).resources(admitted.Requests).resources(admitted.Limits)
-	}
-	return d.sum()
 }

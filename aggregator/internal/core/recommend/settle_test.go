@@ -149,7 +149,9 @@ func TestTheEndOfWarmUpIsPublishedWhole(t *testing.T) {
 	w := newWorld(t, none, none).run(23*time.Hour, steady)
 	w.publish()
 	require.True(t, w.run(time.Hour, steady).publish())
-	assert.Equal(t, Advise(w.Input), w.published.Advice)
+	want := Advise(w.Input)
+	want.AsOf = w.series("app").Last()
+	assert.Equal(t, want, w.published.Advice)
 }
 
 func TestARestartPublishesNothingNew(t *testing.T) {

@@ -3,8 +3,6 @@ package recommend
 import (
 	"math"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/snug-dev/snug/aggregator/internal/core/policy"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/histogram"
@@ -35,7 +33,10 @@ type sizing[T amount] struct {
 	request, limit, safe T
 	// held says that the request stays where it is, whatever the limit needs.
 	held, capped bool
-	reason       reason
+	heldBy       [holds]T
+	// least is the limit below which a heap would not fit, whatever the caps. Zero means none.
+	least  T
+	reason reason
 }
 
 // scale multiplies and rounds up. The allowance keeps 1.2 × 500 from becoming 601.
@@ -57,18 +58,17 @@ func (z *sizing[T]) atLeast(least T, key string) {
 	switch {
 	case z.request >= least:
 	case z.request <= z.oldRequest && z.oldRequest < least:
-		z.request = z.oldRequest
+		z.raise(z.oldRequest, byMinimum)
 		z.reason.add("The request of %v is enough, and already below %s.", z.oldRequest, key)
 	default:
-		z.request = z.round(least)
+		z.raise(z.round(least), byMinimum)
 		z.reason.add("Raised to %s, %v.", key, z.request)
 	}
 }
 
 // notLowered keeps the request at or above today's, and says why where that matters.
-func (z *sizing[T]) notLowered(format string, args ...any) {
-	if z.request < z.oldRequest {
-		z.request = z.oldRequest
+func (z *sizing[T]) notLowered(cause hold, format string, args ...any) {
+	if z.raise(z.oldRequest, cause) {
 		z.reason.add(format, args...)
 	}
 }
@@ -79,8 +79,14 @@ func (z *sizing[T]) coverSafeLimit(basis string) {
 	if !z.keepsRatio() && !z.guaranteed {
 		return
 	}
+	cause := byRatio
+	if z.least > 0 && z.safe == z.least {
+		cause = byHeap
+	} else if z.guaranteed {
+		cause = byGuaranteed
+	}
 	if z.rule == policy.Keep {
-		z.notLowered("Stays at %v, since the limit is kept and the pod is Guaranteed.", z.oldRequest)
+		z.notLowered(cause, "Stays at %v, since the limit is kept and the pod is Guaranteed.", z.oldRequest)
 	}
 	needed := z.round(workload.Scale(z.safe, z.oldRequest, z.oldLimit))
 	if z.safe == z.oldLimit {
@@ -95,35 +101,17 @@ func (z *sizing[T]) coverSafeLimit(basis string) {
 		z.reason.add("Raised to %v so that the limit, at %.3g times the request, stays at the safe limit of %v (%s); limits: keep would free %v.",
 			needed, z.ratio(), z.safe, basis, needed-z.request)
 	}
-	z.request = needed
-}
-
-// holdFor keeps a request that an HPA divides by: moving it would move the number of replicas instead.
-func (z *sizing[T]) holdFor(target *workload.Target) {
-	if target == nil || z.oldRequest == 0 {
-		return
-	}
-	if !workload.Holds(target, z.oldRequest, z.floor) {
-		z.request, z.held = z.floor, true
-		z.reason.add("The floor overrides the hold for HPA %s, which will scale later.", target.HPA)
-		return
-	}
-	z.reason.add("Held at %v, since HPA %s targets %d%% of it", z.oldRequest, target.HPA, target.Percent)
-	if z.request == z.oldRequest || z.request == 0 {
-		z.reason.text += "."
-	} else {
-		z.reason.text += ";"
-		z.reason.add("a request of %v with a target of %.0f%% would scale alike.",
-			z.request, float64(target.Percent)*float64(z.oldRequest)/float64(z.request))
-	}
-	z.request, z.held = z.oldRequest, true
+	z.raise(needed, cause)
 }
 
 // finish caps the request and works out the limit.
 func (z *sizing[T]) finish(most bound[T]) {
+	if z.guaranteed && z.least > most.amount {
+		most = bound[T]{z.least, most.source + " and the heap"}
+	}
 	if z.request > most.amount && (!z.held || z.request > z.oldRequest) {
 		z.reason.add("Capped at %v by %s, below the %v needed.", most.amount, most.source, z.request)
-		z.request, z.capped = most.amount, true
+		z.request, z.capped, z.heldBy = most.amount, true, [holds]T{}
 	}
 	if z.oldLimit == 0 {
 		return
@@ -172,11 +160,6 @@ func lowest[T amount](grain, most T, key string, node T) bound[T] {
 	}
 	b.amount = max(b.amount/grain, 1) * grain
 	return b
-}
-
-// target returns the HPA target that the container's request of a resource feeds, or nil.
-func (s *subject) target(resource corev1.ResourceName) *workload.Target {
-	return s.Constraints.TargetOn(resource, s.name, s.role)
 }
 
 // nameDefaults says so where today's values come from a LimitRange, which a look at the template would not show.

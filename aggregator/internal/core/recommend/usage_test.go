@@ -156,7 +156,8 @@ func TestARequestThatFeedsAnHPAHolds(t *testing.T) {
 	w.Constraints.Targets = []workload.Target{{HPA: "web", Resource: corev1.ResourceCPU, Percent: 80}}
 	w.run(14*day, load{cpu: 800, memory: 450 * mi}, load{name: "proxy", cpu: 200, memory: 50 * mi})
 	assert.EqualValues(t, 1000, w.app().Requests.CPU)
-	assert.Regexp(t, `Held at 1, since HPA web targets 80% of it; a request of 9\d\dm with a target of 8\d% would scale alike`, w.app().Reason.CPU)
+	assert.Contains(t, w.app().Reason.CPU, "Held at 1, since HPA web targets 80% of it.")
+	between(t, 20, 100, w.app().Held.HPA.CPU)
 	assert.EqualValues(t, 50, w.advice("proxy").Requests.CPU, "up as well as down")
 	assert.Less(t, w.app().Requests.Memory, unit.Gi)
 
@@ -242,11 +243,12 @@ func TestThePeakOfARunOfUnderASecondCounts(t *testing.T) {
 
 func TestTheMinimumNeverRaisesARequestThatIsEnough(t *testing.T) {
 	idle := load{cpu: 5, memory: 10 * mi}
-	w := newWorld(t, res(50, 64*mi), none).run(3*day, idle)
+	tke := []string{"cpu-min=125m", "mem-min=125Mi"}
+	w := newWorld(t, res(50, 64*mi), none).set(tke...).run(3*day, idle)
 	assert.Equal(t, res(50, 64*mi), w.app().Requests)
 	assert.Equal(t, res(125, 125*mi), w.crane()[0].Target)
 	for _, requests := range []unit.Resources{none, res(1, mi), res(1000, unit.Gi)} {
-		assert.Equal(t, res(125, 125*mi), newWorld(t, requests, none).run(3*day, idle).app().Requests)
+		assert.Equal(t, res(125, 125*mi), newWorld(t, requests, none).set(tke...).run(3*day, idle).app().Requests)
 	}
 }
 
@@ -308,11 +310,10 @@ func TestRareToweringPeaksAreCoveredOnceTheyPassTwiceTheRisk(t *testing.T) {
 
 func TestARestoredHistoryGivesTheSameAdviceToARecreatedWorkload(t *testing.T) {
 	w := small(t).run(3*day, steady).killAt(256 * mi)
-	data, err := w.series("app").AppendBinary(nil)
+	restored, err := history.FromStored(w.series("app").Stored("app"))
 	require.NoError(t, err)
 	again := small(t)
-	again.Now, again.Workload.UID, again.Series["app"] = w.Now, "another", &history.Series{}
-	require.NoError(t, again.series("app").UnmarshalBinary(data))
+	again.Now, again.Workload.UID, again.Series["app"] = w.Now, "another", restored
 	assert.Equal(t, Advise(w.Input), Advise(again.Input))
 }
 

@@ -1,8 +1,6 @@
 package workload
 
 import (
-	"cmp"
-
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/snug-dev/snug/pkg/unit"
@@ -28,15 +26,15 @@ type Defaults struct {
 // missing request, and then the LimitRanges' defaults fill the gaps.
 func (c Constraints) Admitted(written Requirements) Defaults {
 	d := Defaults{Requirements: written}
-	d.Requests = or(d.Requests, d.Limits)
+	d.Requests = Or(d.Requests, d.Limits)
 	for _, limitRange := range c.LimitRanges {
 		for _, item := range limitRange.Spec.Limits {
 			if item.Type != corev1.LimitTypeContainer {
 				continue
 			}
 			filled := Requirements{
-				Requests: or(d.Requests, ResourcesOf(item.DefaultRequest)),
-				Limits:   or(d.Limits, ResourcesOf(item.Default)),
+				Requests: Or(d.Requests, ResourcesOf(item.DefaultRequest)),
+				Limits:   Or(d.Limits, ResourcesOf(item.Default)),
 			}
 			if filled != d.Requirements {
 				d = Defaults{Requirements: filled, LimitRange: limitRange.Name}
@@ -65,8 +63,4 @@ func hold[T ~int64](amount *T, zero bool) {
 	if zero {
 		*amount = -1
 	}
-}
-
-func or(set, fallback unit.Resources) unit.Resources {
-	return unit.Resources{CPU: cmp.Or(set.CPU, fallback.CPU), Memory: cmp.Or(set.Memory, fallback.Memory)}
 }

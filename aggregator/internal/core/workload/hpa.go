@@ -1,57 +1,128 @@
 package workload
 
 import (
+	"math"
+	"slices"
+
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/snug-dev/snug/pkg/annotation"
 )
 
-// Target is an HPA's goal for usage ÷ request.
+// Target is an HPA's goal for CPU or memory.
 type Target struct {
 	HPA      string
 	Resource corev1.ResourceName
 	// Container is empty where the target covers the whole pod.
 	Container string
-	Percent   int32
+	// Percent is usage ÷ request. It is zero for an AverageValue target, whose Value is in millicores or bytes a pod.
+	Percent int32
+	Value   int64
+	// Tolerance is how far above the target usage must be for the HPA to add pods, where the HPA says.
+	Tolerance                float64
+	MinReplicas, MaxReplicas int32
 }
 
-// Covers says whether a container's request counts towards the target.
+const (
+	defaultTolerance = 0.1
+	// scaleMargin keeps a throttled pod's usage clear of the tolerance.
+	scaleMargin = 1.05
+)
+
+// Covers says whether a container counts towards the target.
 func (t Target) Covers(container string, role annotation.Role) bool {
 	return role != annotation.RoleInit && (t.Container == "" || t.Container == container)
+}
+
+// ScalePoint is the usage of one pod at which the HPA is content, given the requests that it counts.
+func (t Target) ScalePoint(requested int64) int64 {
+	if t.Percent == 0 {
+		return t.Value
+	}
+	return Scale(requested, int64(t.Percent), 100)
+}
+
+// Firing returns the usage above which the HPA adds pods, and the least limit that safely lets a pod get there.
+func (t Target) Firing(requested int64) (usage, leastLimit int64) {
+	fires := float64(t.ScalePoint(requested)) * (1 + max(t.Tolerance, defaultTolerance))
+	return int64(math.Round(fires)), int64(math.Round(fires * scaleMargin))
 }
 
 // TargetOn returns an HPA's target whose replica count would move with a container's request, or nil.
 func (c Constraints) TargetOn(resource corev1.ResourceName, container string, role annotation.Role) *Target {
 	for i, t := range c.Targets {
-		if t.Resource == resource && t.Covers(container, role) {
+		if t.Percent > 0 && t.Resource == resource && t.Covers(container, role) {
 			return &c.Targets[i]
 		}
 	}
 	return nil
 }
 
-// TargetsOf returns the workload that an HPA scales, and its utilisation targets.
-func TargetsOf(hpa *autoscalingv2.HorizontalPodAutoscaler) (Ref, []Target) {
-	scaled := hpa.Spec.ScaleTargetRef
-	ref := RefTo(scaled.APIVersion, scaled.Kind, hpa.Namespace, scaled.Name)
-	if len(hpa.Spec.Metrics) == 0 {
-		return ref, []Target{{HPA: hpa.Name, Resource: corev1.ResourceCPU, Percent: 80}}
-	}
-	var targets []Target
-	for _, metric := range hpa.Spec.Metrics {
-		if m := metric.Resource; m != nil && m.Target.AverageUtilization != nil {
-			targets = append(targets, Target{HPA: hpa.Name, Resource: m.Name, Percent: *m.Target.AverageUtilization})
-		}
-		if m := metric.ContainerResource; m != nil && m.Target.AverageUtilization != nil {
-			targets = append(targets, Target{HPA: hpa.Name, Resource: m.Name, Container: m.Container, Percent: *m.Target.AverageUtilization})
-		}
-	}
-	return ref, targets
-}
-
 // Holds says that an HPA's target keeps a request where it is, since moving it would move the number of replicas
 // instead. An OOM floor above the request overrides that. The target may be nil.
 func Holds[T ~int64](target *Target, request, floor T) bool {
 	return target != nil && request > 0 && floor <= request
+}
+
+// TargetsOf returns the object that an HPA scales, and its targets for CPU and memory.
+func TargetsOf(hpa *autoscalingv2.HorizontalPodAutoscaler) (scaled Ref, targets []Target) {
+	ref := hpa.Spec.ScaleTargetRef
+	common := Target{HPA: hpa.Name, MinReplicas: ptr.Deref(hpa.Spec.MinReplicas, 1), MaxReplicas: hpa.Spec.MaxReplicas}
+	if b := hpa.Spec.Behavior; b != nil && b.ScaleUp != nil && b.ScaleUp.Tolerance != nil {
+		common.Tolerance = b.ScaleUp.Tolerance.AsApproximateFloat64()
+	}
+	add := func(resource corev1.ResourceName, container string, goal autoscalingv2.MetricTarget) {
+		t := common
+		t.Resource, t.Container = resource, container
+		switch { // as in the controller, a value wins over a utilisation, whatever the type says
+		case resource != corev1.ResourceCPU && resource != corev1.ResourceMemory:
+			return
+		case goal.AverageValue == nil:
+			t.Percent = ptr.Deref(goal.AverageUtilization, 0)
+		case resource == corev1.ResourceCPU:
+			t.Value = goal.AverageValue.MilliValue()
+		default:
+			t.Value = goal.AverageValue.Value()
+		}
+		targets = append(targets, t)
+	}
+	if len(hpa.Spec.Metrics) == 0 {
+		add(corev1.ResourceCPU, "", autoscalingv2.MetricTarget{AverageUtilization: new(int32(80))})
+	}
+	for _, metric := range hpa.Spec.Metrics {
+		if m := metric.Resource; m != nil {
+			add(m.Name, "", m.Target)
+		}
+		if m := metric.ContainerResource; m != nil {
+			add(m.Name, m.Container, m.Target)
+		}
+	}
+	return RefTo(ref.APIVersion, ref.Kind, hpa.Namespace, ref.Name), targets
+}
+
+// Scalers are the HPAs' targets of one namespace, by the object that each HPA names.
+type Scalers map[Ref][]Target
+
+// Of returns the targets that scale a workload's pods: those of an HPA on it, or on an object above it that hands its
+// replicas down. ownersOf is asked only where some HPA scales a custom object.
+func (s Scalers) Of(w *Workload, ownersOf func(Ref) []Ref) []Target {
+	const mostLevels = 3
+	targets, custom := s[w.Ref], false
+	if len(w.Owners) > 0 {
+		for scaled := range s {
+			custom = custom || !scaled.IsBuiltIn()
+		}
+	}
+	for level, owners := 0, w.Owners; custom && level < mostLevels && len(targets) == 0; level++ {
+		var above []Ref
+		for _, owner := range owners {
+			if targets = slices.Concat(targets, s[owner]); len(targets) == 0 && !owner.IsBuiltIn() && owner.Group != "" {
+				above = append(above, ownersOf(owner)...)
+			}
+		}
+		owners = above
+	}
+	return targets
 }

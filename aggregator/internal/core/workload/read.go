@@ -2,6 +2,7 @@ package workload
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -38,7 +39,11 @@ func FromObject(object *unstructured.Unstructured) (*Workload, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the pod template of %s: %w", w.Ref, err)
 	}
-	w.TemplatePath = path
+	if w.TemplatePath = path; path != nil {
+		annotations, _, _ := unstructured.NestedStringMap(object.Object, slices.Concat(path, []string{"metadata", "annotations"})...)
+		w.MeshAnnotations = meshAnnotations(annotations)
+	}
+	w.readOwners(object)
 	w.readSpec(spec)
 	return w, nil
 }
@@ -64,6 +69,8 @@ func FromTyped(object runtime.Object, kind schema.GroupVersionKind) (*Workload, 
 	o := object.(metav1.Object)
 	w.Ref = Ref{Group: kind.Group, Kind: kind.Kind, Namespace: o.GetNamespace(), Name: o.GetName()}
 	w.UID, w.Labels, w.Annotations, w.Replicas = o.GetUID(), o.GetLabels(), o.GetAnnotations(), int(ptr.Deref(pods, 1))
+	w.MeshAnnotations = meshAnnotations(template.Annotations)
+	w.readOwners(o)
 	w.readSpec(&template.Spec)
 	return w, nil
 }
@@ -107,25 +114,41 @@ func replicas(object *unstructured.Unstructured) int {
 	return 1
 }
 
+func (w *Workload) readOwners(object metav1.Object) {
+	for _, owner := range object.GetOwnerReferences() {
+		w.Owners = append(w.Owners, RefTo(owner.APIVersion, owner.Kind, w.Namespace, owner.Name))
+	}
+}
+
+// containersOf yields the init containers first.
+func containersOf(pod *corev1.PodSpec) iter.Seq[*corev1.Container] {
+	return func(yield func(*corev1.Container) bool) {
+		for _, list := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
+			for i := range list {
+				if !yield(&list[i]) {
+					return
+				}
+			}
+		}
+	}
+}
+
 func (w *Workload) readSpec(spec *corev1.PodSpec) {
 	w.Containers = make([]Container, 0, len(spec.InitContainers)+len(spec.Containers))
-	for i := range spec.InitContainers {
-		c, role := &spec.InitContainers[i], annotation.RoleInit
-		if c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+	for c := range containersOf(spec) {
+		role := annotation.RoleInit
+		if len(w.Containers) >= len(spec.InitContainers) {
+			role = annotation.RoleApp
+		} else if ptr.Deref(c.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways {
 			role = annotation.RoleSidecar
 		}
-		w.Containers = append(w.Containers, readContainer(c, role))
-	}
-	for i := range spec.Containers {
-		w.Containers = append(w.Containers, readContainer(&spec.Containers[i], annotation.RoleApp))
+		r := c.Resources
+		read := Container{Name: c.Name, Role: role, Heap: heapOf(c, spec, nil), HasRequests: len(r.Requests) > 0, HasLimits: len(r.Limits) > 0, HasClaims: len(r.Claims) > 0}
+		w.Containers = append(w.Containers, read.With(r))
 	}
 	if spec.Resources != nil {
 		w.Pod = requirementsOf(*spec.Resources)
 	}
-}
-
-func readContainer(c *corev1.Container, role annotation.Role) Container {
-	return Container{Name: c.Name, Role: role, Heap: heapOf(c)}.With(c.Resources)
 }
 
 // With returns c with other resources written in it.

@@ -5,12 +5,10 @@ package workload
 import (
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/snug-dev/snug/pkg/annotation"
-	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
@@ -72,6 +70,8 @@ type Workload struct {
 	UID         types.UID
 	Labels      map[string]string
 	Annotations map[string]string // all but kubectl's copy of the object
+	// Owners are all that it has references to, controllers or not.
+	Owners []Ref
 	// Replicas is how many pods the workload wants; for a CronJob, in one run.
 	Replicas int
 	// Schedule is a CronJob's, and empty for other kinds.
@@ -82,6 +82,8 @@ type Workload struct {
 	Containers []Container
 	// Pod is the pod-level spec.resources.
 	Pod Requirements
+	// MeshAnnotations are those of the template that size an injected proxy.
+	MeshAnnotations map[string]string
 }
 
 // Container is one container of the template.
@@ -93,6 +95,8 @@ type Container struct {
 	Heap Heap
 	// Zero marks the amounts written as 0. They take no default, unlike those left out.
 	Zero Zeros
+	// HasRequests and HasLimits say that the two lists have any entry, of whatever resource, and HasClaims likewise.
+	HasRequests, HasLimits, HasClaims bool
 }
 
 // Zeros has a mark for each amount of a container.
@@ -114,29 +118,4 @@ func (w *Workload) Container(name string) *Container {
 		}
 	}
 	return nil
-}
-
-// ListOf leaves out the amounts that are not set.
-func ListOf(r unit.Resources) corev1.ResourceList {
-	list := corev1.ResourceList{}
-	if r.CPU > 0 {
-		list[corev1.ResourceCPU] = *r.CPU.Quantity()
-	}
-	if r.Memory > 0 {
-		list[corev1.ResourceMemory] = *r.Memory.Quantity()
-	}
-	return list
-}
-
-// ResourcesOf picks CPU and memory from a list.
-func ResourcesOf(list corev1.ResourceList) unit.Resources {
-	return unit.Resources{CPU: unit.Millicores(list.Cpu().MilliValue()), Memory: unit.Bytes(list.Memory().Value())}
-}
-
-// Enforced is what an agent reports that a running container has.
-func Enforced(c *report.Container) Requirements {
-	return Requirements{
-		Requests: unit.Resources{CPU: unit.Millicores(c.GetCpuRequestMillicores()), Memory: unit.Bytes(c.GetMemoryRequestBytes())},
-		Limits:   unit.Resources{CPU: unit.Millicores(c.GetCpuLimitMillicores()), Memory: unit.Bytes(c.GetMemoryLimitBytes())},
-	}
 }

@@ -20,11 +20,13 @@ import (
 	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
 )
 
-// Analytics is an Analytics object of type Resource, read.
+// Analytics is an Analytics object, read.
 type Analytics struct {
 	*v1alpha1.Analytics
 	// Invalid says what is wrong with the spec. The last good selectors and policy hold meanwhile.
 	Invalid error
+	// Unsupported says that snug offers nothing of its type, so that it selects nothing.
+	Unsupported error
 
 	selectors []selector
 	settings  *settings
@@ -81,7 +83,7 @@ func (c *Catalog) analyticsFor(w workload.Ref, has labels.Labels) (winner *Analy
 	return winner
 }
 
-// AllAnalytics returns every Analytics of type Resource.
+// AllAnalytics returns every Analytics.
 func (c *Catalog) AllAnalytics() []*Analytics {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
@@ -92,9 +94,7 @@ func (c *Catalog) followAnalytics() {
 	var all *informer.Informer[Analytics]
 	all = informer.New("analytics", informer.From(c.clients.Analytics("")),
 		func(object *v1alpha1.Analytics) *Analytics {
-			if object.Spec.Type != v1alpha1.TypeResource {
-				return nil
-			}
+
 			return c.readAnalytics(object, all.Get(object.Namespace, object.Name))
 		},
 		func(name informer.Name, before, after *Analytics) {
@@ -128,6 +128,11 @@ func (c *Catalog) readAnalytics(object *v1alpha1.Analytics, before *Analytics) *
 	}
 	holder := &corev1.ObjectReference{
 		APIVersion: v1alpha1.GroupVersion.String(), Kind: "Analytics", Namespace: object.Namespace, Name: object.Name, UID: object.UID,
+	}
+	if a.Unsupported = nil; object.Spec.Type != v1alpha1.TypeResource {
+		err := fmt.Errorf("snug makes no recommendations of type %.32q, so this Analytics does nothing: the type that it serves is Resource", object.Spec.Type)
+		c.events.Send(holder, event.Unsupported, "%s.", err)
+		return &Analytics{Analytics: object, Unsupported: err}
 	}
 	selectors, period, err := readSpec(object.Spec)
 	if err == nil {

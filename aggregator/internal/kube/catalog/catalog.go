@@ -34,6 +34,8 @@ type Config struct {
 	Analytics bool
 	// Invalid is told of each policy that is refused.
 	Invalid func(error)
+	// LastGood must have what it recalls before the first Lookup.
+	LastGood *LastGood
 }
 
 // Entry is all that bears on one workload's advice.
@@ -46,6 +48,12 @@ type Entry struct {
 	Known       bool
 	Constraints workload.Constraints
 	Policy      func(container string) policy.Policy
+	// Notes say which policies are refused.
+	Notes []string
+	// IgnoresAny says that policy names a container to ignore.
+	IgnoresAny bool
+	// Exists is false once the workload is gone.
+	Exists bool
 	// Selected says that advice is to be published.
 	Selected bool
 	// Analytics is the one that selected the workload, if any did.
@@ -54,7 +62,7 @@ type Entry struct {
 
 // Input joins an Entry and its history.
 func (e Entry) Input(series map[string]*history.Series, now time.Time) recommend.Input {
-	return recommend.Input{Workload: e.Workload, Constraints: e.Constraints, Series: series, Policy: e.Policy, Now: now}
+	return recommend.Input{Workload: e.Workload, Constraints: e.Constraints, Series: series, Policy: e.Policy, Now: now, Notes: e.Notes}
 }
 
 // Resizes says whether policy asks for any of the workload's containers to be resized in place.
@@ -91,7 +99,7 @@ type Catalog struct {
 	kinds       map[schema.GroupKind]*kind
 	analytics   map[string][]*Analytics
 	limitRanges map[string][]*corev1.LimitRange
-	targets     map[workload.Ref][]workload.Target
+	scalers     map[string]workload.Scalers // by namespace
 	largestNode unit.Resources
 }
 
@@ -103,7 +111,7 @@ func New(config Config, clients *kube.Clients, events *event.Recorder, log *slog
 		kinds:       map[schema.GroupKind]*kind{},
 		analytics:   map[string][]*Analytics{},
 		limitRanges: map[string][]*corev1.LimitRange{},
-		targets:     map[workload.Ref][]workload.Target{},
+		scalers:     map[string]workload.Scalers{},
 	}
 	c.followWorkloads()
 	c.followConstraints()
@@ -155,14 +163,17 @@ func (c *Catalog) Err() error {
 // Lookup returns a workload's Entry. There is always one, since history outlives its workload.
 func (c *Catalog) Lookup(ref workload.Ref) Entry {
 	found, exists, known := c.find(ref)
-	e := Entry{Workload: found.workload, Written: found.written, Known: known, Constraints: c.constraintsOf(ref)}
-	var base, selector policy.Layer
+	e := Entry{Workload: found.workload, Written: found.written, Known: known, Exists: exists, Constraints: c.constraintsOf(found.workload)}
+	var period policy.Layer
+	var selector *settings
 	if e.Analytics = c.analyticsFor(ref, found.labels); e.Analytics != nil {
-		base, selector = e.Analytics.period, e.Analytics.settings.policy()
+		period, selector = e.Analytics.period, e.Analytics.settings
 	}
-	cluster := base.With(c.configMaps.Get(c.config.Namespace, c.config.ConfigMap).policy()).With(c.config.Flags)
-	namespace, own := c.namespaces.Get("", ref.Namespace).policy(), found.settings.policy()
-	e.Policy = policy.ResolveEach(cluster, selector, namespace, own)
+	cluster, namespace := c.configMaps.Get(c.config.Namespace, c.config.ConfigMap), c.namespaces.Get("", ref.Namespace)
+	e.Policy = policy.ResolveEach(period.With(cluster.policy()).With(c.config.Flags), selector.policy(), namespace.policy(), found.settings.policy())
+	e.IgnoresAny = slices.ContainsFunc(slices.Concat(namespace.policy().Containers(), found.settings.policy().Containers()),
+		func(container string) bool { return e.Policy(container).Ignore })
+	e.Notes = notesOf(cluster, selector, namespace, found.settings)
 	e.Selected = exists && (e.Analytics != nil || !c.config.Analytics)
 	return e
 }

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -33,6 +34,7 @@ type site struct {
 	home, ns string
 	changed  sync.Map
 	invalid  atomic.Int64
+	lastGood LastGood
 }
 
 func newSite(t *testing.T) *site {
@@ -45,6 +47,7 @@ func (s *site) start(config Config) *site {
 	clients, err := kube.New(s.cluster.Config)
 	require.NoError(s.t, err)
 	config.Namespace, config.ConfigMap, config.Invalid = s.home, "policy", func(error) { s.invalid.Add(1) }
+	config.LastGood = cmp.Or(config.LastGood, &s.lastGood)
 	s.Catalog = New(config, clients, event.NewRecorder(s.t.Context(), clients), slog.New(slog.DiscardHandler))
 	go s.Run(s.t.Context(), func(ref workload.Ref) { s.changed.Store(ref, true) })
 	require.NoError(s.t, s.AwaitSync(s.t.Context()))
@@ -115,7 +118,46 @@ func TestLayersOfPolicyAndTheLastGoodOne(t *testing.T) {
 
 	s.deployment("web", `annotations: {policy.snug.dev/app.cpu-risk: "0.1", policy.snug.dev/mem-max: lots}`)
 	s.await(web, check)
-	assert.EqualValues(t, 1, s.invalid.Load())
+	assert.Contains(t, s.Lookup(web).Notes[0], "None of it is in force")
+	assert.Positive(t, s.invalid.Load())
+
+	recalled := &LastGood{}
+	for _, good := range s.lastGood.All() {
+		recalled.Recall(good)
+	}
+	s.start(Config{LastGood: recalled}).await(web, check)
+}
+
+func TestAFirstPolicyThatIsRefusedIsRefusedWhole(t *testing.T) {
+	s := newSite(t).start(Config{})
+	web := s.deployment("web", `annotations: {policy.snug.dev/mode: auto, policy.snug.dev/mem-max: 1GB}`)
+	s.await(web, func(c *assert.CollectT, e Entry) {
+		assert.Len(c, e.Notes, 1)
+		assert.Equal(c, policy.Default(), e.Policy("app"))
+	})
+}
+
+func TestAnHPAOnAnOwnerScalesTheWorkloadToo(t *testing.T) {
+	s := newSite(t).start(Config{})
+	web := s.deployment("web", `ownerReferences: [{apiVersion: example.com/v1, kind: Shop, name: main, uid: u}]`)
+	s.await(web, func(c *assert.CollectT, e Entry) { assert.True(c, e.Exists) })
+	s.apply(`{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {namespace: NS, name: scaler},
+  spec: {maxReplicas: 5, scaleTargetRef: {apiVersion: example.com/v1, kind: Shop, name: main}}}`)
+	s.await(web, func(c *assert.CollectT, e Entry) { assert.Len(c, e.Constraints.Targets, 1) })
+}
+
+func TestAVirtualNodeIsNotTheLargest(t *testing.T) {
+	s := newSite(t).start(Config{})
+	for name, labels := range map[string]map[string]string{"virtual": {"type": "virtual-kubelet"}, "real": nil} {
+		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}}
+		node.Status.Allocatable = workload.ListOf(unit.Resources{CPU: unit.Millicores(4000 + 1e7*len(labels))})
+		_, err := s.cluster.Client.CoreV1().Nodes().Create(t.Context(), node, metav1.CreateOptions{})
+		require.NoError(t, err)
+	}
+	s.await(s.deployment("web", ""), func(c *assert.CollectT, e Entry) {
+		require.NotNil(c, s.Node("virtual"))
+		assert.EqualValues(c, 4000, e.Constraints.LargestNode.CPU)
+	})
 }
 
 func TestTheClosestAnalyticsSelects(t *testing.T) {

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
@@ -33,10 +34,15 @@ func (c *Catalog) followConstraints() {
 			}, c.scalerChanged))
 }
 
-func (c *Catalog) constraintsOf(ref workload.Ref) workload.Constraints {
+func (c *Catalog) constraintsOf(w *workload.Workload) workload.Constraints {
 	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return workload.Constraints{LimitRanges: c.limitRanges[ref.Namespace], Targets: c.targets[ref], LargestNode: c.largestNode}
+	constraints, scalers := workload.Constraints{LimitRanges: c.limitRanges[w.Namespace], LargestNode: c.largestNode}, c.scalers[w.Namespace]
+	c.mu.RUnlock()
+	constraints.Targets = scalers.Of(w, func(owner workload.Ref) []workload.Ref {
+		found, _, _ := c.find(owner)
+		return found.workload.Owners
+	})
+	return constraints
 }
 
 func (c *Catalog) limitRangeChanged(name informer.Name, before, after *corev1.LimitRange) {
@@ -59,16 +65,23 @@ func (c *Catalog) scalerChanged(name informer.Name, before, after *scaler) {
 	}
 	nameOf := func(t workload.Target) string { return t.HPA }
 	c.mu.Lock()
+	scalers := workload.Scalers{} // a new one, since readers keep the old
+	maps.Copy(scalers, c.scalers[name.Namespace])
 	if before != nil {
-		replace(c.targets, before.scales, name.Name, nil, nameOf)
+		replace(scalers, before.scales, name.Name, nil, nameOf)
 	}
 	if after != nil {
-		replace(c.targets, after.scales, name.Name, after.targets, nameOf)
+		replace(scalers, after.scales, name.Name, after.targets, nameOf)
+	}
+	if c.scalers[name.Namespace] = scalers; len(scalers) == 0 {
+		delete(c.scalers, name.Namespace)
 	}
 	c.mu.Unlock()
 	for _, s := range []*scaler{before, after} {
-		if s != nil {
+		if s != nil && s.scales.IsBuiltIn() {
 			c.changed(s.scales)
+		} else if s != nil { // it may own workloads
+			c.changedIn(name.Namespace)
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 // Node is what advice and resizing need of a node.
 type Node struct {
+	// Allocatable is zero for a virtual node, which makes its own up.
 	Allocatable    unit.Resources
 	KubeletVersion string
 	// Autoscaled says that an autoscaler may remove the node once its pods request little.
@@ -30,7 +31,11 @@ var keepMarks = []string{"cluster-autoscaler.kubernetes.io/scale-down-disabled",
 func reduceNode(node *corev1.Node) *Node {
 	pooled := slices.ContainsFunc(poolMarks, func(key string) bool { return node.Labels[key] != "" || node.Annotations[key] != "" })
 	kept := slices.ContainsFunc(keepMarks, func(key string) bool { return node.Annotations[key] == "true" })
-	return &Node{Allocatable: workload.ResourcesOf(node.Status.Allocatable), KubeletVersion: node.Status.NodeInfo.KubeletVersion, Autoscaled: pooled && !kept}
+	reduced := &Node{KubeletVersion: node.Status.NodeInfo.KubeletVersion, Autoscaled: pooled && !kept}
+	if !workload.IsVirtual(node) {
+		reduced.Allocatable = workload.ResourcesOf(node.Status.Allocatable)
+	}
+	return reduced
 }
 
 // Node returns the named node, or nil.

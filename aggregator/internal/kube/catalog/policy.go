@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/policy"
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube/event"
 	"github.com/snug-dev/snug/aggregator/internal/kube/informer"
 )
@@ -16,14 +18,21 @@ import (
 // settings is the policy that one object holds. Nil is none.
 type settings struct {
 	written map[string]string
-	// layer is from the last values that were good.
-	layer policy.Layer
-	err   error
+	layer   policy.Layer
+	// refused is set where written has a mistake. It returns the object's last good policy, which may be from before a
+	// restart, and so may be known only after the object.
+	refused func() policy.Layer
+	err     error
+	// note says that, for people.
+	note string
 }
 
 func (s *settings) policy() policy.Layer {
-	if s == nil {
+	switch {
+	case s == nil:
 		return policy.Layer{}
+	case s.refused != nil:
+		return s.refused()
 	}
 	return s.layer
 }
@@ -32,7 +41,11 @@ type parser func(map[string]string) (layer policy.Layer, notes []string, err err
 
 // read parses an object's policy when it has changed, and tells its holder what is wrong with it.
 func (c *Catalog) read(holder *corev1.ObjectReference, written map[string]string, parse parser, before *settings) *settings {
+	ref := workload.RefTo(holder.APIVersion, holder.Kind, holder.Namespace, holder.Name)
 	if len(written) == 0 {
+		if before != nil {
+			c.config.LastGood.forget(ref)
+		}
 		return nil
 	}
 	if before != nil && maps.Equal(before.written, written) {
@@ -43,20 +56,26 @@ func (c *Catalog) read(holder *corev1.ObjectReference, written map[string]string
 		c.events.Send(holder, event.PolicyNote, "%s", strings.Join(notes, "; "))
 	}
 	if err == nil {
+		c.config.LastGood.put(lastGood{GoodPolicy: GoodPolicy{ref, holder.UID, written}})
 		return &settings{written: written, layer: layer}
 	}
+	note := policy.Refused(holder.Kind+" "+holder.Name, err)
 	c.config.Invalid(fmt.Errorf("%s %s: %w", holder.Kind, informer.Name{Namespace: holder.Namespace, Name: holder.Name}, err))
-	if before != nil {
-		c.events.Send(holder, event.InvalidPolicy, "%v. The last good policy stays in force.", err)
-		return &settings{written: written, layer: before.layer, err: err}
+	c.events.Send(holder, event.InvalidPolicy, "%s", note)
+	return &settings{written: written, err: err, note: note, refused: sync.OnceValue(func() policy.Layer {
+		layer, _, _ := parse(c.config.LastGood.of(ref, holder.UID))
+		return layer
+	})}
+}
+
+// notesOf says which of some objects' policies are refused.
+func notesOf(all ...*settings) (notes []string) {
+	for _, s := range all {
+		if s != nil && s.note != "" {
+			notes = append(notes, s.note)
+		}
 	}
-	// With no last good policy, as after a restart, one typo must not lift a maximum that stands beside it.
-	c.events.Send(holder, event.InvalidPolicy, "%v. The other keys are in force.", err)
-	for key, value := range written {
-		one, _, _ := parse(map[string]string{key: value}) // empty if it is bad
-		layer = layer.With(one)
-	}
-	return &settings{written: written, layer: layer, err: err}
+	return notes
 }
 
 func policyAnnotations(annotations map[string]string) map[string]string {

@@ -66,6 +66,9 @@ func (c *Catalog) newKind(groupKind schema.GroupKind, resource schema.GroupVersi
 		}
 		return newObject(w, c.read(event.OnWorkload(w), policyAnnotations(w.Annotations), policy.ParseAnnotations, before))
 	}, func(name informer.Name, before, after *object) {
+		if after == nil && before.settings != nil {
+			c.config.LastGood.forget(refOf(groupKind, name))
+		}
 		// Most changes are to a status, of which nothing is kept.
 		if !reflect.DeepEqual(before, after) {
 			c.changed(refOf(groupKind, name))

@@ -28,12 +28,14 @@ var (
 	MemoryNearLimit   = warning("MemoryNearLimit")
 	AdviceOverwritten = warning("AdviceOverwritten")
 	PublishFailed     = warning("PublishFailed")
+	HistoryLost       = warning("HistoryLost")
 )
 
 // Of policy.
 var (
 	InvalidPolicy = warning("InvalidPolicy")
 	PolicyNote    = normal("PolicyNote")
+	Unsupported   = warning("Unsupported")
 )
 
 // Of resizing.
@@ -46,16 +48,23 @@ var (
 	ResizeNeedsRestart = warning("ResizeNeedsRestart")
 	ResizeDownPaused   = warning("ResizeDownPaused")
 	ResizeUnsupported  = warning("ResizeUnsupported")
+	ResizeSkipped      = normal("ResizeSkipped")
 )
 
 // Recorder sends Events in the background, and folds repeats together.
-type Recorder struct{ recorder record.EventRecorder }
+type Recorder struct {
+	// Each has a queue of its own, so that a flood of Events on pods neither delays nor drops one on a workload.
+	onPods, onOthers record.EventRecorder
+}
 
 // NewRecorder sends until ctx ends.
 func NewRecorder(ctx context.Context, clients *kube.Clients) *Recorder {
-	events := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{SpamKeyFunc: spamKey}))
-	events.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: clients.Typed.CoreV1().Events("")})
-	return &Recorder{events.NewRecorder(runtime.NewScheme(), corev1.EventSource{Component: kube.FieldManager})}
+	start := func() record.EventRecorder {
+		events := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{SpamKeyFunc: spamKey}))
+		events.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: clients.Typed.CoreV1().Events("")})
+		return events.NewRecorder(runtime.NewScheme(), corev1.EventSource{Component: kube.FieldManager})
+	}
+	return &Recorder{start(), start()}
 }
 
 // spamKey gives each reason an allowance of its own, so that a crash loop's Events cannot crowd out the bump's.
@@ -66,7 +75,11 @@ func spamKey(event *corev1.Event) string {
 
 // Send never blocks.
 func (r *Recorder) Send(on *corev1.ObjectReference, reason Reason, format string, args ...any) {
-	r.recorder.Eventf(on, reason.kind, reason.name, format, args...)
+	recorder := r.onOthers
+	if on.Kind == "Pod" {
+		recorder = r.onPods
+	}
+	recorder.Eventf(on, reason.kind, reason.name, format, args...)
 }
 
 // OnWorkload names a workload in an Event.

@@ -29,7 +29,9 @@ type Advisor struct {
 	histories *histories.Histories
 	problems  *problem.Tally
 	clock     clock.PassiveClock
-	started   time.Time
+	// resizing says that a later stage resizes pods.
+	resizing bool
+	started  time.Time
 	// next is told of advice, one call at a time, and must not block.
 	next    func(update.Advice)
 	telling sync.Mutex
@@ -56,11 +58,11 @@ type job struct {
 }
 
 // New returns an Advisor, which takes kills at once and starts on the rest in Run.
-func New(c *catalog.Catalog, h *histories.Histories, next func(update.Advice), clock clock.PassiveClock,
+func New(c *catalog.Catalog, h *histories.Histories, next func(update.Advice), resizing bool, clock clock.PassiveClock,
 	problems *problem.Tally, metrics prometheus.Registerer,
 ) *Advisor {
 	return &Advisor{
-		catalog: c, histories: h, next: next, problems: problems, clock: clock, started: clock.Now(),
+		catalog: c, histories: h, next: next, problems: problems, resizing: resizing, clock: clock, started: clock.Now(),
 		due:     workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[job](200*time.Millisecond, time.Minute)),
 		sampled: map[uint64]struct{}{}, seed: maphash.MakeSeed(), swept: make(chan struct{}),
 		sweepSeconds: promauto.With(metrics).NewGauge(prometheus.GaugeOpts{
@@ -154,7 +156,7 @@ func (a *Advisor) work(ctx context.Context) {
 
 func (a *Advisor) sweep(ctx context.Context, first bool) {
 	started, refs := time.Now(), a.histories.Workloads()
-	a.histories.SortForSaving(refs)
+
 	for _, ref := range refs {
 		a.advise(ctx, job{ref: ref, always: first})
 	}

@@ -56,16 +56,16 @@ func newSite(t *testing.T) *site {
 	t.Cleanup(b.Close)
 	s.js = b.JetStream()
 	st, h := s.load()
-	require.NoError(t, st.Claim(t.Context(), store.Value{}))
+	require.NoError(t, st.Claim(t.Context()))
 
 	clients, err := kube.New(c.Config)
 	require.NoError(t, err)
-	entries := catalog.New(catalog.Config{Namespace: s.ref.Namespace, ConfigMap: "policy"}, clients, event.NewRecorder(t.Context(), clients), quiet)
+	entries := catalog.New(catalog.Config{Namespace: s.ref.Namespace, ConfigMap: "policy", LastGood: &catalog.LastGood{}}, clients, event.NewRecorder(t.Context(), clients), quiet)
 	s.Advisor = New(entries, h, func(a update.Advice) {
 		if a.Workload.Ref == s.ref {
 			s.told <- a
 		}
-	}, s.clock, problem.NewTally(quiet, prometheus.NewRegistry()), prometheus.NewRegistry())
+	}, false, s.clock, problem.NewTally(quiet, prometheus.NewRegistry()), prometheus.NewRegistry())
 	go entries.Run(t.Context(), s.Changed)
 	require.NoError(t, entries.AwaitSync(t.Context()))
 	return s
@@ -74,13 +74,13 @@ func newSite(t *testing.T) *site {
 // load reads what is stored, as the next aggregator would.
 func (s *site) load() (*store.Store, *histories.Histories) {
 	problems := problem.NewTally(quiet, prometheus.NewRegistry())
-	st := store.New(s.js, 1, 32<<20, problems)
+	st := store.New(s.js, 1, 32<<20)
 	h := histories.New(st, 100, problems, prometheus.NewRegistry())
 	_, err := st.Load(s.t.Context(), func(key store.Key, value store.Value) error {
 		if key.Prefix != store.History {
 			return nil
 		}
-		return h.Restore(key.Ref, value)
+		return h.Restore(key, value)
 	})
 	require.NoError(s.t, err)
 	return st, h
@@ -166,10 +166,8 @@ func TestADeposedAdvisorTellsNoRoutineAdvice(t *testing.T) {
 	s.sweep(t.Context(), false)
 	<-s.told
 
-	st, successor := s.load()
-	require.NoError(t, st.Claim(t.Context(), store.Value{}))
-	successor.Edit(s.ref, func(*histories.Record) bool { return true })
-	require.NoError(t, successor.Save(t.Context()))
+	st, _ := s.load()
+	require.NoError(t, st.Claim(t.Context()))
 
 	s.use(48 * time.Hour)
 	s.sweep(t.Context(), false)

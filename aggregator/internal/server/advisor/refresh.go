@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/history"
@@ -57,7 +58,7 @@ func (a *Advisor) save(ctx context.Context, ref workload.Ref) bool {
 		return false
 	}
 	if err != nil {
-		a.problems.Note(problem.Checkpoint, err)
+		a.problems.Note(problem.OfCheckpoint(errors.Is(err, store.ErrFull)), err)
 		a.saveFailed = time.Now()
 	}
 	return true
@@ -76,10 +77,15 @@ func (a *Advisor) tell(advice update.Advice) {
 // refresh expires a workload's old history, and works its advice out again. Changed is true for a history's end too.
 func (a *Advisor) refresh(ref workload.Ref) (w update.Advice, changed bool) {
 	w.Entry = a.catalog.Lookup(ref)
+	refusal := a.histories.Refusal(ref)
 	// Until its kind is listed, a workload's own policy is unknown, and may keep history for longer.
 	mayExpire := w.Known || a.clock.Since(a.started) > sweepInterval
 	a.histories.Edit(ref, func(r *histories.Record) bool {
 		last, in := r.Published, w.Input(r.Series, a.clock.Now())
+		if r.Gone = w.Known && !w.Exists; !r.Loss.Matters(in) {
+			r.Loss = nil
+		}
+		in.Loss, in.Notes = r.Loss, slices.Concat(in.Notes, a.notes(w.Entry, refusal))
 		expired := mayExpire && expire(in, w.Known && !ref.IsBuiltIn() && w.Workload.UID == "")
 		if w.Selected && !w.Policy("").Ignore && !isFinal(w.Entry, last.Advice) {
 			r.Published, changed = recommend.Settle(last, recommend.Advise(in), in)
@@ -93,11 +99,25 @@ func (a *Advisor) refresh(ref workload.Ref) (w update.Advice, changed bool) {
 		changed = changed || expired && !w.HasHistory
 		return expired || changed || !reflect.DeepEqual(last, r.Published)
 	})
+	if refusal != nil && !w.HasHistory {
+		w.NoRoom, changed = refusal.Error()+", and none of them is of a workload that is gone: see `snug status`", true
+	}
 	// SettlesAt is rounded down to a second.
 	if wait := w.Advice.SettlesAt.Add(time.Second).Sub(a.clock.Now()); wait > 0 && wait < sweepInterval {
 		a.due.AddAfter(job{ref: ref}, wait)
 	}
 	return w, changed
+}
+
+// notes say what else keeps a workload from getting what its policy asks for.
+func (a *Advisor) notes(e catalog.Entry, refusal error) (notes []string) {
+	if refusal != nil {
+		notes = append(notes, "Some containers have no advice: "+refusal.Error()+".")
+	}
+	if !a.resizing && e.Resizes() {
+		notes = append(notes, "Its mode asks for resizing, which does nothing: the aggregator runs without --resize (the chart's resize.enabled).")
+	}
+	return notes
 }
 
 // expire says whether any series went altogether.

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"os"
@@ -76,7 +77,9 @@ func restoreFormat1(t testing.TB) *pipeline {
 		_, err := bucket.Put(t.Context(), key, fixture(t, file))
 		require.NoError(t, err)
 	}
-	require.NoError(t, pl.checkpoints.Restore(t.Context()))
+	lost, err := pl.checkpoints.Restore(t.Context())
+	require.NoError(t, err)
+	require.False(t, lost)
 	return pl
 }
 
@@ -104,10 +107,10 @@ func TestStateAndMessagesOfFormat1AreRead(t *testing.T) {
 
 	usage, urgent := report.UsageSubject("node.a"), report.UrgentSubject("node.a")
 	require.NoError(t, pl.ingest.Report(ctx, stamped(usage, 1, fixture(t, "report-counted.bin")), pl.onReport))
-	require.NoError(t, pl.ingest.Urgent(ctx, stamped(urgent, 1, fixture(t, "kill-counted.bin")), pl.onUrgent))
+	require.NoError(t, pl.urgent(ctx, stamped(urgent, 1, fixture(t, "kill-counted.bin"))))
 	expect(minutes(48), 1)
 	require.NoError(t, pl.ingest.Report(ctx, stamped(usage, 2, fixture(t, "report.bin")), pl.onReport))
-	require.NoError(t, pl.ingest.Urgent(ctx, stamped(urgent, 2, fixture(t, "kill.bin")), pl.onUrgent))
+	require.NoError(t, pl.urgent(ctx, stamped(urgent, 2, fixture(t, "kill.bin"))))
 	expect(minutes(49), 2)
 }
 
@@ -115,8 +118,8 @@ func TestAKillWithNoRoomForItsSeriesIsStillTold(t *testing.T) {
 	pl := restoreFormat1(t)
 	pl.histories = histories.New(nil, 0, pl.problems, prometheus.NewRegistry())
 	var told []workload.Ref
-	pl.advisor = advisor.New(pl.catalog, pl.histories, func(a update.Advice) { told = append(told, a.Workload.Ref) }, wallClock, pl.problems, prometheus.NewRegistry())
-	require.NoError(t, pl.ingest.Urgent(t.Context(), stamped(report.UrgentSubject("a"), 1, fixture(t, "kill.bin")), pl.onUrgent))
+	pl.advisor = advisor.New(pl.catalog, pl.histories, func(a update.Advice) { told = append(told, a.Workload.Ref) }, false, wallClock, pl.problems, prometheus.NewRegistry())
+	require.NoError(t, pl.urgent(t.Context(), stamped(report.UrgentSubject("a"), 1, fixture(t, "kill.bin"))))
 	assert.Equal(t, []workload.Ref{web}, told)
 }
 
@@ -140,13 +143,19 @@ func FuzzMessages(f *testing.F) {
 		sequence++
 		node := fmt.Sprint("node-", sequence%1000)
 		require.NoError(t, pl.ingest.Report(t.Context(), stamped(report.UsageSubject(node), sequence, data), pl.onReport))
-		require.NoError(t, pl.ingest.Urgent(t.Context(), stamped(report.UrgentSubject(node), sequence, data), pl.onUrgent))
+		require.NoError(t, pl.urgent(t.Context(), stamped(report.UrgentSubject(node), sequence, data)))
 		pl.histories.View(web, func(r histories.Record) {
 			for _, series := range r.Series {
-				stored, err := series.AppendBinary(nil)
+				_, err := history.FromStored(series.Stored("app"))
 				require.NoError(t, err)
-				require.NoError(t, new(history.Series).UnmarshalBinary(stored))
 			}
 		})
 	})
+}
+
+func (pl *pipeline) urgent(ctx context.Context, m store.Message) error {
+	if u := pl.ingest.Urgent(m); u != nil {
+		return pl.onUrgent(ctx, *u)
+	}
+	return nil
 }

@@ -42,17 +42,18 @@ type pipeline struct {
 	resizer   *resize.Resizer
 
 	catalog     *catalog.Catalog
+	policies    catalog.LastGood
 	checkpoints *checkpoint.Checkpointer
 }
 
 // newPipeline makes the stages that need only NATS. connect makes the rest.
 func (p *process) newPipeline() *pipeline {
 	pl := &pipeline{process: p, problems: problem.NewTally(p.log, p.metrics)}
-	st := store.New(p.broker.JetStream(), p.Options.broker.Replicas, p.Options.broker.MaxDisk, pl.problems)
+	st := store.New(p.broker.JetStream(), p.Options.broker.Replicas, p.Options.broker.MaxDisk)
 	pl.ingest = ingest.New(st, pl.problems, p.log, p.metrics)
-	pl.owners = owners.New(p.clients.Metadata, p.clients.Mapper, st, pl.problems)
+	pl.owners = owners.New(p.clients.Metadata, p.clients.Mapper, pl.problems)
 	pl.histories = histories.New(st, p.maxSeries, pl.problems, p.metrics)
-	parts := map[store.Prefix]checkpoint.Part{store.History: pl.histories, store.Links: pl.owners}
+	parts := map[store.Prefix]checkpoint.Part{store.History: pl.histories, store.Links: pl.owners, store.Policies: checkpoint.Policies{LastGood: &pl.policies}}
 	pl.checkpoints = checkpoint.New(st, pl.ingest, parts, pl.problems, p.metrics)
 	return pl
 }
@@ -84,10 +85,10 @@ func (pl *pipeline) connect(ctx context.Context, s *step) error {
 		pl.log.Info("the CRDs of analysis.crane.io are not installed, so every workload is selected and no Recommendation is written")
 	}
 	pl.catalog = catalog.New(catalog.Config{
-		Namespace: pl.namespace, ConfigMap: pl.configMap, Flags: pl.flags, Analytics: pl.objects,
+		Namespace: pl.namespace, ConfigMap: pl.configMap, Flags: pl.flags, Analytics: pl.objects, LastGood: &pl.policies,
 		Invalid: func(err error) { pl.problems.Note(problem.InvalidPolicy, err) },
 	}, pl.clients, pl.events, pl.log)
-	pl.advisor = advisor.New(pl.catalog, pl.histories, pl.onAdvice, wallClock, pl.problems, pl.metrics)
+	pl.advisor = advisor.New(pl.catalog, pl.histories, pl.onAdvice, pl.resize, wallClock, pl.problems, pl.metrics)
 	pl.publisher = publish.New(publish.Config{CraneAnnotation: pl.craneAnnotation, CraneObjects: pl.objects},
 		pl.clients, pl.catalog, pl.events, pl.problems, pl.metrics)
 	pl.resizer = resize.New(pl.clients, pl.catalog, pl.owners.Workload, pl.events, wallClock, pl.problems, pl.metrics)
@@ -105,7 +106,14 @@ func (pl *pipeline) run(ctx context.Context) error {
 	start, starting := errgroup.WithContext(ctx)
 	loading, connecting := pl.newStep("loading the state from NATS"), pl.newStep("waiting for the API server")
 	pl.http.phase.Store(&phase{ready: func() error { return cmp.Or(errors.Join(loading.err(), connecting.err()), errListing) }})
-	start.Go(func() error { return loading.retry(starting, pl.checkpoints.Restore) })
+	var lost bool
+	start.Go(func() error {
+		return loading.retry(starting, func(ctx context.Context) error {
+			damaged, err := pl.checkpoints.Restore(ctx)
+			lost = lost || damaged
+			return err
+		})
+	})
 	start.Go(func() error {
 		if err := pl.connect(starting, connecting); err != nil {
 			return err
@@ -122,14 +130,25 @@ func (pl *pipeline) run(ctx context.Context) error {
 		return err
 	}
 
-	running.Go(func() {
-		select {
-		case <-pl.ingest.CaughtUp():
-			setGCPercent(runningGCPercent)
-			pl.broker.Started()
-		case <-ctx.Done():
+	if lost {
+		if err := pl.newStep("reading back the published advice").retry(ctx, pl.markLost); err != nil {
+			return err
 		}
+	}
+	after := func(done <-chan struct{}, then func()) {
+		running.Go(func() {
+			select {
+			case <-done:
+				then()
+			case <-ctx.Done():
+			}
+		})
+	}
+	after(pl.ingest.CaughtUp(), func() {
+		setGCPercent(runningGCPercent)
+		pl.broker.Started()
 	})
+	after(pl.advisor.Swept(), pl.policies.Prune)
 	running.Go(func() { pl.advisor.Run(ctx, pl.ingest.CaughtUp()) })
 	running.Go(func() { pl.publisher.Run(ctx, pl.advisor.Swept()) })
 	running.Go(func() { pl.resizer.Run(ctx) })
@@ -137,13 +156,15 @@ func (pl *pipeline) run(ctx context.Context) error {
 		period := func() time.Duration { return pl.catalog.ClusterPolicy().Period }
 		running.Go(func() { idlenodes.Run(ctx, pl.clients, pl.namespace, period, pl.problems) })
 	}
-	pl.http.phase.Store(&phase{ready: pl.ready, alive: pl.alive, api: readapi.Handler(pl.histories, pl.catalog, wallClock, pl.status)})
+	pl.http.phase.Store(&phase{ready: pl.ready, alive: pl.alive, api: readapi.Handler(pl.histories, pl.catalog, wallClock, pl.status, pl.resizer.Notes)})
 	workloads, series, _ := pl.histories.Size()
 	pl.log.Info("active", "workloads", workloads, "series", series)
 	// Each of these fails only if the state is no longer this aggregator's.
 	reading, active := errgroup.WithContext(ctx)
 	reading.Go(func() error { return pl.ingest.Run(active, pl.onReport, pl.onUrgent) })
-	reading.Go(func() error { return pl.owners.KeepSaving(active) })
+	reading.Go(func() error {
+		return pl.checkpoints.RunEagerly(active, pl.owners, checkpoint.Policies{LastGood: &pl.policies})
+	})
 	reading.Go(func() error { return pl.checkpoints.Run(active, pl.checkpointInterval) })
 	return reading.Wait()
 }

@@ -2,6 +2,7 @@ package app
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -34,14 +35,14 @@ func (pl *pipeline) alive() error {
 	return nil
 }
 
-func (pl *pipeline) status() api.Status {
+func (pl *pipeline) status(ctx context.Context) api.Status {
 	s := api.Status{
 		Version: pl.version, Now: time.Now(), Started: pl.started,
 		Unpublished: pl.publisher.Waiting(), Nodes: pl.ingest.Nodes(), Problems: pl.problems.All(),
 	}
 	s.Workloads, s.Series, s.MaxSeries = pl.histories.Size()
 	s.Backlog, s.LastCheckpoint = pl.ingest.Backlog(), pl.checkpoints.Last()
-	if err := pl.ready(); err != nil {
+	if err := cmp.Or(pl.ready(), pl.answers(ctx)); err != nil {
 		s.NotReady = err.Error()
 	}
 	refused := pl.broker.Refused()
@@ -49,4 +50,15 @@ func (pl *pipeline) status() api.Status {
 		s.Nodes[i].Refused = refused[s.Nodes[i].Name]
 	}
 	return s
+}
+
+// answers finds an API server that keeps its connections and says nothing, which no watch notices.
+func (pl *pipeline) answers(ctx context.Context) error {
+	const patience = 4 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if err := pl.clients.Typed.Discovery().RESTClient().Get().AbsPath("/version").Do(ctx).Error(); errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("the API server has not answered for %s, so no advice can be published", patience)
+	}
+	return nil
 }

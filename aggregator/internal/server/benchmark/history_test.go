@@ -1,11 +1,10 @@
 package benchmark
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"log/slog"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -48,9 +47,9 @@ func seedHistory(ctx context.Context, dir string, f *fleet.Fleet, until time.Tim
 	}
 	defer b.Close()
 	problems := problem.NewTally(quiet, prometheus.NewRegistry())
-	st := store.New(b.JetStream(), config.Replicas, config.MaxDisk, problems)
+	st := store.New(b.JetStream(), config.Replicas, config.MaxDisk)
 	_, err = st.Load(ctx, func(store.Key, store.Value) error { return errors.New("the store is not empty") })
-	if err := errors.Join(err, st.Claim(ctx, store.Value{Data: []byte("{}")})); err != nil {
+	if err := errors.Join(err, st.Claim(ctx)); err != nil {
 		return err
 	}
 
@@ -64,28 +63,25 @@ func seedHistory(ctx context.Context, dir string, f *fleet.Fleet, until time.Tim
 	for i := range min(habits, len(f.Workloads)) {
 		live(l, replicas[&f.Workloads[i]], until)
 	}
-	if err := l.Save(ctx); err != nil {
-		return err
-	}
 	values := map[workload.Ref]store.Value{}
-	if _, err := st.Load(ctx, func(key store.Key, value store.Value) error {
-		if key.Prefix == store.History {
-			values[key.Ref] = value
+	for _, entry := range l.Entries() {
+		value, err := entry.Encode()
+		if err != nil {
+			return err
 		}
-		return nil
-	}); err != nil {
-		return err
+		value.Data = bytes.Clone(value.Data)
+		values[entry.Key.Ref] = value
 	}
-	for i := range f.Workloads {
-		values[refOf(&f.Workloads[i])] = values[refOf(&f.Workloads[i%habits])]
-	}
-	refs := slices.Collect(maps.Keys(values))
 	for range 2 {
-		l.SortForSaving(refs)
-		for _, ref := range refs {
-			if err := st.Put(ctx, store.Key{Prefix: store.History, Ref: ref}, values[ref]); err != nil {
-				return err
+		entries := make([]store.Entry, len(f.Workloads))
+		for i := range f.Workloads {
+			entries[i] = store.Entry{
+				Key:    store.Key{Prefix: store.History, Ref: refOf(&f.Workloads[i])},
+				Encode: func() (store.Value, error) { return values[refOf(&f.Workloads[i%habits])], nil },
 			}
+		}
+		if _, err := st.Checkpoint(ctx, store.Progress{}, entries); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -1,9 +1,12 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
+	"net"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +19,8 @@ const (
 	longestHold = 30 * time.Second
 	// longestWait is under the server's TLSTimeout, and the 30 s that an agent gives a connection.
 	longestWait = 25 * time.Second
+	// mostWaiting is how many one address could get through in that time, if it had half the pace.
+	mostWaiting = handshakesPerSecond * 12
 )
 
 // handshakes lines agents up before the costly part of their handshake. After a restart all of them come at once. Left to
@@ -29,27 +34,65 @@ type handshakes struct {
 	started  context.CancelFunc
 	arrivals atomic.Int64
 	pace     *rate.Limiter
+
+	mu      sync.Mutex
+	sources map[string]*source
+}
+
+// source is one address. Only one of its connections waits for the common pace at a time, so the addresses take turns.
+type source struct {
+	turn    chan struct{}
+	waiting int
 }
 
 func newHandshakes() *handshakes {
-	q := &handshakes{pace: rate.NewLimiter(handshakesPerSecond, handshakesPerSecond)}
+	q := &handshakes{pace: rate.NewLimiter(handshakesPerSecond, handshakesPerSecond), sources: map[string]*source{}}
 	q.open, q.close = context.WithCancel(context.Background())
 	q.starting, q.started = context.WithTimeout(q.open, longestHold)
 	return q
 }
 
-// admit is a GetConfigForClient. It refuses at once an agent whose turn would come too late.
-func (q *handshakes) admit(*tls.ClientHelloInfo) (*tls.Config, error) {
+var errTooMany = errors.New("too many agents are connecting at once")
+
+// admit is a GetConfigForClient.
+func (q *handshakes) admit(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+	address, _, _ := net.SplitHostPort(hello.Conn.RemoteAddr().String())
+	return nil, q.wait(address)
+}
+
+// wait refuses at once a connection whose turn would come too late.
+func (q *handshakes) wait(address string) error {
 	ctx, cancel := context.WithTimeout(q.open, longestWait)
 	defer cancel()
+	from, waiting := q.count(address, 1)
+	defer q.count(address, -1)
+	if waiting > mostWaiting {
+		return errTooMany
+	}
 	if q.arrivals.Add(1) > handshakesPerSecond {
 		select {
 		case <-q.starting.Done():
 		case <-ctx.Done():
 		}
 	}
-	if q.pace.Wait(ctx) != nil {
-		return nil, errors.New("too many agents are connecting at once")
+	select {
+	case from.turn <- struct{}{}:
+		defer func() { <-from.turn }()
+	case <-ctx.Done():
 	}
-	return nil, nil
+	if q.pace.Wait(ctx) != nil {
+		return errTooMany
+	}
+	return nil
+}
+
+func (q *handshakes) count(address string, change int) (from *source, waiting int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	from = cmp.Or(q.sources[address], &source{turn: make(chan struct{}, 1)})
+	from.waiting += change
+	if q.sources[address] = from; from.waiting == 0 {
+		delete(q.sources, address)
+	}
+	return from, from.waiting
 }

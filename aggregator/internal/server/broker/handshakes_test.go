@@ -1,21 +1,23 @@
 package broker
 
 import (
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 func TestACrowdWaitsForTheStartAndThenComesInAtAPace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q := newHandshakes()
 		var in, refused atomic.Int64
-		for range 5000 {
+		for i := range 5000 {
 			go func() {
-				if _, err := q.admit(nil); err == nil {
+				if q.wait(strconv.Itoa(i)) == nil {
 					in.Add(1)
 				} else {
 					refused.Add(1)
@@ -39,9 +41,22 @@ func TestAStartThatIsStuckLetsAgentsIn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q := newHandshakes()
 		q.arrivals.Store(5000)
-		_, err := q.admit(nil)
-		assert.ErrorContains(t, err, "too many agents")
-		_, err = q.admit(nil)
-		assert.NoError(t, err)
+		assert.ErrorContains(t, q.wait("agent"), "too many agents")
+		assert.NoError(t, q.wait("agent"))
+	})
+}
+
+func TestOneNoisyClientKeepsNoAgentOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := newHandshakes()
+		defer q.close()
+		q.started()
+		for range 20_000 {
+			go func() { _ = q.wait("noisy") }()
+		}
+		synctest.Wait()
+		began := time.Now()
+		require.NoError(t, q.wait("agent"))
+		assert.Less(t, time.Since(began), 3*time.Second/handshakesPerSecond)
 	})
 }

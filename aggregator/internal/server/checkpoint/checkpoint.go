@@ -12,7 +12,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/utils/ptr"
 
-	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/server/problem"
 	"github.com/snug-dev/snug/aggregator/internal/server/store"
 )
@@ -30,9 +29,15 @@ type Reader interface {
 
 // Part is a stage that keeps values under one prefix of the bucket.
 type Part interface {
-	Restore(workload.Ref, store.Value) error
-	// Save stores all that changed before the call.
-	Save(context.Context) error
+	Restore(store.Key, store.Value) error
+	// Entries lists all that it keeps.
+	Entries() []store.Entry
+}
+
+// Eager is a Part with values that should not wait for the next checkpoint.
+type Eager interface {
+	// Unsaved lists what is new since the last call.
+	Unsaved() []store.Entry
 }
 
 // Checkpointer takes one checkpoint at a time.
@@ -55,57 +60,57 @@ func New(st *store.Store, reader Reader, parts map[store.Prefix]Part, problems *
 // Last is when the latest checkpoint was finished, or zero.
 func (c *Checkpointer) Last() time.Time { return ptr.Deref(c.last.Load(), time.Time{}) }
 
-// Restore loads the checkpoints, takes the state over from any earlier aggregator, and sets up the logs.
-// It may be tried again after an error.
-func (c *Checkpointer) Restore(ctx context.Context) error {
-	furthest, err := c.store.Load(ctx, c.restore)
+// Restore loads the checkpoints, takes the state over from any earlier aggregator, and sets up the logs. It says whether
+// stored state was lost. It may be tried again after an error.
+func (c *Checkpointer) Restore(ctx context.Context) (lost bool, err error) {
+	loaded, err := c.store.Load(ctx, func(key store.Key, value store.Value) error {
+		if part := c.parts[key.Prefix]; part != nil {
+			return part.Restore(key, value)
+		}
+		return nil
+	})
 	if err != nil {
-		return err
+		return false, err
 	}
-	at := c.reader.Progress()
-	if err := c.store.Claim(ctx, at.Value()); err != nil {
-		return err
+	if err := c.reader.Resume(loaded.Progress); err != nil {
+		loaded.Damage = append(loaded.Damage, err)
 	}
-	for log, position := range map[*store.Log]store.Position{c.store.Usage: furthest, c.store.Urgent: at.Urgent} {
+	if err := c.store.Claim(ctx); err != nil {
+		return false, err
+	}
+	for _, err := range loaded.Damage {
+		c.problems.Note(problem.Damaged, err)
+	}
+	for log, position := range map[*store.Log]store.Position{c.store.Usage: loaded.Furthest, c.store.Urgent: loaded.Progress.Urgent} {
 		intact, err := log.Attach(ctx, position)
 		if err != nil {
-			return err
+			return false, err
 		}
 		if !intact {
 			c.problems.Note(problem.LogMismatch, fmt.Errorf("a log lacks message %d, of %s, which the checkpoints hold",
 				position.Sequence, position.Time().UTC().Format(time.RFC3339)))
 		}
 	}
-	return nil
-}
-
-func (c *Checkpointer) restore(key store.Key, value store.Value) error {
-	if part := c.parts[key.Prefix]; part != nil {
-		return part.Restore(key.Ref, value)
+	if loaded.Lost || loaded.Furthest != (store.Position{}) {
+		return loaded.Lost, nil
 	}
-	if key != store.ProgressKey {
-		return nil
+	if lost, err = c.store.Usage.Trimmed(ctx); lost {
+		c.problems.Note(problem.Damaged, errors.New("the log was trimmed after a checkpoint, and the bucket has none"))
 	}
-	at, err := store.ProgressOf(value)
-	if err != nil {
-		return err
-	}
-	return c.reader.Resume(at)
+	return lost, err
 }
 
 // Take stores all that has been read, and trims the logs. Reading goes on meanwhile. Calls must not overlap.
 func (c *Checkpointer) Take(ctx context.Context) (err error) {
 	started, at := time.Now(), c.reader.Progress()
+	var entries []store.Entry
 	for _, part := range c.parts {
-		err = errors.Join(err, part.Save(ctx))
+		entries = append(entries, part.Entries()...)
 	}
-	if err != nil {
+	if at, err = c.store.Checkpoint(ctx, at, entries); err != nil {
 		return err
 	}
-	if err := c.store.Put(ctx, store.ProgressKey, at.Value()); err != nil {
-		return err
-	}
-	if err := errors.Join(c.store.Usage.Trim(ctx, at.Usage), c.store.Urgent.Trim(ctx, at.Urgent), c.store.Compact(ctx)); err != nil {
+	if err := errors.Join(c.store.Usage.Trim(ctx, at.Usage), c.store.Urgent.Trim(ctx, at.Urgent)); err != nil {
 		return err
 	}
 	c.seconds.Set(time.Since(started).Seconds())
@@ -133,8 +138,28 @@ func (c *Checkpointer) Run(ctx context.Context, interval time.Duration) error {
 		if errors.Is(err, store.ErrDeposed) {
 			return err
 		} else if err != nil && ctx.Err() == nil {
-			c.problems.Note(problem.Checkpoint, err)
+			c.problems.Note(problem.OfCheckpoint(errors.Is(err, store.ErrFull)), err)
 			next.Reset(min(interval, earlyPause))
+		}
+	}
+}
+
+// RunEagerly stores what is new within a second, until ctx ends. It fails only once there is a successor: the next
+// checkpoint has everything, and tells of other errors.
+func (c *Checkpointer) RunEagerly(ctx context.Context, parts ...Eager) error {
+	for tick := time.NewTicker(time.Second); ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-tick.C:
+		}
+		for _, part := range parts {
+			for _, entry := range part.Unsaved() {
+				entry.Key.Ref.Name = "new" // not to take the place of one of the checkpoint's
+				if err := c.store.Put(ctx, entry); errors.Is(err, store.ErrDeposed) {
+					return err
+				}
+			}
 		}
 	}
 }

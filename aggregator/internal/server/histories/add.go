@@ -4,15 +4,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/snug-dev/snug/aggregator/internal/core/history"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-	"github.com/snug-dev/snug/aggregator/internal/server/problem"
 	"github.com/snug-dev/snug/aggregator/internal/server/update"
 	"github.com/snug-dev/snug/pkg/unit"
 )
-
-// maxContainers keeps one workload's checkpoint well under NATS's 1 MiB.
-const maxContainers = 64
 
 // matureAfter is when a history is so long that one ordinary minute hardly moves its advice.
 const matureAfter = 48 * time.Hour
@@ -34,22 +29,21 @@ func (h *Histories) AddReport(r *update.Report) {
 		for _, usage := range pod.Usage.GetContainers() {
 			opened, series, err := h.open(e, pod.Workload, usage.GetContainer().GetName())
 			if err != nil {
-				refused = err
+				refused, pod.Quiet = err, false
 				continue
 			}
 			e, counted = opened, append(counted, opened)
-			peaked := series.Add(r.Start, r.End, usage)
-			pod.Quiet = pod.Quiet && !peaked && e.Published.Covers(usage) && r.Start.Sub(series.First()) > matureAfter
+			notable := series.Add(r.Start, r.End, usage)
+			pod.Quiet = pod.Quiet && !notable && e.Published.Covers(usage) && r.Start.Sub(series.First()) > matureAfter
 		}
 	}
 	// Only now, since a report may have several pods of one workload.
 	for _, e := range counted {
 		e.position = r.Position
-		e.version++
 	}
 	h.windows.Add(float64(windows))
 	if refused != nil {
-		h.problems.Note(problem.SeriesLimit, fmt.Errorf("report from node %s: %w", r.Node, refused))
+		h.problems.Note(kindOf(refused), fmt.Errorf("report from node %s: %w", r.Node, refused))
 	}
 }
 
@@ -60,12 +54,12 @@ func (h *Histories) AddUrgent(u update.Urgent) (repeat bool) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	e, series, err := h.open(h.entries[u.Workload], u.Workload, u.GetContainer().GetName())
+	_, series, err := h.open(h.entries[u.Workload], u.Workload, u.GetContainer().GetName())
 	if err != nil { // its owner should still hear of it
-		h.problems.Note(problem.SeriesLimit, fmt.Errorf("urgent message from node %s: %w", u.Node, err))
+		h.problems.Note(kindOf(err), fmt.Errorf("urgent message from node %s: %w", u.Node, err))
 		return false
 	}
-	e.version++
+
 	if warning := u.GetWarning(); warning != nil {
 		series.AddPeak(time.Unix(0, u.GetUnixNanos()), unit.Bytes(warning.GetUnreclaimableBytes()))
 		return false
@@ -75,24 +69,4 @@ func (h *Histories) AddUrgent(u update.Urgent) (repeat bool) {
 	}
 	h.kills.Inc()
 	return false
-}
-
-// open finds or makes a series, and the workload's entry too if e is nil.
-func (h *Histories) open(e *entry, ref workload.Ref, container string) (*entry, *history.Series, error) {
-	if e != nil && e.Series[container] != nil {
-		return e, e.Series[container], nil
-	}
-	if h.series >= h.maxSeries {
-		return nil, nil, fmt.Errorf("no room for container %s of %s: there are %d series", container, ref, h.series)
-	}
-	if e == nil {
-		e = &entry{Record: Record{Series: map[string]*history.Series{}}}
-		h.entries[ref] = e
-	}
-	if len(e.Series) >= maxContainers {
-		return nil, nil, fmt.Errorf("no room for container %s of %s: a workload has at most %d", container, ref, maxContainers)
-	}
-	e.Series[container] = &history.Series{}
-	h.series++
-	return e, e.Series[container], nil
 }

@@ -1,132 +1,77 @@
 package histories
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
-	"sync"
 	"time"
+	"unique"
 
-	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/history"
+	"github.com/snug-dev/snug/aggregator/internal/core/recommend"
+	"github.com/snug-dev/snug/aggregator/internal/core/stored"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/server/store"
+	"github.com/snug-dev/snug/pkg/annotation"
 )
 
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
-
-// Restore takes back a Record that Save stored.
-func (h *Histories) Restore(ref workload.Ref, value store.Value) error {
-	record, err := decode(value.Data)
+// Restore takes back a stored Record, in place of any earlier one.
+func (h *Histories) Restore(key store.Key, value store.Value) error {
+	read := decode
+	if value.Format1 {
+		read = decodeFormat1
+	}
+	record, err := read(value.Data)
 	if err != nil {
 		return err
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if earlier := h.entries[ref]; earlier != nil {
+	if earlier := h.entries[key.Ref]; earlier != nil {
 		h.series -= len(earlier.Series)
 	}
-	h.entries[ref] = &entry{Record: record, position: value.Position}
+	h.entries[key.Ref] = &entry{Record: record, position: value.Position, outdated: value.Outdated}
 	h.series += len(record.Series)
 	return nil
 }
 
-// Save stores every Record that has changed. When it succeeds, all that was counted before the call is stored.
-// It goes on past a value that NATS refuses, but not past a NATS that is away.
-func (h *Histories) Save(ctx context.Context) (refusal error) {
-	var empty, rest []workload.Ref
-	for _, ref := range h.Workloads() {
-		h.View(ref, func(record Record) {
-			if len(record.Series) == 0 {
-				empty = append(empty, ref)
-			} else {
-				rest = append(rest, ref)
-			}
-		})
+// Entries lists every Record for a checkpoint.
+func (h *Histories) Entries() []store.Entry {
+	refs := h.Workloads()
+	entries := make([]store.Entry, len(refs))
+	for i, ref := range refs {
+		entries[i] = h.entry(ref)
 	}
-	h.SortForSaving(rest)
-	// Deletes come first, or a full bucket would never get its space back.
-	for _, ref := range append(empty, rest...) {
-		if err := h.save(ctx, ref); store.IsRefusal(err) {
-			refusal = cmp.Or(refusal, err)
-		} else if err != nil {
-			return err
-		}
-	}
-	return refusal
+	return entries
 }
-
-// SortForSaving puts workloads in the order in which they are cheapest to store.
-func (h *Histories) SortForSaving(refs []workload.Ref) { h.store.SortByAge(store.History, refs) }
 
 // SaveEdited stores one Record if Edit has changed it since it was last stored.
 func (h *Histories) SaveEdited(ctx context.Context, ref workload.Ref) error {
 	h.mu.Lock()
 	e := h.entries[ref]
-	edited := e != nil && e.editedVersion > e.savedVersion
+	edited := e != nil && e.edited
 	h.mu.Unlock()
 	if !edited {
 		return nil
 	}
-	return h.save(ctx, ref)
+	return h.store.Put(ctx, h.entry(ref))
 }
 
-// save stores one Record if it has changed, or deletes it if no series is left.
-func (h *Histories) save(ctx context.Context, ref workload.Ref) error {
-	h.mu.Lock()
-	e := h.entries[ref]
-	h.mu.Unlock()
-	if e == nil {
-		return nil
-	}
-	e.saving.Lock()
-	defer e.saving.Unlock()
-
-	buffer := buffers.Get().(*[]byte)
-	defer buffers.Put(buffer)
-	value, version, err := h.snapshot(e, buffer)
-	if err != nil {
-		return fmt.Errorf("encode %s: %record", ref, err)
-	}
-	key := store.Key{Prefix: store.History, Ref: ref}
-	switch {
-	case version == 0:
-		return nil
-	case value.Data == nil:
-		err = h.store.Delete(ctx, key)
-	default:
-		err = h.store.Put(ctx, key, value)
-	}
-	if err != nil {
-		return err
-	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	e.savedVersion = version
-	if value.Data == nil && e.version == version {
-		delete(h.entries, ref)
-	}
-	return nil
-}
-
-// snapshot returns version 0 if there is nothing to store.
-func (h *Histories) snapshot(e *entry, buffer *[]byte) (value store.Value, version uint64, err error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if e.version == e.savedVersion {
-		return value, 0, nil
-	}
-	if len(e.Series) > 0 {
-		*buffer, err = encodeToFit((*buffer)[:0], e.Record)
-		value = store.Value{Position: e.position, Data: *buffer}
-	}
-	return value, e.version, err
+func (h *Histories) entry(ref workload.Ref) store.Entry {
+	return store.Entry{Key: store.Key{Prefix: store.History, Ref: ref}, Encode: func() (value store.Value, err error) {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if e := h.entries[ref]; e != nil {
+			// The store is done with each value before it asks for the next, so one buffer serves.
+			h.buffer, err = encodeToFit(h.buffer[:0], e.Record)
+			value, e.edited = store.Value{Position: e.position, Data: h.buffer}, false
+		}
+		return value, err
+	}}
 }
 
 // encodeToFit gives up a workload's oldest days rather than have a value that NATS never takes, and so a log that is
@@ -144,51 +89,51 @@ func encodeToFit(buf []byte, record Record) ([]byte, error) {
 	}
 }
 
-// encode appends pieces that each start with their length: the published advice as JSON, then each container's name
-// and series.
 func encode(buf []byte, record Record) ([]byte, error) {
-	published, err := json.Marshal(record.Published)
+	p := record.Published
+	advice, err := p.Advice.Encode()
 	if err != nil {
 		return nil, err
 	}
-	buf = protowire.AppendBytes(buf, published)
-	series := buffers.Get().(*[]byte)
-	defer buffers.Put(series)
-	for _, name := range slices.Sorted(maps.Keys(record.Series)) {
-		if *series, err = record.Series[name].AppendBinary((*series)[:0]); err != nil {
+	out := &stored.Workload{Published: &stored.Published{
+		Advice: advice, Lowered: stored.Millis(p.Lowered), Killed: stored.Millis(p.Killed),
+		Rules: p.Rules, Template: p.Template, TemplateChanged: stored.Millis(p.TemplateChanged),
+	}}
+	if loss := record.Loss; loss != nil {
+		out.Loss = &stored.Loss{Time: stored.Millis(loss.Time)}
+		if out.Loss.Advice, err = loss.Advice.Encode(); err != nil {
 			return nil, err
 		}
-		buf = protowire.AppendBytes(protowire.AppendString(buf, name), *series)
 	}
-	return buf, nil
+	for _, name := range slices.Sorted(maps.Keys(record.Series)) {
+		out.Series = append(out.Series, record.Series[name].Stored(name))
+	}
+	return proto.MarshalOptions{}.MarshalAppend(buf, out)
 }
 
-func decode(data []byte) (Record, error) {
-	var pieces [][]byte
-	for len(data) > 0 {
-		piece, n := protowire.ConsumeBytes(data)
-		if n < 0 {
-			return Record{}, fmt.Errorf("split history: %record", protowire.ParseError(n))
-		}
-		pieces, data = append(pieces, piece), data[n:]
+func decode(data []byte) (record Record, err error) {
+	var in stored.Workload
+	if err := proto.Unmarshal(data, &in); err != nil {
+		return record, err
 	}
-	if len(pieces)%2 == 0 {
-		return Record{}, fmt.Errorf("history has %d pieces", len(pieces))
+	p := in.GetPublished()
+	record = Record{Series: map[string]*history.Series{}, Published: recommend.Published{
+		Lowered: stored.Time(p.GetLowered()), Killed: stored.Time(p.GetKilled()),
+		Rules: p.GetRules(), Template: p.GetTemplate(), TemplateChanged: stored.Time(p.GetTemplateChanged()),
+	}}
+	if record.Published.Advice, err = annotation.Parse(p.GetAdvice()); err != nil {
+		return record, err
 	}
-	record := Record{Series: map[string]*history.Series{}}
-	if err := json.Unmarshal(pieces[0], &record.Published); err != nil {
-		return Record{}, fmt.Errorf("decode published advice: %record", err)
+	if loss := in.GetLoss(); loss != nil {
+		record.Loss = &recommend.Loss{Time: stored.Time(loss.GetTime())}
+		if record.Loss.Advice, err = annotation.Parse(loss.GetAdvice()); err != nil {
+			return record, err
+		}
 	}
-	for pair := range slices.Chunk(pieces[1:], 2) {
-		series := &history.Series{}
-		err := series.UnmarshalBinary(pair[1])
-		if errors.Is(err, history.ErrVersion) {
-			err = fmt.Errorf("%record: %record", store.ErrNewer, err)
+	for _, series := range in.GetSeries() {
+		if record.Series[unique.Make(series.GetContainer()).Value()], err = history.FromStored(series); err != nil {
+			return record, fmt.Errorf("container %s: %w", series.GetContainer(), err)
 		}
-		if err != nil {
-			return Record{}, fmt.Errorf("decode container %s: %record", pair[0], err)
-		}
-		record.Series[string(pair[0])] = series
 	}
 	return record, nil
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/util/cache"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
@@ -20,17 +22,22 @@ import (
 type Record struct {
 	Series    map[string]*history.Series
 	Published recommend.Published
+	// Loss is set for a while after stored history was lost.
+	Loss *recommend.Loss
+	// Gone says that the workload no longer exists, so that its series make room when that is short. It is not stored.
+	Gone bool
 }
+
+func (r *Record) empty() bool { return len(r.Series) == 0 && r.Loss == nil }
 
 type entry struct {
 	Record
 	// position is that of the last report counted here.
 	position store.Position
-	// The entry needs a checkpoint while these differ.
-	version, savedVersion uint64
-	// editedVersion is the version after the last Edit that changed something.
-	editedVersion uint64
-	saving        sync.Mutex
+	// edited says that Edit has changed the Record since it was last stored.
+	edited bool
+	// outdated says that it was restored from an older checkpoint than the last.
+	outdated bool
 }
 
 // Histories has a Record for each workload with history.
@@ -46,7 +53,11 @@ type Histories struct {
 
 	mu      sync.Mutex
 	entries map[workload.Ref]*entry
+	gone    map[workload.Ref]*entry
 	series  int
+	buffer  []byte
+	// refused says, for a while, why a workload or one of its containers got no series.
+	refused *cache.LRUExpireCache
 }
 
 // New returns empty Histories.
@@ -55,7 +66,8 @@ func New(st *store.Store, maxSeries int, problems *problem.Tally, metrics promet
 		return promauto.With(metrics).NewCounter(prometheus.CounterOpts{Name: name, Help: help})
 	}
 	return &Histories{
-		store: st, maxSeries: maxSeries, problems: problems, entries: map[workload.Ref]*entry{},
+		store: st, maxSeries: maxSeries, problems: problems,
+		entries: map[workload.Ref]*entry{}, gone: map[workload.Ref]*entry{}, refused: cache.NewLRUExpireCache(mostRefusals),
 		windows: counter("snug_aggregator_container_windows_total", "Containers' windows counted."),
 		kills:   counter("snug_aggregator_oom_kills_total", "OOM kills and evictions counted."),
 	}
@@ -66,7 +78,13 @@ func (h *Histories) Has(ref workload.Ref) bool { return h.View(ref, func(Record)
 
 // View calls read with a workload's Record, and says whether there is one. Read must be quick and keep no Series.
 func (h *Histories) View(ref workload.Ref, read func(Record)) bool {
-	return h.Edit(ref, func(r *Record) bool { read(*r); return false })
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	e := h.entries[ref]
+	if e != nil {
+		read(e.Record)
+	}
+	return e != nil
 }
 
 // Edit is View for a function that may change the Record, and says whether it did. It may remove series but add none.
@@ -79,10 +97,15 @@ func (h *Histories) Edit(ref workload.Ref, edit func(*Record) (changed bool)) bo
 	}
 	before := len(e.Series)
 	if edit(&e.Record) {
-		e.version++
-		e.editedVersion = e.version
+		e.edited = true
 	}
 	h.series += len(e.Series) - before
+	delete(h.gone, ref)
+	if e.empty() {
+		delete(h.entries, ref)
+	} else if e.Gone {
+		h.gone[ref] = e
+	}
 	return true
 }
 

@@ -6,13 +6,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-	"github.com/snug-dev/snug/aggregator/internal/server/broker"
 	"github.com/snug-dev/snug/aggregator/internal/server/problem"
 	"github.com/snug-dev/snug/aggregator/internal/server/store"
 	"github.com/snug-dev/snug/aggregator/internal/server/update"
@@ -22,29 +20,8 @@ import (
 	"github.com/snug-dev/snug/test/fleet"
 )
 
-func newHistories(t *testing.T, maxBytes unit.Bytes) *Histories {
-	quiet := slog.New(slog.DiscardHandler)
-	b, err := broker.Open(t.Context(), broker.Config{DataDir: t.TempDir(), Listen: "127.0.0.1:0", Replicas: 1, MaxDisk: 32 << 20}, nil, "", quiet)
-	require.NoError(t, err)
-	t.Cleanup(b.Close)
-	js, err := jetstream.New(b.JetStream().Conn(), jetstream.WithDefaultTimeout(time.Minute))
-	require.NoError(t, err)
-	problems := problem.NewTally(quiet, prometheus.NewRegistry())
-	h := New(store.New(js, 1, maxBytes, problems), 1000, problems, prometheus.NewRegistry())
-	require.Empty(t, stored(t, h))
-	require.NoError(t, h.store.Claim(t.Context(), store.Value{}))
-	return h
-}
-
-func stored(t *testing.T, h *Histories) (names []string) {
-	_, err := h.store.Load(t.Context(), func(key store.Key, _ store.Value) error {
-		if key.Prefix == store.History {
-			names = append(names, key.Ref.Name)
-		}
-		return nil
-	})
-	require.NoError(t, err)
-	return names
+func newHistories(maxSeries int) *Histories {
+	return New(nil, maxSeries, problem.NewTally(slog.New(slog.DiscardHandler), prometheus.NewRegistry()), prometheus.NewRegistry())
 }
 
 // live counts an hour of each of some days.
@@ -68,10 +45,11 @@ func live(t *testing.T, h *Histories, name string, containers, days int) workloa
 
 func TestAHistoryTooLargeForOneValueLosesItsOldestDays(t *testing.T) {
 	const days = 250
-	h := newHistories(t, 32<<20)
+	h := newHistories(1000)
 	ref := live(t, h, "huge", maxContainers, days)
-	require.NoError(t, h.Save(t.Context()))
-	assert.Equal(t, []string{"huge"}, stored(t, h))
+	value, err := h.Entries()[0].Encode()
+	require.NoError(t, err)
+	assert.LessOrEqual(t, len(value.Data), store.MaxValueSize)
 	h.View(ref, func(record Record) {
 		outline := record.Series["c0"].Summary(false).Outline
 		assert.Less(t, len(outline), days)
@@ -80,18 +58,24 @@ func TestAHistoryTooLargeForOneValueLosesItsOldestDays(t *testing.T) {
 	})
 }
 
-func TestAValueThatDoesNotFitTheBucketHoldsNoOtherBack(t *testing.T) {
-	h := newHistories(t, 100<<10)
-	gone := live(t, h, "z-gone", 1, 1)
-	require.NoError(t, h.Save(t.Context()))
-	h.Edit(gone, func(record *Record) bool { clear(record.Series); return true })
-	for i := range 8 {
-		live(t, h, fmt.Sprint("large-", i), 30, 30)
-	}
-	live(t, h, "small", 1, 1)
+func TestWorkloadsThatAreGoneMakeRoomForTheLiving(t *testing.T) {
+	h := newHistories(4)
+	gone, living := live(t, h, "gone", 2, 1), live(t, h, "living", 2, 1)
+	late := live(t, h, "late", 1, 1)
+	require.ErrorIs(t, h.Refusal(late), errMaxSeries)
+	assert.Contains(t, h.problems.All()[0].Remedy, "--max-series")
 
-	require.ErrorContains(t, h.Save(t.Context()), "maximum bytes")
-	assert.Equal(t, []string{"small"}, stored(t, h))
+	h.Edit(gone, func(r *Record) bool { r.Gone = true; return false })
+	live(t, h, "late", 1, 1)
+	assert.ElementsMatch(t, []workload.Ref{living, late}, h.Workloads())
+	assert.NoError(t, h.Refusal(late))
+}
+
+func TestTooManyContainersHaveARemedyOfTheirOwn(t *testing.T) {
+	h := newHistories(1000)
+	require.ErrorIs(t, h.Refusal(live(t, h, "crowded", 70, 1)), errContainers)
+	assert.Contains(t, h.problems.All()[0].Example, "at most 64 containers")
+	assert.NotContains(t, h.problems.All()[0].Remedy, "--max-series")
 }
 
 func TestOnlyUsageThatCannotRaiseAdviceIsQuiet(t *testing.T) {

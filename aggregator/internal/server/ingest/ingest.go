@@ -60,33 +60,43 @@ func New(st *store.Store, problems *problem.Tally, log *slog.Logger, metrics pro
 	return in
 }
 
-// Run hands each new report and each urgent message on, until ctx ends. The two logs have a goroutine each. After an
-// error from either function, the same message comes again. Run fails only if a log was replaced under it.
+// Run hands each new report and each urgent message on, until ctx ends. Reports come one at a time, and urgent messages
+// side by side. After an error from either function, the same message comes again. Run fails only if a log was replaced.
 func (in *Ingest) Run(ctx context.Context, onReport func(context.Context, *update.Report) error, onUrgent func(context.Context, update.Urgent) error) error {
+	reached := func(position *store.Position, at store.Position) {
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		*position = at
+	}
+	from, urgent := in.read, newDispatcher(onUrgent, func(at store.Position) { reached(&in.read.Urgent, at) })
+	defer urgent.running.Wait()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		in.follow(ctx, in.store.Urgent, &in.read.Urgent, func(m store.Message) error { return in.Urgent(ctx, m, onUrgent) })
+		in.follow(ctx, in.store.Urgent, from.Urgent, func(m store.Message) error { return urgent.dispatch(ctx, in.Urgent(m), m.Position) })
 		return nil
 	})
 	group.Go(func() error {
-		in.follow(ctx, in.store.Usage, &in.read.Usage, func(m store.Message) error { return in.Report(ctx, m, onReport) })
+		in.follow(ctx, in.store.Usage, from.Usage, func(m store.Message) error {
+			err := in.Report(ctx, m, onReport)
+			if err == nil {
+				reached(&in.read.Usage, m.Position)
+			}
+			return err
+		})
 		return nil
 	})
 	group.Go(func() error { return in.watchLogs(ctx) })
 	return group.Wait()
 }
 
-// follow reads a log from a position, which it moves. After an error it tries the same message again.
-func (in *Ingest) follow(ctx context.Context, log *store.Log, position *store.Position, handle func(store.Message) error) {
+// follow reads a log from a position. After an error it tries the same message again.
+func (in *Ingest) follow(ctx context.Context, log *store.Log, position store.Position, handle func(store.Message) error) {
 	for failing := false; ; failing = true {
-		err := log.Follow(ctx, *position, func(m store.Message) error {
+		err := log.Follow(ctx, position, func(m store.Message) error {
 			if err := handle(m); err != nil {
 				return err
 			}
-			failing = false
-			in.mu.Lock()
-			defer in.mu.Unlock()
-			*position = m.Position
+			position, failing = m.Position, false
 			return nil
 		})
 		if ctx.Err() != nil {

@@ -28,6 +28,9 @@ func (n *nodes) reported(name string, at time.Time, r *report.Report) {
 		OOMSource: strings.ReplaceAll(strings.ToLower(strings.TrimPrefix(agent.GetOomSource().String(), "SOURCE_")), "_", "-"),
 		Backlog:   int(agent.GetBacklog()), DroppedWindows: agent.GetDroppedWindows(),
 	}
+	if _, end := span(r); agent.GetBacklog() == 0 && at.Sub(end) > maxAhead {
+		status.ClockBehindSeconds = at.Sub(end).Round(time.Minute).Seconds()
+	}
 	var cpuMicros uint64
 	for _, pod := range r.GetPods() {
 		for i, u := range pod.GetContainers() {

@@ -72,6 +72,7 @@ func (in *Ingest) watchLogs(ctx context.Context) error {
 				catchUp()
 			}
 		}
+
 		if wantsTrim(usage) || wantsTrim(urgent) {
 			select {
 			case in.halfFull <- struct{}{}:

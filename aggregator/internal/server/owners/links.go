@@ -2,16 +2,12 @@ package owners
 
 import (
 	"cmp"
-	"context"
-	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-	"github.com/snug-dev/snug/aggregator/internal/server/store"
 )
 
 const (
@@ -23,7 +19,7 @@ const (
 	maxLinks = 100_000
 )
 
-// link is what is known of one object's controller.
+// link is what is known of one object's controller. Format 1 stored each as JSON.
 type link struct {
 	// Parent is the zero Ref for an object with no controller. Such a link is not stored.
 	Parent workload.Ref `json:"parent"`
@@ -36,17 +32,14 @@ type link struct {
 
 // links remembers owners after their objects are gone, and across restarts.
 type links struct {
-	store  *store.Store
-	saving sync.Mutex
-	swept  time.Time
-
 	mu    sync.Mutex
 	known map[workload.Ref]link
+	// dirty are those that were not stored yet.
 	dirty map[workload.Ref]struct{}
 }
 
-func newLinks(st *store.Store) *links {
-	return &links{store: st, known: map[workload.Ref]link{}, dirty: map[workload.Ref]struct{}{}}
+func newLinks() *links {
+	return &links{known: map[workload.Ref]link{}, dirty: map[workload.Ref]struct{}{}}
 }
 
 func (l *links) get(child workload.Ref) link {
@@ -75,54 +68,16 @@ func (l *links) fail(child workload.Ref, err error, now time.Time) error {
 	return err
 }
 
-func (l *links) restore(child workload.Ref, data []byte) error {
-	var stored link
-	if err := json.Unmarshal(data, &stored); err != nil {
-		return fmt.Errorf("decode link: %w", err)
-	}
+// expire forgets the links that have long been of no use, and the oldest if there are too many.
+func (l *links) expire(now time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if _, fresher := l.known[child]; !fresher {
-		l.known[child] = stored
-	}
-	return nil
-}
-
-func (l *links) save(ctx context.Context, now time.Time) error {
-	l.saving.Lock()
-	defer l.saving.Unlock()
-	batch := l.take(now)
-	for child := range batch {
-		if err := l.write(ctx, child); err != nil {
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			maps.Copy(l.dirty, batch)
-			return err
-		}
-		delete(batch, child)
-	}
-	return nil
-}
-
-// take returns the links that must be written or deleted.
-func (l *links) take(now time.Time) map[workload.Ref]struct{} {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if now.Sub(l.swept) > recheckAfter {
-		l.swept = now
-		for child, known := range l.known {
-			if now.Sub(known.Seen) > linkLifetime && now.Sub(known.checked) > recheckAfter {
-				delete(l.known, child)
-				l.dirty[child] = struct{}{}
-			}
-		}
-	}
+	maps.DeleteFunc(l.known, func(_ workload.Ref, known link) bool {
+		return now.Sub(known.Seen) > linkLifetime && now.Sub(known.checked) > recheckAfter
+	})
 	if len(l.known) > maxLinks {
 		l.forgetOldest(len(l.known) - maxLinks*9/10)
 	}
-	batch := l.dirty
-	l.dirty = map[workload.Ref]struct{}{}
-	return batch
 }
 
 func (l *links) forgetOldest(n int) {
@@ -137,18 +92,5 @@ func (l *links) forgetOldest(n int) {
 	slices.SortFunc(uses, func(a, b use) int { return cmp.Compare(a.unix, b.unix) })
 	for _, old := range uses[:n] {
 		delete(l.known, old.child)
-		l.dirty[old.child] = struct{}{}
 	}
-}
-
-func (l *links) write(ctx context.Context, child workload.Ref) error {
-	key, known := store.Key{Prefix: store.Links, Ref: child}, l.get(child)
-	if known.Parent == (workload.Ref{}) {
-		return l.store.Delete(ctx, key)
-	}
-	data, err := json.Marshal(known)
-	if err != nil {
-		return fmt.Errorf("encode link: %w", err)
-	}
-	return l.store.Put(ctx, key, store.Value{Data: data})
 }

@@ -21,7 +21,6 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/kube/informer"
 	"github.com/snug-dev/snug/aggregator/internal/kube/owner"
 	"github.com/snug-dev/snug/aggregator/internal/server/problem"
-	"github.com/snug-dev/snug/aggregator/internal/server/store"
 	"github.com/snug-dev/snug/aggregator/internal/server/update"
 )
 
@@ -50,11 +49,13 @@ type Resolver struct {
 	rechecks chan workload.Ref
 	// stalled has the time at which each custom kind last failed to answer. Its other objects are not asked for a while.
 	stalled sync.Map
+	// asking has a semaphore for each kind, so that questions about one cannot hold up those about another.
+	asking sync.Map
 }
 
 // New returns a Resolver that keeps its links in st.
-func New(client metadata.Interface, mapper meta.ResettableRESTMapper, st *store.Store, problems *problem.Tally) *Resolver {
-	r := &Resolver{ask: owner.Ask(client, mapper), problems: problems, links: newLinks(st), watched: map[schema.GroupKind]*informer.Informer[controlled]{}}
+func New(client metadata.Interface, mapper meta.ResettableRESTMapper, problems *problem.Tally) *Resolver {
+	r := &Resolver{ask: owner.Ask(client, mapper), problems: problems, links: newLinks(), watched: map[schema.GroupKind]*informer.Informer[controlled]{}}
 	r.rechecks = make(chan workload.Ref, 1024)
 	for _, kind := range []schema.GroupKind{workload.ReplicaSet, workload.Job} {
 		r.watched[kind] = informer.New(workload.Intermediates[kind].Resource, informer.From(client.Resource(workload.Intermediates[kind])),
@@ -96,14 +97,6 @@ func (r *Resolver) AwaitSync(ctx context.Context) error {
 func (r *Resolver) Err() error {
 	return errors.Join(r.watched[workload.ReplicaSet].Err(), r.watched[workload.Job].Err())
 }
-
-// Restore takes back a link that Save stored.
-func (r *Resolver) Restore(child workload.Ref, value store.Value) error {
-	return r.links.restore(child, value.Data)
-}
-
-// Save stores the links learnt since the last call, and forgets old ones.
-func (r *Resolver) Save(ctx context.Context) error { return r.links.save(ctx, time.Now()) }
 
 // Attribute gives each pod of a report its workload, and drops those that have none. Its errors call for a retry.
 func (r *Resolver) Attribute(ctx context.Context, usage *update.Report) (err error) {
@@ -153,12 +146,11 @@ func (r *Resolver) parentOf(ctx context.Context, ref workload.Ref) (workload.Ref
 		}
 		return known.Parent, nil
 	}
-	if since, stalled := r.stalled.Load(ref.GroupKind()); stalled && now.Sub(since.(time.Time)) < recheckAfter {
-		return workload.Ref{}, nil
-	}
-	parent, err := r.ask(ctx, ref)
+	parent, err := r.askInTurn(ctx, ref)
 	switch {
 	case err == nil:
+	case errors.Is(err, errStalled):
+		return parent, nil
 	case errors.Is(err, owner.ErrClusterScoped):
 		return parent, r.links.fail(ref, err, now)
 	case !ref.IsIntermediate():
@@ -176,17 +168,23 @@ func (r *Resolver) parentOf(ctx context.Context, ref workload.Ref) (workload.Ref
 	return parent, nil
 }
 
-// KeepSaving stores links within a second, since the object behind one may be gone by the time that a restart needs it.
-// It fails only once there is a successor: the next checkpoint tells of other errors.
-func (r *Resolver) KeepSaving(ctx context.Context) error {
-	for tick := time.NewTicker(time.Second); ; {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-tick.C:
-		}
-		if err := r.Save(ctx); errors.Is(err, store.ErrDeposed) {
-			return err
-		}
+// openQuestions is how many objects of one kind are asked about at once.
+const openQuestions = 8
+
+func (r *Resolver) askInTurn(ctx context.Context, ref workload.Ref) (workload.Ref, error) {
+	found, _ := r.asking.LoadOrStore(ref.GroupKind(), make(chan struct{}, openQuestions))
+	turns := found.(chan struct{})
+	turns <- struct{}{}
+	defer func() { <-turns }()
+	if r.isStalled(ref) { // as it may have become meanwhile
+		return workload.Ref{}, errStalled
 	}
+	return r.ask(ctx, ref)
+}
+
+var errStalled = errors.New("its kind did not answer lately")
+
+func (r *Resolver) isStalled(ref workload.Ref) bool {
+	since, stalled := r.stalled.Load(ref.GroupKind())
+	return stalled && time.Since(since.(time.Time)) < recheckAfter
 }

@@ -30,7 +30,7 @@ func TestAKindWhoseWebhookIsBrokenHoldsIngestUpOnce(t *testing.T) {
 	client.PrependReactor("get", "*", func(clienttesting.Action) (bool, runtime.Object, error) {
 		return true, nil, apierrors.NewInternalError(errors.New("conversion webhook timed out"))
 	})
-	r := New(client, fixedMapper{mapper}, nil, nil)
+	r := New(client, fixedMapper{mapper}, nil)
 	shard := func(name string) workload.Ref {
 		return workload.Ref{Group: version.Group, Kind: "Shard", Namespace: "shop", Name: name}
 	}
@@ -53,14 +53,14 @@ func TestAKindWhoseWebhookIsBrokenHoldsIngestUpOnce(t *testing.T) {
 }
 
 func TestLinksAreBoundedAndTheLongestUnusedGo(t *testing.T) {
-	l, now := newLinks(nil), time.Now()
+	l, now := newLinks(), time.Now()
 	cronJob := workload.Ref{Kind: "CronJob", Name: "often"}
 	job := func(i int) workload.Ref { return workload.Ref{Kind: "Job", Name: fmt.Sprint(i)} }
 	for i := range maxLinks + 1 {
 		l.set(job(i), cronJob, now.Add(time.Duration(i-maxLinks)*time.Second/2))
 	}
 	l.set(job(0), cronJob, now)
-	l.take(now)
+	l.expire(now)
 	assert.LessOrEqual(t, len(l.known), maxLinks)
 	assert.Equal(t, cronJob, l.get(job(0)).Parent)
 	assert.Equal(t, cronJob, l.get(job(maxLinks)).Parent)

@@ -38,12 +38,28 @@ var (
 	RateLimit      = newKind("rate-limit", "Look at the log of that node's agent, and at its --window.")
 	SeriesLimit    = newKind("series-limit", "Raise --max-series, and the aggregator's memory with it.")
 	UnknownOwner   = newKind(api.UnknownOwner, "The pod's ReplicaSet or Job was deleted before the aggregator saw it. If this goes on, keep finished Jobs for longer.")
-	Damaged        = newKind("damaged-checkpoint", "That value starts afresh. Check the volume, or restore a backup.")
+	Damaged        = newKind("damaged-checkpoint", "Check the volume, or restore a backup. Any history that this cost is named under lost-history.")
+	LostHistory    = newKind("lost-history", "Their advice is provisional and lowers nothing until a warm-up has passed, and their OOM floors stay. A backup would restore the rest.")
 	LogMismatch    = newKind("log-mismatch", "The log and the checkpoints are from different moments, as after a restore or a power loss. Usage in between is missing.")
 	Checkpoint     = newKind("checkpoint-failed", "Check NATS and the space on its volume. The log is kept until a checkpoint succeeds.")
 	Write          = newKind("write-failed", "Check the API server, and the aggregator's RBAC. The write is retried.")
-	InvalidPolicy  = newKind("invalid-policy", "Mend the value. The last good policy holds until then.")
+	InvalidPolicy  = newKind("invalid-policy", "Mend the value. None of that object's settings is in force until then, but for its last good ones.")
 )
+
+// Causes that have a remedy of their own, and are counted with their kinds.
+var (
+	DiskLimit       = Kind{Checkpoint.name, "snug has used the space that --max-disk allows (the chart's aggregator.maxDisk). Raise it, and the volume's size with it."}
+	AnnotationsFull = Kind{Write.name, "Shorten that workload's other annotations. Until then its advice is only in its Recommendation."}
+	ContainerLimit  = Kind{SeriesLimit.name, "No setting raises this limit. The workload's other containers get advice."}
+)
+
+// OfCheckpoint is the kind of a failure to store.
+func OfCheckpoint(full bool) Kind {
+	if full {
+		return DiskLimit
+	}
+	return Checkpoint
+}
 
 // Tally counts problems since the start.
 type Tally struct {
@@ -71,13 +87,16 @@ func NewTally(log *slog.Logger, metrics prometheus.Registerer) *Tally {
 }
 
 // Note counts a problem. Only the first of each kind is logged.
-func (t *Tally) Note(kind Kind, err error) {
-	t.total.WithLabelValues(kind.name).Inc()
+func (t *Tally) Note(kind Kind, err error) { t.NoteMany(kind, 1, err) }
+
+// NoteMany is Note for several cases with one example.
+func (t *Tally) NoteMany(kind Kind, cases int, err error) {
+	t.total.WithLabelValues(kind.name).Add(float64(cases))
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	count := t.kinds[kind].Count + 1
+	count := t.kinds[kind].Count + uint64(cases)
 	t.kinds[kind] = api.Problem{Kind: kind.name, Count: count, Last: time.Now(), Example: err.Error(), Remedy: kind.remedy}
-	if count == 1 {
+	if count == uint64(cases) {
 		t.log.Warn("problem; more of its kind are counted, not logged", "kind", kind.name, "error", err, "remedy", kind.remedy)
 	}
 }
@@ -87,6 +106,8 @@ func (t *Tally) All() []api.Problem {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	all := slices.AppendSeq([]api.Problem{}, maps.Values(t.kinds))
-	slices.SortFunc(all, func(a, b api.Problem) int { return cmp.Compare(a.Kind, b.Kind) })
+	slices.SortFunc(all, func(a, b api.Problem) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Remedy, b.Remedy))
+	})
 	return all
 }

@@ -74,6 +74,9 @@ func (p *Publisher) writeStatus(ctx context.Context, analytics *catalog.Analytic
 	if analytics.Invalid != nil {
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, "InvalidPolicy", analytics.Invalid.Error()
 	}
+	if analytics.Unsupported != nil {
+		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, "Unsupported", analytics.Unsupported.Error()
+	}
 	next := analytics.DeepCopy()
 	next.Status.Recommendations = made[:min(len(made), maxListed)]
 	meta.SetStatusCondition(&next.Status.Conditions, ready)

@@ -14,6 +14,8 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/recommend"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
+	"github.com/snug-dev/snug/aggregator/internal/kube/event"
+	"github.com/snug-dev/snug/aggregator/internal/server/problem"
 	"github.com/snug-dev/snug/aggregator/internal/server/update"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
@@ -39,40 +41,71 @@ func (p *Publisher) annotations(a update.Advice, current *object) (*write, error
 	if !differs {
 		return nil, nil
 	}
-	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"annotations": wanted}})
-	if err != nil {
-		return nil, fmt.Errorf("encode the annotations of %s: %w", w.Ref, err)
-	}
-	send := func(ctx context.Context) error { return p.patch(ctx, w.Ref, patch) }
-	return &write{what: "annotations", digest: maphash.Bytes(p.seed, patch), send: send}, nil
+	patch := annotationsPatch(wanted)
+	return &write{what: "annotations", digest: maphash.Bytes(p.seed, patch), send: func(ctx context.Context) error {
+		err := p.patch(ctx, w.Ref, patch)
+		if apierrors.HasStatusCause(err, metav1.CauseTypeTooLong) {
+			return p.withdraw(ctx, a, err)
+		}
+		return err
+	}}, nil
 }
 
-// wantedAnnotations has nil for each that should go, and leaves out those that are none of snug's business.
+func annotationsPatch(annotations map[string]*string) []byte {
+	patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{"annotations": annotations}}) // strings always encode
+	return patch
+}
+
+// noRoom is shorter than any advice, so it fits where that did.
+var noRoom, _ = annotation.Recommendation{NoAdvice: "its annotations are too near the limit of 256 KiB for the advice to fit"}.Encode()
+
+// withdraw takes older advice off a workload that has no room for the new, so that nobody takes it for current.
+func (p *Publisher) withdraw(ctx context.Context, a update.Advice, cause error) error {
+	p.problems.Note(problem.AnnotationsFull, fmt.Errorf("%s: %w", a.Workload.Ref, cause))
+	if a.Written.Is(annotation.Key, &noRoom) {
+		return nil
+	}
+	p.events.Send(event.OnWorkload(a.Workload), event.PublishFailed,
+		"The advice does not fit, since the annotations are near their limit of 256 KiB. Older advice is removed. The Recommendation has the new.")
+	gone := p.without()
+	if !a.Written.Is(annotation.Key, nil) {
+		gone[annotation.Key] = &noRoom
+	}
+	return p.patch(ctx, a.Workload.Ref, annotationsPatch(gone))
+}
+
+// without removes the annotations that snug writes.
+func (p *Publisher) without() map[string]*string {
+	if p.config.CraneAnnotation {
+		return map[string]*string{annotation.Key: nil, annotation.CraneKey: nil}
+	}
+	return map[string]*string{annotation.Key: nil}
+}
+
+// wantedAnnotations has nil for each that should go, and leaves out those that are none of snug's business. Advice that
+// is no longer kept up must not be left for tools to apply. But a Crane annotation without ours beside it is someone
+// else's, and advice from before the history ended is better than none.
 func (p *Publisher) wantedAnnotations(a update.Advice, current *object) (map[string]*string, error) {
-	wanted := map[string]*string{}
-	optedOut := a.Policy("").Ignore || current != nil && current.adoption == v1alpha1.AdoptionStatus
-	if optedOut || len(a.Advice.Containers) == 0 {
-		// Advice that is no longer kept up must not be left for tools to apply. A Crane annotation without ours
-		// beside it is someone else's, and advice from before the history was lost is better than none.
-		if optedOut && !a.Written.Is(annotation.Key, nil) {
-			wanted[annotation.Key] = nil
-			if p.config.CraneAnnotation {
-				wanted[annotation.CraneKey] = nil
-			}
-		}
-		return wanted, nil
+	ours, none := !a.Written.Is(annotation.Key, nil), len(a.Advice.Containers) == 0
+
+	switch optedOut := a.Policy("").Ignore || current != nil && current.adoption == v1alpha1.AdoptionStatus; {
+	case ours && (optedOut || none && a.IgnoresAny):
+		return p.without(), nil
+	case optedOut || none && a.Advice.NoAdvice == "":
+		return nil, nil
 	}
 	own, err := a.Advice.Encode()
 	if err != nil {
 		return nil, err
 	}
-	wanted[annotation.Key] = &own
+	wanted := map[string]*string{annotation.Key: &own}
 	if advice := craneOf(a); p.config.CraneAnnotation && len(advice.Containers) > 0 {
 		crane, err := advice.Encode()
-		if err != nil {
-			return nil, err
-		}
 		wanted[annotation.CraneKey] = &crane
+		return wanted, err
+	}
+	if p.config.CraneAnnotation && ours && (a.IgnoresAny || none) {
+		wanted[annotation.CraneKey] = nil
 	}
 	return wanted, nil
 }

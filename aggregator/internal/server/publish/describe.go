@@ -47,7 +47,7 @@ func describe(a update.Advice) (*v1alpha1.Recommendation, error) {
 	if w.UID != "" {
 		r.OwnerReferences = []metav1.OwnerReference{{APIVersion: w.APIVersion, Kind: w.Kind, Name: w.Name, UID: w.UID}}
 	}
-	if len(a.Advice.Containers) > 0 {
+	if len(a.Advice.Containers) > 0 || a.Advice.NoAdvice != "" {
 		advice, err := a.Advice.Encode()
 		if err != nil {
 			return nil, err
@@ -66,6 +66,9 @@ func statusOf(a update.Advice) (v1alpha1.RecommendationStatus, error) {
 		status.Conditions = []metav1.Condition{{Type: "Ready", Status: ready, Reason: reason, Message: description}}
 		return status, nil
 	}
+	if a.Advice.NoAdvice != "" {
+		return conclude(metav1.ConditionFalse, "NoRoom", "There is no advice: "+a.Advice.NoAdvice+".")
+	}
 	if len(a.Advice.Containers) == 0 {
 		return conclude(metav1.ConditionFalse, "NoHistory", "There is too little history for advice yet.")
 	}
@@ -82,12 +85,17 @@ func statusOf(a update.Advice) (v1alpha1.RecommendationStatus, error) {
 	// Clients apply the patch blindly. Provisional advice gets this far only after a kill, and then may only raise.
 	change, refusal := plan.Make(a.Workload, a.Advice, a.Constraints, plan.Options{RaiseOnly: a.Advice.Provisional})
 	if refusal != nil {
-		return conclude(metav1.ConditionTrue, "NotApplicable", "The advice cannot be applied: "+refusal.Error()+".")
+		return conclude(metav1.ConditionTrue, "NotApplicable", "The advice cannot be applied: "+strings.ReplaceAll(refusal.Error(), "\n", "; ")+".")
 	}
-	status.RecommendedInfo, status.CurrentInfo = string(change.Patch()), string(change.CurrentPatch())
-	summary := "The workload has the recommended resources"
+	recommended, current, how := change.Patch(), change.CurrentPatch(), "Patch the workload with recommendedInfo"
+	if !a.Workload.IsBuiltIn() { // its API server would refuse a strategic merge, and a plain one would replace the containers
+		recommended, current = change.JSONPatches()
+		how += ", which is a JSON patch"
+	}
+	status.RecommendedInfo, status.CurrentInfo = string(recommended), string(current)
+	summary := "The template has the recommended resources"
 	if change.Changed() {
-		status.Action, summary = v1alpha1.ActionPatch, "Patch the workload with recommendedInfo"
+		status.Action, summary = v1alpha1.ActionPatch, how
 	}
 	return conclude(metav1.ConditionTrue, "Advised", strings.Join(append([]string{summary}, change.Warnings...), "; ")+".")
 }

@@ -53,10 +53,9 @@ type Publisher struct {
 	events   *event.Recorder
 	problems *problem.Tally
 
-	// advice is as last told, for each workload that has history.
-	mu     sync.Mutex
-	advice map[workload.Ref]annotation.Recommendation
-
+	// told has the advice for each workload that has history, or no room for any.
+	mu   sync.Mutex
+	told map[workload.Ref]annotation.Recommendation
 	// The queues have workloads that may need a write.
 	routine, urgent queue
 	pace            *rate.Limiter
@@ -77,7 +76,7 @@ type Publisher struct {
 func New(config Config, clients *kube.Clients, c *catalog.Catalog, events *event.Recorder, problems *problem.Tally, metrics prometheus.Registerer) *Publisher {
 	auto := promauto.With(metrics)
 	p := &Publisher{
-		config: config, clients: clients, catalog: c, events: events, problems: problems, advice: map[workload.Ref]annotation.Recommendation{},
+		config: config, clients: clients, catalog: c, events: events, problems: problems, told: map[workload.Ref]annotation.Recommendation{},
 		routine: newQueue(time.Minute), urgent: newQueue(10 * time.Second),
 		pace: rate.NewLimiter(workloadsPerSecond, workloadsPerSecond), seed: maphash.MakeSeed(),
 		rewrites:   rewrites{last: map[target]written{}},
@@ -99,10 +98,13 @@ func New(config Config, clients *kube.Clients, c *catalog.Catalog, events *event
 func (p *Publisher) Publish(a update.Advice) {
 	ref := a.Workload.Ref
 	p.mu.Lock()
-	if a.HasHistory {
-		p.advice[ref] = a.Advice
-	} else {
-		delete(p.advice, ref)
+	switch {
+	case a.HasHistory:
+		p.told[ref] = a.Advice
+	case a.NoRoom != "":
+		p.told[ref] = annotation.Recommendation{NoAdvice: a.NoRoom, Containers: []annotation.Container{}}
+	default:
+		delete(p.told, ref)
 	}
 	p.mu.Unlock()
 	if a.Urgent {
@@ -118,15 +120,15 @@ func (p *Publisher) current(ref workload.Ref) update.Advice {
 	a := update.Advice{Entry: p.catalog.Lookup(ref)}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	a.Advice, a.HasHistory = p.advice[ref]
+	a.Advice, a.HasHistory = p.told[ref]
 	return a
 }
 
 // Waiting is the number of workloads that wait to be written.
 func (p *Publisher) Waiting() int { return p.routine.Len() + p.urgent.Len() }
 
-// Run publishes until ctx ends. Routine work waits for told, before which a workload may only seem to have no advice.
-func (p *Publisher) Run(ctx context.Context, told <-chan struct{}) {
+// Run publishes until ctx ends. Routine work waits for swept, before which a workload may only seem to have no advice.
+func (p *Publisher) Run(ctx context.Context, swept <-chan struct{}) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer p.routine.ShutDown()
@@ -135,7 +137,7 @@ func (p *Publisher) Run(ctx context.Context, told <-chan struct{}) {
 		running.Go(func() { p.work(ctx, p.urgent) })
 	}
 	select {
-	case <-told:
+	case <-swept:
 	case <-ctx.Done():
 		return
 	}

@@ -3,6 +3,7 @@ package readapi
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -30,14 +31,17 @@ type server struct {
 }
 
 // Handler serves the routes of package api.
-func Handler(h *histories.Histories, c *catalog.Catalog, clock clock.PassiveClock, status func() api.Status) http.Handler {
+func Handler(h *histories.Histories, c *catalog.Catalog, clock clock.PassiveClock,
+	status func(context.Context) api.Status, notes func(workload.Ref) []string,
+) http.Handler {
 	s, mux := server{h, c, clock}, http.NewServeMux()
-	mux.HandleFunc("GET "+api.StatusPath, func(w http.ResponseWriter, _ *http.Request) { reply(w, status()) })
+	mux.HandleFunc("GET "+api.StatusPath, func(w http.ResponseWriter, r *http.Request) { reply(w, status(r.Context())) })
 	mux.HandleFunc("GET "+api.UsagePath, func(w http.ResponseWriter, _ *http.Request) { reply(w, s.usage()) })
 	mux.HandleFunc("GET "+api.HistoryPath, func(w http.ResponseWriter, r *http.Request) {
 		query := r.URL.Query()
 		ref := workload.Ref{Group: query.Get("group"), Kind: query.Get("kind"), Namespace: query.Get("namespace"), Name: query.Get("name")}
 		if found, ok := s.history(ref); ok {
+			found.Notes = notes(ref)
 			reply(w, found)
 		} else {
 			http.Error(w, fmt.Sprintf("there is no history of %s", ref), http.StatusNotFound)
@@ -82,7 +86,9 @@ func (s server) history(ref workload.Ref) (api.History, bool) {
 	}
 	h, entry := api.History{Ref: ref}, s.catalog.Lookup(ref)
 	found := s.histories.View(ref, func(r histories.Record) {
-		h.Advice, h.Computed = r.Published.Advice, recommend.Advise(entry.Input(r.Series, s.clock.Now()))
+		in := entry.Input(r.Series, s.clock.Now())
+		in.Loss = r.Loss
+		h.Advice, h.Computed = r.Published.Advice, recommend.Advise(in)
 		for _, name := range slices.Sorted(maps.Keys(r.Series)) {
 			h.Containers = append(h.Containers, containerHistory(ref, name, r.Series[name]))
 		}

@@ -103,7 +103,8 @@ func (r *Resizer) situationOf(a update.Advice, key podKey, container string, now
 		}
 	}
 	// A replacement arrives at the template's size, so lowering where an autoscaler consolidates would loop with it.
-	s.mayLower = (!node.Autoscaled || s.policy.ResizeDownOnAutoscaledNodes) &&
+	s.loops = node.Autoscaled && !s.policy.ResizeDownOnAutoscaledNodes
+	s.mayLower = !s.loops &&
 		!r.killedWithin(a.Advice, max(s.policy.Period, leastHalt)) && r.pacer.allows(a.Workload, r.clock.Now())
 	return s, true
 }

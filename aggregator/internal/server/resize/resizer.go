@@ -65,8 +65,9 @@ type Resizer struct {
 
 	mu sync.Mutex
 	// advice is as last told, for the workloads whose policy asks for resizing.
-	advice map[workload.Ref]update.Advice
-	pods   map[podKey]*podState
+	advice  map[workload.Ref]update.Advice
+	pods    map[podKey]*podState
+	skipped map[workload.Ref]skipped
 	// unsupportedUntil is set when the cluster turns out to have no resize subresource.
 	unsupportedUntil time.Time
 }
@@ -80,7 +81,7 @@ func New(clients *kube.Clients, c *catalog.Catalog, workloadOf WorkloadOf, event
 	}
 	return &Resizer{
 		clients: clients, catalog: c, workloadOf: workloadOf, events: events, clock: clock, problems: problems,
-		advice:  map[workload.Ref]update.Advice{},
+		advice: map[workload.Ref]update.Advice{}, skipped: map[workload.Ref]skipped{},
 		resizes: promauto.With(metrics).NewCounter(prometheus.CounterOpts{Name: "snug_aggregator_resizes_total", Help: "Pods resized in place."}),
 		urgent:  newQueue(), routine: newQueue(), pace: rate.NewLimiter(podsPerSecond, podsPerSecond),
 		pacer: pacer{workloads: map[workload.Ref]*pace{}}, pods: map[podKey]*podState{}, seed: maphash.MakeSeed(),
@@ -95,6 +96,7 @@ func (r *Resizer) Advised(a update.Advice) {
 		r.advice[a.Workload.Ref] = a
 	} else {
 		delete(r.advice, a.Workload.Ref)
+		delete(r.skipped, a.Workload.Ref)
 	}
 }
 
@@ -167,7 +169,16 @@ func (r *Resizer) sampled(a update.Advice, usage *update.Report, s update.Pod) {
 func (r *Resizer) differs(a update.Advice, key podKey, c *report.Container) bool {
 	now := workload.Enforced(c)
 	s, resizable := r.situationOf(a, key, c.GetName(), now)
-	return resizable && targetOf(s).Requirements != now
+	if !resizable {
+		return false
+	}
+	if free := s; s.loops {
+		if free.mayLower = true; lowers(now, targetOf(free).Requirements) {
+			r.skip(a.Workload, "Mode auto lowers nothing on nodes that an autoscaler consolidates, since new pods arrive at the template's size "+
+				"and the two would loop. The policy resize-down-on-autoscaled-nodes overrides this.")
+		}
+	}
+	return targetOf(s).Requirements != now
 }
 
 func (r *Resizer) halt(e catalog.Entry, cause string) {

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube/event"
 )
 
@@ -72,4 +73,30 @@ func (r *Resizer) obstacle(key podKey, holder *corev1.ObjectReference, reason ev
 			r.events.Send(holder, reason, "%s", message)
 		}
 	})
+}
+
+// skipped is why a workload's pods were last left as they are.
+type skipped struct {
+	why string
+	at  time.Time
+}
+
+// skip says in an Event why a workload's pods are left as they are, as often as Events expire.
+func (r *Resizer) skip(w *workload.Workload, why string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if last := r.skipped[w.Ref]; last.why != why || r.clock.Since(last.at) > time.Hour {
+		r.skipped[w.Ref] = skipped{why, r.clock.Now()}
+		r.events.Send(event.OnWorkload(w), event.ResizeSkipped, "%s", why)
+	}
+}
+
+// Notes say why a workload's pods were lately left as they are.
+func (r *Resizer) Notes(ref workload.Ref) []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if last, found := r.skipped[ref]; found && r.clock.Since(last.at) < 2*time.Hour {
+		return []string{last.why}
+	}
+	return nil
 }

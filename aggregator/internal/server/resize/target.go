@@ -18,12 +18,16 @@ const (
 	leastRescue, utmostRescue = 1.25, 2.0
 	// Memory that has grown for this long, and has been doubled already, is taken for a leak.
 	leakAge = 30 * time.Minute
+	// A start-up grows fast and then stops. So while one is below this share of its limit, it gets only the least step.
+	startUp, nearLimit = 2 * time.Minute, 0.75
 )
 
 // warning is an agent's word that a container is about to be killed.
 type warning struct {
 	limit, held, growthPerSecond unit.Bytes
 	growing                      time.Duration
+	// starting says that the container is in its first minutes.
+	starting bool
 }
 
 func warningOf(u *report.Urgent) warning {
@@ -31,6 +35,7 @@ func warningOf(u *report.Urgent) warning {
 	return warning{
 		limit: unit.Bytes(u.GetContainer().GetMemoryLimitBytes()), held: unit.Bytes(w.GetUnreclaimableBytes()),
 		growthPerSecond: unit.Bytes(max(w.GetGrowthBytesPerSecond(), 0)), growing: time.Duration(w.GetGrowingSeconds()) * time.Second,
+		starting: time.Unix(0, u.GetUnixNanos()).Sub(time.Unix(u.GetContainer().GetStartedUnixSeconds(), 0)) < startUp,
 	}
 }
 
@@ -51,7 +56,9 @@ type situation struct {
 	// room is the most memory that the node could give the container. Zero means unknown.
 	room     unit.Bytes
 	mayLower bool
-	leak     bool
+	// loops says that lowering would loop with an autoscaler.
+	loops bool
+	leak  bool
 }
 
 // target is the size that a container should have.
@@ -82,6 +89,9 @@ func targetOf(s situation) target {
 	rescued := false
 	if w := s.warning; w != nil && t.Limits.Memory > 0 {
 		needed := w.held + w.growthPerSecond*unit.Bytes(rescueHorizon.Seconds())
+		if w.starting && float64(w.held) < nearLimit*float64(w.limit) {
+			needed = 0
+		}
 		if limit := min(max(needed, scale(w.limit, leastRescue)), scale(w.limit, utmostRescue)).CeilMi(); limit > t.Limits.Memory {
 			t.why = fmt.Sprintf("because it holds %s of %s", w.held.CeilMi(), w.limit)
 			t.Limits.Memory = limit

@@ -43,6 +43,7 @@ func TestTarget(t *testing.T) {
 		"rescue never lowers":             {func(s *situation) { killed(s); s.now = size(500, 400, 800) }, size(500, 400, 800), ""},
 		"a steady warning adds a quarter": {func(s *situation) { warn(s, 0) }, size(500, 125, 250), ""},
 		"growth gets a minute's room":     {func(s *situation) { warn(s, 2*unit.Mi) }, size(500, 150, 300), ""},
+		"a start-up's step is no growth":  {func(s *situation) { warn(s, unit.Gi); s.warning.held, s.warning.starting = 110*unit.Mi, true }, size(500, 125, 250), ""},
 		"one step at most doubles":        {func(s *situation) { warn(s, unit.Gi) }, size(500, 200, 400), ""},
 		"a repeated warning adds nothing": {func(s *situation) { warn(s, 0); s.now = size(500, 125, 250) }, size(500, 125, 250), ""},
 		"the ratio is the template's":     {func(s *situation) { s.now = size(500, 100, 400); warn(s, 0) }, size(500, 250, 500), ""},

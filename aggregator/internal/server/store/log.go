@@ -185,6 +185,12 @@ func (l *Log) Fill(ctx context.Context, read Position) (Fill, error) {
 	return fill, nil
 }
 
+// Trimmed says whether messages were ever dropped from the log, which only a checkpoint does.
+func (l *Log) Trimmed(ctx context.Context) (bool, error) {
+	stream, err := l.stream(ctx)
+	return err == nil && stream.CachedInfo().State.FirstSeq > 1, err
+}
+
 // Trim drops the messages before p. The one at p stays, for Attach to know the log by.
 func (l *Log) Trim(ctx context.Context, p Position) error {
 	// To NATS, a purge up to 0 means all of it.

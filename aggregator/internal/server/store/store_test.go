@@ -1,7 +1,7 @@
 package store
 
 import (
-	"context"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -9,18 +9,16 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/server/broker"
-	"github.com/snug-dev/snug/aggregator/internal/server/problem"
-	"github.com/snug-dev/snug/pkg/report"
 )
 
 const testDisk = 32 << 20
@@ -41,66 +39,76 @@ func open(t *testing.T, dir string) (*broker.Broker, jetstream.JetStream) {
 	return b, js
 }
 
-func newStore(js jetstream.JetStream) *Store {
-	return New(js, 1, testDisk, problem.NewTally(quiet, prometheus.NewRegistry()))
-}
+func newStore(js jetstream.JetStream) *Store { return New(js, 1, testDisk) }
 
 func keyOf(name string) Key {
 	return Key{History, workload.Ref{Group: "apps", Kind: "Deployment", Namespace: "shop", Name: name}}
 }
 
-func text(s string) Value { return Value{Data: []byte(s)} }
+func entry(name, text string) Entry {
+	return Entry{keyOf(name), func() (Value, error) { return Value{Data: []byte(text)}, nil }}
+}
 
-// load returns the histories by name.
-func load(t *testing.T, s *Store) map[string]string {
+// load returns the histories by name, with a mark on those that are outdated.
+func load(t *testing.T, s *Store) (map[string]string, Loaded) {
 	found := map[string]string{}
-	_, err := s.Load(t.Context(), func(key Key, value Value) error {
-		if key.Prefix == History {
-			found[key.Ref.Name] = string(value.Data)
+	loaded, err := s.Load(t.Context(), func(key Key, value Value) error {
+		if found[key.Ref.Name] = strings.TrimSpace(string(value.Data)); value.Outdated {
+			found[key.Ref.Name] += " (outdated)"
 		}
 		return nil
 	})
 	require.NoError(t, err)
-	return found
+	return found, loaded
+}
+
+// assertHolds also asserts that nothing is damaged.
+func assertHolds(t *testing.T, js jetstream.JetStream, want map[string]string) {
+	t.Helper()
+	found, loaded := load(t, newStore(js))
+	assert.Equal(t, want, found)
+	assert.Empty(t, loaded.Damage)
 }
 
 func takeOver(t *testing.T, js jetstream.JetStream) *Store {
 	s := newStore(js)
 	load(t, s)
-	require.NoError(t, s.Claim(t.Context(), Value{}))
+	require.NoError(t, s.Claim(t.Context()))
 	return s
+}
+
+func checkpoint(t *testing.T, s *Store, entries ...Entry) error {
+	_, err := s.Checkpoint(t.Context(), Progress{}, entries)
+	return err
 }
 
 func TestADeposedLeaderCannotOverwriteNewerState(t *testing.T) {
 	ctx, js := t.Context(), newJetStream(t)
 	old := takeOver(t, js)
-	require.NoError(t, old.Put(ctx, keyOf("web.v2"), text("old")))
+	require.NoError(t, old.Put(ctx, entry("web.v2", "old")))
 	successor := takeOver(t, js)
-	require.NoError(t, successor.Put(ctx, keyOf("web.v2"), text("new")))
-	require.NoError(t, successor.Put(ctx, keyOf("db"), text("new")))
-
-	require.ErrorIs(t, old.Put(ctx, keyOf("web.v2"), text("stale")), ErrDeposed)
-	require.ErrorIs(t, old.Put(ctx, keyOf("db"), text("stale")), ErrDeposed)
-	require.ErrorIs(t, old.Delete(ctx, keyOf("web.v2")), ErrDeposed)
-	require.ErrorIs(t, old.Put(ctx, ProgressKey, Value{}), ErrDeposed)
-	assert.Equal(t, map[string]string{"web.v2": "new", "db": "new"}, load(t, newStore(js)))
+	require.ErrorIs(t, old.Put(ctx, entry("late", "stale")), ErrDeposed)
+	require.NoError(t, successor.Put(ctx, entry("web.v2", "new")))
+	require.ErrorIs(t, old.Put(ctx, entry("web.v2", "stale")), ErrDeposed)
+	require.ErrorIs(t, checkpoint(t, old), ErrDeposed)
+	assertHolds(t, js, map[string]string{"web.v2": "new"})
 }
 
-func TestAPredecessorsLastWordIsOverwritten(t *testing.T) {
-	ctx, js := t.Context(), newJetStream(t)
-	old := takeOver(t, js)
-	successor := takeOver(t, js)
-	require.NoError(t, old.Put(ctx, keyOf("web"), text("late")))
-	require.NoError(t, successor.Put(ctx, keyOf("web"), text("new")))
-	assert.Equal(t, map[string]string{"web": "new"}, load(t, newStore(js)))
+func TestAWriteWhoseAcknowledgementWasLostIsFollowed(t *testing.T) {
+	js := newJetStream(t)
+	s := takeOver(t, js)
+	require.NoError(t, s.Put(t.Context(), entry("web", "first")))
+	s.last--
+	require.NoError(t, s.Put(t.Context(), entry("web", "second")))
+	assertHolds(t, js, map[string]string{"web": "second"})
 }
 
-func TestAClaimFailsIfACheckpointEndedSinceTheLoad(t *testing.T) {
+func TestAClaimFailsIfAnythingWasWrittenSinceTheLoad(t *testing.T) {
 	js := newJetStream(t)
 	old, successor := takeOver(t, js), newStore(js)
 	load(t, successor)
-	require.NoError(t, old.Put(t.Context(), ProgressKey, Value{}))
-	require.Error(t, successor.Claim(t.Context(), Value{}))
+	require.NoError(t, checkpoint(t, old))
+	require.Error(t, successor.Claim(t.Context()))
 }
 
 func TestLoadMissesNoKeyThatIsRewrittenMeanwhile(t *testing.T) {
@@ -108,157 +116,139 @@ func TestLoadMissesNoKeyThatIsRewrittenMeanwhile(t *testing.T) {
 	old := takeOver(t, js)
 	const keys = 4 * prefetch
 	for i := range keys {
-		require.NoError(t, old.Put(ctx, keyOf(fmt.Sprint(i)), text("first")))
+		require.NoError(t, old.Put(ctx, entry(fmt.Sprint(i), "first")))
 	}
 	found := map[string]string{}
 	_, err := newStore(js).Load(ctx, func(key Key, value Value) error {
-		if key == ProgressKey { // the first of all
-			require.NoError(t, old.Put(ctx, keyOf("0"), text("second")))
-			require.NoError(t, old.Put(ctx, keyOf(fmt.Sprint(keys-1)), text("second")))
-		} else {
-			found[key.Ref.Name] = string(value.Data)
+		if len(found) == 0 {
+			require.NoError(t, errors.Join(old.Put(ctx, entry("0", "second")), old.Put(ctx, entry(fmt.Sprint(keys-1), "second"))))
 		}
+		found[key.Ref.Name] = string(value.Data)
 		return nil
 	})
 	require.NoError(t, err)
 	assert.Len(t, found, keys)
-	assert.Equal(t, "second", found["0"])
-	assert.Equal(t, "second", found[fmt.Sprint(keys-1)])
+	assert.Equal(t, []string{"second", "second"}, []string{found["0"], found[fmt.Sprint(keys-1)]})
 }
 
-func TestLoadEndsThoughTheLastValueWasRemovedByHand(t *testing.T) {
+func TestKeysThatAreGoneAndDamagedValuesLeaveNothingBehind(t *testing.T) {
 	ctx, js := t.Context(), newJetStream(t)
-	s := takeOver(t, js)
-	require.NoError(t, errors.Join(s.Put(ctx, keyOf("web"), text("kept")), s.Put(ctx, keyOf("db"), text("gone"))))
+	require.NoError(t, checkpoint(t, takeOver(t, js), entry("gone", "first"), entry("kept", "first")))
+	_, err := js.Publish(ctx, subjectPrefix+keyOf("kept").String(), []byte("rubbish"))
+	require.NoError(t, err)
+
+	s := newStore(js)
+	found, loaded := load(t, s)
+	assert.Equal(t, map[string]string{"gone": "first", "kept": "first"}, found)
+	assert.Len(t, loaded.Damage, 1)
+	assert.False(t, loaded.Lost, "the log has all that came after the checkpoint")
+
+	require.NoError(t, errors.Join(s.Claim(ctx), checkpoint(t, s, entry("kept", "second"))))
+	assertHolds(t, js, map[string]string{"kept": "second"})
+	require.NoError(t, checkpoint(t, s, entry("kept", "third")))
 	stream, err := js.Stream(ctx, bucketStream)
 	require.NoError(t, err)
-	require.NoError(t, stream.Purge(ctx, jetstream.WithPurgeSubject(subjectPrefix+keyOf("db").String())))
-	assert.Equal(t, map[string]string{"web": "kept"}, load(t, newStore(js)))
-}
-
-func TestDeletedAndDamagedValuesLeaveNothingBehind(t *testing.T) {
-	ctx, js := t.Context(), newJetStream(t)
-	s := takeOver(t, js)
-	for _, name := range []string{"deleted-before", "deleted-after", "back-again"} {
-		require.NoError(t, s.Put(ctx, keyOf(name), text("first")))
-	}
-	require.NoError(t, s.Delete(ctx, keyOf("deleted-before")))
-	for _, name := range []string{"damaged", "mended"} {
-		_, err := s.bucket.Put(ctx, keyOf(name).String(), []byte("rubbish"))
-		require.NoError(t, err)
-	}
-
-	s = takeOver(t, js)
-	require.Len(t, s.problems.All(), 1)
-	assert.EqualValues(t, 2, s.problems.All()[0].Count)
-	require.NoError(t, errors.Join(
-		s.Delete(ctx, keyOf("deleted-after")), s.Delete(ctx, keyOf("back-again")),
-		s.Put(ctx, keyOf("back-again"), text("second")), s.Put(ctx, keyOf("mended"), text("second")),
-		s.Put(ctx, ProgressKey, Value{}), s.Compact(ctx)))
-
-	stream, err := js.Stream(ctx, bucketStream)
-	require.NoError(t, err)
-	assert.EqualValues(t, 3, stream.CachedInfo().State.NumSubjects)
-	assert.Equal(t, map[string]string{"back-again": "second", "mended": "second"}, load(t, newStore(js)))
+	assert.EqualValues(t, 4, stream.CachedInfo().State.Msgs, "two checkpoints of a value and a progress each")
 }
 
 func TestANewerFormatIsRefusedAndNeverOverwritten(t *testing.T) {
 	ctx, js := t.Context(), newJetStream(t)
 	s := takeOver(t, js)
-	newer := seal(nil, 0, text("newer"))
+	newer := seal(nil, 0, Value{})
 	newer[checksumSize]++
 	binary.BigEndian.PutUint32(newer, crc32.Checksum(newer[checksumSize:], castagnoli))
-	_, err := s.bucket.Put(ctx, keyOf("web").String(), newer)
+	_, err := js.Publish(ctx, subjectPrefix+progressKey.String(), newer)
 	require.NoError(t, err)
 
 	_, err = newStore(js).Load(ctx, func(Key, Value) error { return nil })
 	require.ErrorIs(t, err, ErrNewer)
-	require.ErrorIs(t, s.Put(ctx, keyOf("web"), text("older")), ErrDeposed)
+	require.ErrorIs(t, s.Put(ctx, entry("web", "older")), ErrDeposed)
 }
 
-func TestAValueThatNeverReachedTheDiskLeavesTheOneBefore(t *testing.T) {
-	ctx, dir := t.Context(), t.TempDir()
-	b, js := open(t, dir)
-	s := takeOver(t, js)
-	require.NoError(t, s.Put(ctx, keyOf("web"), text("synced")))
-	block := filepath.Join(dir, "jetstream", "$G", "streams", bucketStream, "msgs", "1.blk")
-	synced, err := os.Stat(block)
-	require.NoError(t, err)
-	require.NoError(t, s.Put(ctx, keyOf("web"), text("in the page cache")))
-	b.Close()
-	require.NoError(t, os.Truncate(block, synced.Size()+10))
+// many are twenty values, padded to a size.
+func many(text string, size int) (entries []Entry, want map[string]string) {
+	want = map[string]string{}
+	for i := range 20 {
+		entries, want[fmt.Sprint(i)] = append(entries, entry(fmt.Sprint(i), text+strings.Repeat(" ", size))), text
+	}
+	return entries, want
+}
 
-	_, js = open(t, dir)
-	assert.Equal(t, map[string]string{"web": "synced"}, load(t, newStore(js)))
+func TestWhateverIsDoneToTheFileTheLossIsNoticed(t *testing.T) {
+	for name, damage := range map[string]func([]byte) []byte{
+		"a bit in the last checkpoint": func(file []byte) []byte { file[len(file)*3/4] ^= 1; return file },
+		"a bit in its progress":        func(file []byte) []byte { file[bytes.LastIndex(file, []byte("progress"))+60] ^= 1; return file },
+		"the end never reached disk":   func(file []byte) []byte { return file[:len(file)*3/4] },
+		"emptied":                      func([]byte) []byte { return nil },
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			b, js := open(t, dir)
+			s := takeOver(t, js)
+			first, _ := many("first", 1000)
+			second, _ := many("second", 1000)
+			require.NoError(t, errors.Join(checkpoint(t, s, first...), checkpoint(t, s, second...)))
+			b.Close()
+			block := filepath.Join(dir, "jetstream", "$G", "streams", bucketStream, "msgs", "1.blk")
+			file, err := os.ReadFile(block)
+			require.NoError(t, err)
+			require.NoError(t, os.WriteFile(block, damage(file), 0o600))
+
+			_, js = open(t, dir)
+			s = newStore(js)
+			found, loaded := load(t, s)
+			assert.True(t, loaded.Lost)
+			assert.NotEmpty(t, loaded.Damage)
+			if name != "emptied" {
+				assert.Len(t, found, 20, "the checkpoint before stands in")
+			}
+			for _, text := range found {
+				assert.Contains(t, []string{"second", "first (outdated)"}, text)
+			}
+
+			third, want := many("third", 1000)
+			require.NoError(t, errors.Join(s.Claim(t.Context()), checkpoint(t, s, third...)))
+			assertHolds(t, js, want)
+		})
+	}
+}
+
+func TestABucketWithRoomForLittleMoreThanOneCheckpointGoesOn(t *testing.T) {
+	js := newJetStream(t)
+	s := takeOver(t, js)
+	for round := range 4 {
+		entries, want := many(fmt.Sprint(round), int(s.maxBytes/25))
+		require.NoError(t, checkpoint(t, s, entries...))
+		assertHolds(t, js, want)
+		s = takeOver(t, js)
+	}
+}
+
+func TestAFullBucketSaysSoAndLosesNothing(t *testing.T) {
+	js := newJetStream(t)
+	s := takeOver(t, js)
+	small, _ := many("small", 0)
+	large, _ := many("large", int(s.maxBytes/15))
+	require.NoError(t, checkpoint(t, s, small...))
+	for range 2 {
+		require.ErrorIs(t, checkpoint(t, s, large...), ErrFull)
+	}
+	s = New(js, 1, 2*testDisk)
+	found, loaded := load(t, s)
+	assert.Len(t, found, 20)
+	assert.Empty(t, loaded.Damage)
+	require.NoError(t, errors.Join(s.Claim(t.Context()), checkpoint(t, s, large...)))
 }
 
 func FuzzUnseal(f *testing.F) {
-	f.Add(seal(nil, 3, Value{Position: Position{Log: 1, Sequence: 2, UnixNanos: 3}, Data: []byte("data")}))
-	f.Add([]byte("rubbish"))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		if term, value, err := unseal(data); err == nil && data[checksumSize] == formatVersion {
-			assert.Equal(t, data, seal(nil, term, value))
+	f.Add(seal(nil, 3, Value{Position: Position{Log: 1, Sequence: 2, UnixNanos: 3}, Data: []byte("data")})[checksumSize:])
+	f.Add([]byte("\x01rubbish"))
+	f.Fuzz(func(t *testing.T, body []byte) {
+		term, value, err := unseal(append(binary.BigEndian.AppendUint32(nil, crc32.Checksum(body, castagnoli)), body...))
+		if err == nil {
+			again, read, err := unseal(seal(nil, term, value))
+			require.NoError(t, err)
+			assert.Equal(t, []any{term, value.Position, string(value.Data)}, []any{again, read.Position, string(read.Data)})
 		}
 	})
-}
-
-// write appends to the usage log, and returns the positions of all that it then holds after a position.
-func write(t *testing.T, s *Store, messages int, after Position) (positions []Position) {
-	var last uint64
-	for range messages {
-		ack, err := s.js.Publish(t.Context(), report.UsageSubject("a"), nil)
-		require.NoError(t, err)
-		last = ack.Sequence
-	}
-	err := s.Usage.Follow(t.Context(), after, func(m Message) error {
-		if positions = append(positions, m.Position); m.Position.Sequence == last {
-			return context.Canceled
-		}
-		return nil
-	})
-	require.ErrorIs(t, err, context.Canceled)
-	return positions
-}
-
-func TestALogThatIsBehindTheCheckpointsIsNotTakenAsRead(t *testing.T) {
-	ctx, js := t.Context(), newJetStream(t)
-	attach := func(furthest Position) (*Store, bool) {
-		s := newStore(js)
-		intact, err := s.Usage.Attach(ctx, furthest)
-		require.NoError(t, err)
-		return s, intact
-	}
-	s, _ := attach(Position{})
-	read := write(t, s, 5, Position{})[4]
-	require.NoError(t, s.Usage.Trim(ctx, read))
-	s, intact := attach(read)
-	require.True(t, intact)
-
-	// As after a restore: the same identity, with its sequence numbers given out again.
-	stream, err := s.Usage.stream(ctx)
-	require.NoError(t, err)
-	require.NoError(t, js.DeleteStream(ctx, UsageStream))
-	_, err = js.CreateStream(ctx, stream.CachedInfo().Config)
-	require.NoError(t, err)
-	_, err = s.Usage.Fill(ctx, read)
-	require.ErrorIs(t, err, ErrReplaced)
-	write(t, s, 6, Position{})
-
-	s, intact = attach(read)
-	require.False(t, intact)
-	positions := write(t, s, 1, read)
-	assert.Len(t, positions, 7)
-	for _, position := range positions {
-		assert.False(t, read.Covers(position))
-	}
-}
-
-func TestKeysAreSortedByTheRevisionThatAWriteWouldDrop(t *testing.T) {
-	s := takeOver(t, newJetStream(t))
-	for _, name := range []string{"c", "a", "b", "c", "a", "b", "c"} {
-		require.NoError(t, s.Put(t.Context(), keyOf(name), text(name)))
-	}
-	refs := []workload.Ref{keyOf("c").Ref, keyOf("b").Ref, keyOf("a").Ref}
-	s.SortByAge(History, refs)
-	assert.Equal(t, []workload.Ref{keyOf("a").Ref, keyOf("b").Ref, keyOf("c").Ref}, refs)
 }

@@ -51,6 +51,8 @@ type Advice struct {
 	catalog.Entry
 	Advice     annotation.Recommendation
 	HasHistory bool
+	// NoRoom says, for people, which limit keeps the workload from having any history.
+	NoRoom string
 	// Bumped are the containers whose OOM floor has just risen.
 	Bumped []annotation.Container
 	// Urgent advice follows a kill or a warning, and waits for nothing.

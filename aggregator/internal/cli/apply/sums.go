@@ -1,0 +1,130 @@
+package apply
+
+import (
+	"cmp"
+	"math"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/plan"
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+// Pods is how many run, on average for a workload that runs on a schedule.
+func (i Item) Pods() float64 {
+	if i.suspended {
+		return 0
+	}
+	return cmp.Or(i.Advice.MeanPods, float64(i.Replicas))
+}
+
+// Requested is what the workload's pods request today.
+func (i Item) Requested() unit.Resources { return i.times(i.Plan.Running) }
+
+// Recommended is what they would request after an apply. It equals Requested where that would change nothing.
+func (i Item) Recommended() unit.Resources {
+	if i.NoAdvice != "" || i.Blocked != "" {
+		return i.Requested()
+	}
+	return i.times(i.Plan.After.Requests)
+}
+
+// Freed is Requested less Recommended. It is negative for a workload that needs more.
+func (i Item) Freed() unit.Resources { return workload.Minus(i.Requested(), i.Recommended()) }
+
+// TemplateExtra is what the pods would request on top if they were made anew, since they were resized in place.
+func (i Item) TemplateExtra() unit.Resources {
+	return i.times(workload.Minus(i.Plan.Before.Requests, i.Plan.Running))
+}
+
+// Waste is Freed as one number, in cores. 4Gi count as a core, as on a general-purpose node.
+func (i Item) Waste() float64 {
+	freed := i.Freed()
+	return float64(freed.CPU)/float64(unit.Core) + float64(freed.Memory)/float64(4*unit.Gi)
+}
+
+func (i Item) times(r unit.Resources) unit.Resources {
+	return unit.Resources{CPU: unit.Millicores(math.Round(float64(r.CPU) * i.Pods())), Memory: unit.Bytes(math.Round(float64(r.Memory) * i.Pods()))}
+}
+
+// A Hold is a cause for which requests stay above the need after an apply.
+type Hold struct {
+	// By names it for programs, and What for people.
+	By   string `json:"by"`
+	What string `json:"-"`
+	// FreedBy is the setting or the step that would free it.
+	FreedBy string `json:"freedBy"`
+}
+
+// The holds.
+var (
+	ByHPA        = Hold{"hpa", "HPAs", "an HPA target of type AverageValue"}
+	ByHeap       = Hold{"heap", "heaps", "a smaller heap, or the policy heap-size or limits=keep"}
+	ByLimitRatio = Hold{"limit-ratio", "limit ratios", "the policy limits=keep"}
+	ByGuaranteed = Hold{"guaranteed", "Guaranteed pods", "a request below the limit, and the policy limits=keep"}
+	BySidecar    = Hold{"sidecar", "injected sidecars", "their injector's settings, which snug explain gives"}
+	ByMinimum    = Hold{"minimum", "minimums", "the policies cpu-min and mem-min, or a LimitRange or pod-level request"}
+	ByStarvation = Hold{"throttling", "throttling or pressure", "a higher limit, so that usage shows the demand"}
+	ByRefusal    = Hold{"refused", "changes that are refused", "what snug explain names"}
+
+	// Holds has them in the order in which they are shown.
+	Holds = []Hold{ByHPA, ByHeap, ByLimitRatio, ByGuaranteed, BySidecar, ByMinimum, ByStarvation, ByRefusal}
+)
+
+// Held is the waste that an apply leaves, over all the pods. With Freed, it is all that they request above their need.
+func (i Item) Held() map[Hold]unit.Resources {
+	perPod := map[Hold]unit.Resources{}
+	add := func(by Hold, amount unit.Resources) {
+		if amount.CPU, amount.Memory = max(amount.CPU, 0), max(amount.Memory, 0); amount != (unit.Resources{}) {
+			perPod[by] = workload.Plus(perPod[by], amount)
+		}
+	}
+	var containers unit.Resources
+	for _, c := range i.Plan.Containers {
+		advice, stays := i.Advice.Container(c.Name), c.After.Requests
+		if c.Role == annotation.RoleInit {
+			continue
+		}
+		if containers = workload.Plus(containers, stays); advice == nil {
+			continue
+		}
+		cause := ByMinimum
+		switch {
+		case i.Blocked != "":
+			cause, stays = ByRefusal, c.Running.Requests
+		case c.Injected && workload.MeshOf(c.Name) == nil:
+			cause = BySidecar
+		}
+		// What the planner adds to the advice goes to whatever made it do so.
+		extra := workload.Minus(workload.Lesser(stays, c.Running.Requests), workload.Or(advice.Requests, stays))
+		add(i.heldByPlanner(c, corev1.ResourceCPU, cause), unit.Resources{CPU: extra.CPU})
+		add(i.heldByPlanner(c, corev1.ResourceMemory, cause), unit.Resources{Memory: extra.Memory})
+		add(ByHPA, advice.Held.HPA)
+		add(ByHeap, advice.Held.Heap)
+		add(ByLimitRatio, advice.Held.LimitRatio)
+		add(ByGuaranteed, advice.Held.Guaranteed)
+		add(ByMinimum, advice.Held.Minimum)
+		add(ByStarvation, advice.Held.Starved)
+	}
+	if i.NoAdvice == "" && i.Blocked == "" {
+		add(ByMinimum, workload.Minus(workload.Lesser(i.Plan.After.Requests, i.Pod.Requests), containers))
+	}
+	for by, amount := range perPod {
+		perPod[by] = i.times(amount)
+	}
+	return perPod
+}
+
+func (i Item) heldByPlanner(c plan.Container, resource corev1.ResourceName, otherwise Hold) Hold {
+	written := i.Container(c.Name)
+	switch {
+	case otherwise != ByMinimum:
+	case i.Constraints.TargetOn(resource, c.Name, c.Role) != nil:
+		return ByHPA
+	case resource == corev1.ResourceMemory && written != nil && written.Heap.Setting != "":
+		return ByHeap
+	}
+	return otherwise
+}

@@ -1,0 +1,41 @@
+package commands
+
+import (
+	"fmt"
+
+	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
+)
+
+// printPatches keeps all else off the standard output, so that it can be saved or piped.
+func (a *applyCommand) printPatches(changes []*apply.Change) error {
+	// Several patches cannot be given a target in Kustomize, so they must match a base as it is, before any namespace.
+	withNamespace := a.selected.allNamespaces || len(a.selected.named) == 1
+	separator := ""
+	for _, change := range changes {
+		name := a.selected.name(change.Item.Ref)
+		if change.Operator() != "" {
+			if change.Plan.Changed() {
+				a.printWarning(fmt.Sprintf("%s is left out, since an operator makes it: %s", name, change.ForOwner()))
+			}
+			continue
+		}
+		if !change.Strategic() && len(changes) > 1 {
+			a.printWarning(name + " is left out, since its JSON patch needs a file of its own: name it alone")
+			continue
+		}
+		for _, warning := range change.Plan.Warnings {
+			a.printWarning(name + ": " + warning)
+		}
+		patch, err := change.Patch(withNamespace)
+		if err != nil {
+			return err
+		}
+		fmt.Fprint(a.Out, separator)
+		if !change.Strategic() {
+			fmt.Fprintf(a.Out, "# A JSON patch of %s: use `kubectl patch --type=json`, or give it a target in Kustomize.\n", name)
+		}
+		fmt.Fprint(a.Out, string(patch))
+		separator = "---\n"
+	}
+	return nil
+}

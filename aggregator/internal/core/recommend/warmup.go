@@ -1,0 +1,60 @@
+package recommend
+
+import (
+	"math"
+	"time"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/history"
+	"github.com/snug-dev/snug/pkg/annotation"
+)
+
+const (
+	// The warm-up must have samples in this share of its hours, and for this share of its time. An agent samples all the
+	// time, so the second is small: it is for pods that live for moments.
+	sampledHours, sampledTime = 5.0 / 6, 1.0 / 12
+	// A day's warm-up also ends after this many separate runs of a job.
+	warmUpRuns = 3
+)
+
+// age is the time since the first sample. A node's clock may be ahead of ours.
+func (s *subject) age() time.Duration {
+	return max(s.Now.Sub(s.series.First()), s.series.Last().Sub(s.series.First()))
+}
+
+// warmedUp says whether enough has been sampled for advice to be applied unasked. If not, it sets settlesAt.
+func (s *subject) warmedUp(usage history.Usage) bool {
+	from := s.series.First()
+	if kills := s.series.Kills(); from.IsZero() && len(kills) > 0 { // a kill before any sample starts it too
+		from = kills[0].Time
+	}
+	lost := s.Loss.recent(s.Now, s.policy.WarmUp)
+	if lost {
+		from = s.Loss.Time
+	}
+	s.settlesAt = from.Add(s.policy.WarmUp).Truncate(time.Second)
+	if lost || s.age() < s.policy.WarmUp {
+		return false
+	}
+	var hours, runs, seconds float64
+	var last int64
+	for number, h := range history.Hours(usage.Days) {
+		if number != last+1 {
+			runs++
+		}
+		hours, seconds, last = hours+1, seconds+float64(min(h.Seconds, 3600)), number
+	}
+	length := min(s.policy.WarmUp, max(s.policy.CPU.History, s.policy.Memory.History, s.runs))
+	missing := math.Floor(sampledHours*length.Hours()) - hours
+	job := s.Workload.Schedule != "" || s.Workload.TemplatePath == nil
+	switch {
+	case s.role == annotation.RoleInit: // it runs once a pod, which may be once
+	case job && (missing <= 0 || runs >= warmUpRuns*min(length.Hours()/24, 1)):
+	case missing <= 0 && seconds >= sampledTime*length.Seconds():
+	default:
+		if s.settlesAt = time.Unix((last+int64(missing))*3600, 0).UTC(); job || missing <= 0 || !s.settlesAt.After(s.Now) {
+			s.settlesAt = time.Time{}
+		}
+		return false
+	}
+	return true
+}

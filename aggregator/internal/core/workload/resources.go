@@ -1,0 +1,55 @@
+package workload
+
+import (
+	"cmp"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/snug-dev/snug/pkg/report"
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+// Plus adds two amounts of each resource.
+func Plus(a, b unit.Resources) unit.Resources {
+	return unit.Resources{CPU: a.CPU + b.CPU, Memory: a.Memory + b.Memory}
+}
+
+// Minus takes b from a.
+func Minus(a, b unit.Resources) unit.Resources {
+	return unit.Resources{CPU: a.CPU - b.CPU, Memory: a.Memory - b.Memory}
+}
+
+// Lesser takes the lesser of each.
+func Lesser(a, b unit.Resources) unit.Resources {
+	return unit.Resources{CPU: min(a.CPU, b.CPU), Memory: min(a.Memory, b.Memory)}
+}
+
+// Or fills in what is not set.
+func Or(set, fallback unit.Resources) unit.Resources {
+	return unit.Resources{CPU: cmp.Or(set.CPU, fallback.CPU), Memory: cmp.Or(set.Memory, fallback.Memory)}
+}
+
+// ListOf leaves out the amounts that are not set.
+func ListOf(r unit.Resources) corev1.ResourceList {
+	list := corev1.ResourceList{}
+	if r.CPU > 0 {
+		list[corev1.ResourceCPU] = *r.CPU.Quantity()
+	}
+	if r.Memory > 0 {
+		list[corev1.ResourceMemory] = *r.Memory.Quantity()
+	}
+	return list
+}
+
+// ResourcesOf picks CPU and memory from a list.
+func ResourcesOf(list corev1.ResourceList) unit.Resources {
+	return unit.Resources{CPU: unit.Millicores(list.Cpu().MilliValue()), Memory: unit.Bytes(list.Memory().Value())}
+}
+
+// Enforced is what an agent reports that a running container has.
+func Enforced(c *report.Container) Requirements {
+	return Requirements{
+		Requests: unit.Resources{CPU: unit.Millicores(c.GetCpuRequestMillicores()), Memory: unit.Bytes(c.GetMemoryRequestBytes())},
+		Limits:   unit.Resources{CPU: unit.Millicores(c.GetCpuLimitMillicores()), Memory: unit.Bytes(c.GetMemoryLimitBytes())},
+	}
+}
