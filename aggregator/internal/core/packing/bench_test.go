@@ -19,7 +19,7 @@ func BenchmarkHeadlineNodePlan(b *testing.B) {
 	nodes := variedNodes(5000)
 	before := heap()
 	var spent time.Duration
-	c := NewCluster()
+	c := NewCluster(now)
 	for _, n := range nodes {
 		c.AddNode(n)
 	}

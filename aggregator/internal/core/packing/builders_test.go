@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 )
+
+var now = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 
 // over decodes YAML fields over an object.
 func over[T any](object *T, fields ...string) *T {
@@ -69,7 +72,7 @@ type advised struct {
 
 // clusterOf adds objects in the order given, but pods last.
 func clusterOf(objects ...any) *Cluster {
-	c := NewCluster()
+	c := NewCluster(now)
 	for _, object := range objects {
 		switch o := object.(type) {
 		case *corev1.Node:

@@ -32,8 +32,11 @@ type Node struct {
 	UID       types.UID `json:"uid,omitempty"`
 	Removable bool      `json:"removable"`
 	Reason    string    `json:"reason"`
-	// Pod is the pod that keeps the node, as NAMESPACE/NAME, if one does.
+	// Pod is the pod that keeps the node, or that found no place, as NAMESPACE/NAME.
 	Pod string `json:"pod,omitempty"`
+
+	State
+	Taints []corev1.Taint `json:"taints,omitempty"`
 
 	Allocatable Amounts `json:"allocatable"`
 	Requested   Amounts `json:"requested"`
@@ -44,7 +47,7 @@ type Node struct {
 	// After is what would be requested of the node once the plan is carried out.
 	After Amounts `json:"after"`
 
-	// Moves are the pods that leave. They leave a node that stays only if the advice no longer fits there.
+	// Moves are the pods that leave. They leave a node that stays only if it is being deleted, or the advice no longer fits there.
 	Moves []Move `json:"moves,omitempty"`
 }
 
@@ -74,7 +77,7 @@ func (c *Cluster) Consolidate(options Options) *Consolidation {
 	for i := range sim.pods {
 		m := &sim.pods[i]
 		own[m.node.id] = append(own[m.node.id], m)
-		if missing := m.missingRequests(); missing != nil {
+		if missing := m.missingRequests(); missing != nil && !m.node.Virtual {
 			plan.PodsWithoutRequests = append(plan.PodsWithoutRequests, UnsizedPod{m.String(), m.node.object.Name, missing})
 		}
 	}
@@ -87,6 +90,10 @@ func (c *Cluster) Consolidate(options Options) *Consolidation {
 		}
 	}
 	plan.Freed = c.resources.amounts(freed)
+	sim.rewind()
+	for i := range sim.nodes {
+		plan.Nodes[i].Reason = sim.reason(&sim.nodes[i], &plan.Nodes[i])
+	}
 	slices.SortFunc(plan.Nodes, func(x, y Node) int { return strings.Compare(x.Name, y.Name) })
 	return plan
 }
@@ -102,7 +109,7 @@ func (m *simPod) missingRequests() []corev1.ResourceName {
 	return missing
 }
 
-// report describes a node, given the pods that run on it today.
+// report describes a node but for its reason, given the pods that run on it today.
 func (sim *simulation) report(s *simNode, own []*simPod) Node {
 	sum := func(pods []*simPod, of func(*simPod) *demand) Amounts {
 		total := make(vector, len(sim.resources))
@@ -115,6 +122,8 @@ func (sim *simulation) report(s *simNode, own []*simPod) Node {
 		Name:        s.object.Name,
 		UID:         s.object.UID,
 		Removable:   s.emptied,
+		State:       s.State,
+		Taints:      s.object.Spec.Taints,
 		Allocatable: sim.resources.amounts(s.allocatable),
 		Requested:   sum(own, func(m *simPod) *demand { return m.current }),
 		Recommended: sum(own, func(m *simPod) *demand { return m.recommended }),
@@ -124,26 +133,24 @@ func (sim *simulation) report(s *simNode, own []*simPod) Node {
 			n.Moves = append(n.Moves, Move{m.String(), m.at.object.Name})
 		}
 	}
-	switch {
-	case !s.emptied:
+	if !s.emptied {
 		n.After = sum(s.pods, func(m *simPod) *demand { return m.demand })
-		n.Reason = s.stays.text
 		if s.stays.pod != nil {
 			n.Pod = s.stays.pod.String()
 		}
-	case len(n.Moves) == 0:
-		n.Reason = "it runs no pod that would have to move"
-	default:
-		n.Reason = "other nodes have room for its " + plural(len(n.Moves), "pod")
 	}
 	return n
 }
 
 // Removable counts the nodes that could go.
-func (p *Consolidation) Removable() int {
-	count := 0
+func (p *Consolidation) Removable() int { return p.count(func(n *Node) bool { return n.Removable }) }
+
+// Virtual counts the nodes that belong in no total.
+func (p *Consolidation) Virtual() int { return p.count(func(n *Node) bool { return n.Virtual }) }
+
+func (p *Consolidation) count(is func(*Node) bool) (count int) {
 	for i := range p.Nodes {
-		if p.Nodes[i].Removable {
+		if is(&p.Nodes[i]) {
 			count++
 		}
 	}

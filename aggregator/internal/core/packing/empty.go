@@ -9,6 +9,9 @@ import (
 
 // pack empties as many nodes as it safely can, and leaves every pod on a node that stays.
 func (sim *simulation) pack() {
+	for i := range sim.nodes {
+		sim.nodes[i].stays = sim.nodes[i].pinned()
+	}
 	sim.relieve(sim.fullestFirst())
 	best := sim.fullestFirst()
 	for _, id := range slices.Backward(best.nodes) {
@@ -49,7 +52,7 @@ func (sim *simulation) fullestFirst() nodeOrder {
 		for _, resource := range []int{cpu, memory} {
 			fill[i] = max(fill[i], 1-float64(s.free[resource])/float64(max(s.allocatable[resource], 1)))
 		}
-		if s.stays = s.pinned(); s.stays.text != "" {
+		if s.stays.text != "" {
 			fill[i]++
 		}
 		if s.closed != "" {
@@ -70,20 +73,22 @@ func (s *simNode) pinned() cause {
 	}
 	for _, m := range s.pods {
 		if m.keep != "" {
-			return cause{m, "pod " + m.String() + " " + m.keep}
+			return cause{pod: m, text: "pod " + m.String() + " " + m.keep}
 		}
 	}
 	return cause{}
 }
 
-// relieve finds other nodes for pods whose raised requests no longer fit where they are.
+// relieve finds other nodes for pods that must move whatever the plan: their node is being deleted,
+// or their raised requests no longer fit it.
 func (sim *simulation) relieve(r nodeOrder) {
 	for i := range sim.pods {
 		m := &sim.pods[i]
 		outgrown := func(resource int) bool {
 			return m.home.free[resource] < 0 && m.requests[resource] > m.current.requests[resource]
 		}
-		if m.resident || m.keep != "" || !outgrown(cpu) && !outgrown(memory) {
+		mustMove := m.home.Deleting || m.keep == "" && (outgrown(cpu) || outgrown(memory))
+		if m.resident || !mustMove {
 			continue
 		}
 		m.moveTo(nil)
@@ -115,11 +120,7 @@ func (sim *simulation) tryToEmpty(s *simNode, r nodeOrder) {
 	if len(left) == 0 {
 		return
 	}
-	m := left[0]
-	s.stays = cause{m, "pod " + m.String() + " fits nowhere else: " + sim.explain(m)}
-	if m.node != s.node {
-		s.stays.text = "it is needed for pods from other nodes, such as " + m.String() + ": " + sim.explain(m)
-	}
+	s.stays = sim.whyLeftOver(left[0], s, pods)
 	sim.setEmptied(s, false)
 	for _, m := range pods {
 		m.moveTo(s)
@@ -144,7 +145,8 @@ func (sim *simulation) replay(pods []*simPod, r nodeOrder) (clean bool) {
 		}
 		clean = false
 		s := m.home
-		s.stays = cause{m, "pod " + m.String() + " could be left without a node, depending on the order of scheduling: " + sim.explain(m)}
+		why := " could be left without a node, depending on the order of scheduling: " + sim.explain(m)
+		s.stays = cause{pod: m, text: "pod " + m.String() + why}
 		sim.setEmptied(s, false)
 		for _, other := range pods {
 			if other.home == s {
@@ -173,10 +175,22 @@ func lift(pods []*simPod) {
 }
 
 func largestFirst(pods []*simPod) []*simPod {
-	share := func(m *simPod) float64 {
-		return max(float64(m.requests[cpu])/float64(max(m.home.allocatable[cpu], 1)),
-			float64(m.requests[memory])/float64(max(m.home.allocatable[memory], 1)))
+	// The keys are worked out once, since following each pod's pointers costs more than the sort.
+	type keyed struct {
+		share float64
+		id    int
+		pod   *simPod
 	}
-	slices.SortFunc(pods, func(x, y *simPod) int { return cmp.Or(cmp.Compare(share(y), share(x)), x.id-y.id) })
+	keys := make([]keyed, len(pods))
+	for i, m := range pods {
+		share := func(resource int) float64 {
+			return float64(m.requests[resource]) / float64(max(m.home.allocatable[resource], 1))
+		}
+		keys[i] = keyed{max(share(cpu), share(memory)), m.id, m}
+	}
+	slices.SortFunc(keys, func(x, y keyed) int { return cmp.Or(cmp.Compare(y.share, x.share), x.id-y.id) })
+	for i := range keys {
+		pods[i] = keys[i].pod
+	}
 	return pods
 }

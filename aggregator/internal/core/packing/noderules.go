@@ -9,10 +9,11 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 )
 
-// nodeRules are the rules of a pod that depend on a node's labels and taints alone.
+// nodeRules are the rules of a pod that depend on a node's labels, taints and operating system alone.
 type nodeRules struct {
 	affinity    nodeaffinity.RequiredNodeAffinity
 	tolerations []corev1.Toleration
+	os          string // that of its node today, since few pods name theirs
 }
 
 // verdict is what nodeRules say of a node.
@@ -22,17 +23,18 @@ const (
 	unselected  verdict = 1 << iota // the node selector or affinity does not match
 	tainted                         // by NoSchedule or NoExecute
 	evicting                        // by a NoExecute taint that is tolerated only for a time
+	otherOS                         // its images would not start there
 	discouraged                     // by PreferNoSchedule
 )
 
-func (c *Cluster) nodeRulesOf(p *corev1.Pod) *nodeRules {
+func (c *Cluster) nodeRulesOf(p *corev1.Pod, os string) *nodeRules {
 	var required *corev1.NodeSelector
 	if a := p.Spec.Affinity; a != nil && a.NodeAffinity != nil {
 		required = a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 	}
-	key := identity(p.Spec.NodeSelector, required, p.Spec.Tolerations)
+	key := identity(p.Spec.NodeSelector, required, p.Spec.Tolerations) + os
 	if c.nodeRules[key] == nil {
-		c.nodeRules[key] = &nodeRules{nodeaffinity.GetRequiredNodeAffinity(p), p.Spec.Tolerations}
+		c.nodeRules[key] = &nodeRules{nodeaffinity.GetRequiredNodeAffinity(p), p.Spec.Tolerations, os}
 	}
 	return c.nodeRules[key]
 }
@@ -46,13 +48,16 @@ func identity(values ...any) string {
 	return string(text)
 }
 
-func (r *nodeRules) judge(n *corev1.Node) verdict {
+func (r *nodeRules) judge(n *node) verdict {
 	var v verdict
-	if matches, err := r.affinity.Match(n); !matches || err != nil {
+	if matches, err := r.affinity.Match(n.object); !matches || err != nil {
 		v |= unselected
 	}
-	for i := range n.Spec.Taints {
-		v |= r.judgeTaint(&n.Spec.Taints[i])
+	if n.os != r.os {
+		v |= otherOS
+	}
+	for i := range n.object.Spec.Taints {
+		v |= r.judgeTaint(&n.object.Spec.Taints[i])
 	}
 	return v
 }

@@ -92,6 +92,9 @@ func requiredSpreads(p *corev1.Pod) []corev1.TopologySpreadConstraint {
 func (c *Cluster) affinityTerm(r *peerRules, namespace string, t *corev1.PodAffinityTerm) *term {
 	namespaces := slices.Clone(t.Namespaces)
 	if t.NamespaceSelector != nil {
+		if len(c.namespaces) == 0 {
+			r.invalid = "selects pods by their namespaces' labels, which could not be read"
+		}
 		selector := r.parse(t.NamespaceSelector)
 		for name, set := range c.namespaces {
 			if selector.Matches(set) {

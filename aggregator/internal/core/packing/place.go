@@ -1,12 +1,6 @@
 package packing
 
-import (
-	"cmp"
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
-)
+import "slices"
 
 // A search looks for a node for one pod.
 type search struct {
@@ -140,72 +134,4 @@ func (sim *simulation) placeAll(pods []*simPod, r nodeOrder, allOrNothing bool) 
 		}
 		pods = again
 	}
-}
-
-// explain says why no node takes a waiting pod, such as "too little cpu (3 nodes), cordoned (1 node)".
-func (sim *simulation) explain(m *simPod) string {
-	q := sim.searchFor(m)
-	counts := map[obstacle]int{}
-	nodes := map[string]int{}
-	for i := range sim.nodes {
-		s := &sim.nodes[i]
-		if s.emptied {
-			continue
-		}
-		if o := q.obstacleOn(s); o.kind == nodeClosed || o.kind == nodeRuledOut {
-			nodes[q.describeNode(s)]++
-		} else {
-			counts[o]++
-		}
-	}
-	for o, n := range counts {
-		nodes[sim.describe(&q, o)] += n
-	}
-	if len(nodes) == 0 {
-		return "no other node is left"
-	}
-	causes := slices.SortedFunc(maps.Keys(nodes), func(a, b string) int {
-		return cmp.Or(nodes[b]-nodes[a], strings.Compare(a, b))
-	})
-	const mostShown = 4
-	causes = causes[:min(len(causes), mostShown)]
-	for i, text := range causes {
-		causes[i] = fmt.Sprintf("%s (%s)", text, plural(nodes[text], "node"))
-	}
-	return strings.Join(causes, ", ")
-}
-
-func (q *search) describeNode(s *simNode) string {
-	switch v := q.verdicts[s.id]; {
-	case s.closed != "":
-		return s.closed
-	case v&unselected != 0:
-		return "its node selector or affinity"
-	case v&tainted != 0:
-		return "untolerated taint " + q.nodeRules.firstTaint(s.object, tainted)
-	}
-	return "taint " + q.nodeRules.firstTaint(s.object, evicting) + ", tolerated only for a time"
-}
-
-func (sim *simulation) describe(q *search, o obstacle) string {
-	switch {
-	case o.kind == volumeOutOfReach:
-		return "volume " + q.volumes[o.index].name + " is out of reach"
-	case o.kind == portTaken:
-		return fmt.Sprintf("host port %d is taken", q.ports[o.index].port)
-	case o.kind == wrongCompany:
-		return q.censuses[o.index].rule + " over " + q.censuses[o.index].topologyKey
-	case o.index == podCount:
-		return "too many pods"
-	case sim.resources.isAttachments(o.index):
-		return "no " + string(sim.resources[o.index])
-	}
-	return "too little " + string(sim.resources[o.index])
-}
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

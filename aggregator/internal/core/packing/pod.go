@@ -1,21 +1,16 @@
 package packing
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-)
-
-const (
-	doNotDisrupt = "karpenter.sh/do-not-disrupt"
-	safeToEvict  = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 )
 
 // What the scheduler counts, for scores only, for a container that requests nothing.
@@ -38,8 +33,8 @@ type pod struct {
 	volumes     []*volume
 	nodeRules   *nodeRules
 	peerRules   *peerRules
-	keep        string // why it cannot move, if so; completes "pod NAME ..."
-	// A resident pod (DaemonSet, static or terminating) never moves, and ends with its node.
+	keep        string // why it keeps its node, if so; completes "pod NAME ..."
+	// A resident pod (DaemonSet, static, terminating or on a virtual node) never moves, and ends with its node.
 	resident    bool
 	terminating bool
 }
@@ -66,16 +61,25 @@ func (c *Cluster) AddPod(p *corev1.Pod, advice Advice) {
 	if n == nil || p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed {
 		return
 	}
+	// Other controllers have replaced a terminating pod already. A StatefulSet waits, so the pod stands for its successor.
+	terminating := p.DeletionTimestamp != nil && ownerKind(p) != "StatefulSet"
 	added := &pod{
 		objectName:  objectName{unique.Make(p.Namespace).Value(), p.Name},
 		id:          len(c.pods),
 		node:        n,
 		labels:      workload.NewLabelSet(p.Labels),
 		ports:       hostPorts(p),
-		terminating: p.DeletionTimestamp != nil,
+		peerRules:   c.peerRulesOf(p),
+		resident:    terminating || n.Virtual || belongsToNode(p, n.manager),
+		terminating: terminating,
 	}
-	added.resident = added.terminating || belongsToNode(p)
 	c.pods = append(c.pods, added)
+	if n.Virtual {
+		// It takes no room, but still counts in other pods' affinity and spread.
+		added.current = &demand{requests: vector{podCount: 1}}
+		added.recommended = added.current
+		return
+	}
 
 	var volumesKeep string
 	added.volumes, volumesKeep = c.volumesOf(p)
@@ -84,35 +88,15 @@ func (c *Cluster) AddPod(p *corev1.Pod, advice Advice) {
 	if len(advice) > 0 {
 		added.recommended = c.demandOf(withAdvice(p, advice), added.volumes)
 	}
-	added.peerRules = c.peerRulesOf(p)
-	if added.resident {
-		return
-	}
-	added.nodeRules = c.nodeRulesOf(p)
-	for _, why := range []string{whyPinned(p), c.whyNotEvictable(p), volumesKeep, added.peerRules.invalid} {
-		if why != "" {
-			added.keep = why
-			return
-		}
+	added.keep = c.whyNotDisrupted(p, n)
+	if !added.resident {
+		added.nodeRules = c.nodeRulesOf(p, n.os)
+		added.keep = cmp.Or(added.keep, whyNotJudged(p), volumesKeep, added.peerRules.invalid)
 	}
 }
 
-func belongsToNode(p *corev1.Pod) bool {
-	if _, static := p.Annotations[corev1.MirrorPodAnnotationKey]; static {
-		return true
-	}
-	owner := metav1.GetControllerOfNoCopy(p)
-	return owner != nil && (owner.Kind == "DaemonSet" || owner.Kind == "Node")
-}
-
-func whyPinned(p *corev1.Pod) string {
+func whyNotJudged(p *corev1.Pod) string {
 	switch scheduler := p.Spec.SchedulerName; {
-	case metav1.GetControllerOfNoCopy(p) == nil:
-		return "has no owner to start it again"
-	case p.Annotations[safeToEvict] == "false":
-		return "has the annotation " + safeToEvict + "=false"
-	case p.Annotations[doNotDisrupt] == "true":
-		return "has the annotation " + doNotDisrupt
 	case scheduler != "" && scheduler != corev1.DefaultSchedulerName:
 		return "is placed by the scheduler " + scheduler + ", whose rules snug cannot judge"
 	case len(p.Spec.ResourceClaims) > 0:

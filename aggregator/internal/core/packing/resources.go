@@ -2,6 +2,7 @@ package packing
 
 import (
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 
@@ -87,6 +88,13 @@ type Amounts struct {
 	Pods   int64
 	// Other holds the remaining resources, such as nvidia.com/gpu, in their own units.
 	Other map[corev1.ResourceName]int64
+}
+
+// Extended returns the names in Other of extended resources, such as GPUs, in order. Only those have a domain.
+func (a Amounts) Extended() []corev1.ResourceName {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(a.Other)), func(name corev1.ResourceName) bool {
+		return !strings.Contains(string(name), "/")
+	})
 }
 
 // MarshalJSON writes plain numbers, which scripts and charts can add up.

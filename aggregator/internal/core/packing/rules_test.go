@@ -32,7 +32,7 @@ func TestRules(t *testing.T) {
 		return append(more, over(&corev1.PersistentVolume{}, "metadata: {name: pv}", fields),
 			over(&corev1.PersistentVolumeClaim{}, "metadata: {namespace: ns, name: data}, spec: {volumeName: pv}"))
 	}
-	const zoneKey, daemon = "topology.kubernetes.io/zone", "metadata: {ownerReferences: [{kind: DaemonSet, controller: true}]}"
+	const zoneKey = "topology.kubernetes.io/zone"
 	other := func(fields ...string) []any { return []any{aPod("db", "b", "cpu=1", fields...)} }
 
 	for name, c := range map[string]struct {
@@ -83,11 +83,12 @@ func TestRules(t *testing.T) {
 			others: append(other("metadata: {namespace: far}"), over(&corev1.Namespace{}, "metadata: {name: far, labels: {team: x}}")),
 			reason: "its pod anti-affinity",
 		},
-		"spread within a zone":       {web: spreads(zoneKey, ""), a: zone("z"), b: zone("z"), others: []any{aPod("web-2", "b", "")}},
-		"spread keeps the last zone": {web: spreads(zoneKey, ""), a: zone("z"), b: zone("w"), others: []any{aPod("web-2", "b", "")}, reason: "its topology spread"},
-		"spread honouring cordons":   {web: spreads("host", "nodeTaintsPolicy: Honor"), others: []any{aPod("web-2", "b", "")}},
-		"spread with minDomains":     {web: spreads("host", "nodeTaintsPolicy: Honor, minDomains: 2"), others: []any{aPod("web-2", "b", "")}, reason: "its topology spread"},
-		"spread without the label":   {web: spreads(zoneKey, ""), a: zone("z"), reason: "its topology spread"},
+		"namespaces that are unknown": {web: peers("podAntiAffinity", "db", "host", "namespaceSelector: {}"), reason: "could not be read"},
+		"spread within a zone":        {web: spreads(zoneKey, ""), a: zone("z"), b: zone("z"), others: []any{aPod("web-2", "b", "")}},
+		"spread keeps the last zone":  {web: spreads(zoneKey, ""), a: zone("z"), b: zone("w"), others: []any{aPod("web-2", "b", "")}, reason: "its topology spread"},
+		"spread honouring cordons":    {web: spreads("host", "nodeTaintsPolicy: Honor"), others: []any{aPod("web-2", "b", "")}},
+		"spread with minDomains":      {web: spreads("host", "nodeTaintsPolicy: Honor, minDomains: 2"), others: []any{aPod("web-2", "b", "")}, reason: "its topology spread"},
+		"spread without the label":    {web: spreads(zoneKey, ""), a: zone("z"), reason: "its topology spread"},
 		"spread by revision": {
 			web:    spreads("host", "matchLabelKeys: [rev]") + `, metadata: {labels: {rev: "2"}}`,
 			others: []any{aPod("web-2", "b", "", `metadata: {labels: {rev: "1"}}`)},

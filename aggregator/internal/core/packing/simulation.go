@@ -40,6 +40,8 @@ type room [2]int64
 type cause struct {
 	pod  *simPod
 	text string
+	// misfit says that the pod found no place even without the others of its node.
+	misfit bool
 }
 
 // A simPod is a pod in the simulation.
@@ -172,13 +174,26 @@ func (sim *simulation) setEmptied(s *simNode, emptied bool) {
 	sim.emptyings++
 }
 
+// rewind puts every pod back where it runs today.
+func (sim *simulation) rewind() {
+	for i := range sim.nodes {
+		sim.setEmptied(&sim.nodes[i], false)
+	}
+	for i := range sim.pods {
+		m := &sim.pods[i]
+		if m.home = &sim.nodes[m.node.id]; m.at != m.home {
+			m.moveTo(m.home)
+		}
+	}
+}
+
 // verdictsOf returns what the rules say of each node.
 func (sim *simulation) verdictsOf(r *nodeRules) []verdict {
 	verdicts, ok := sim.verdicts[r]
 	if !ok {
 		verdicts = make([]verdict, len(sim.nodes))
 		for i := range sim.nodes {
-			verdicts[i] = r.judge(sim.nodes[i].object)
+			verdicts[i] = r.judge(sim.nodes[i].node)
 		}
 		sim.verdicts[r] = verdicts
 	}

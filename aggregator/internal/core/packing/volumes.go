@@ -82,52 +82,49 @@ func (v *volume) reachableFrom(n *corev1.Node) bool {
 	return matches && err == nil
 }
 
-// volumesOf returns a pod's persistent volumes, and why one of its volumes keeps it in place, if so.
+// volumesOf returns a pod's persistent volumes, and why one of its volumes could not follow it, if so.
 func (c *Cluster) volumesOf(p *corev1.Pod) (volumes []*volume, keep string) {
 	for i := range p.Spec.Volumes {
 		v := &p.Spec.Volumes[i]
-		var claimName string
-		switch {
-		case v.PersistentVolumeClaim != nil:
-			claimName = v.PersistentVolumeClaim.ClaimName
-		case v.Ephemeral != nil:
-			claimName = ephemeral.VolumeClaimName(p, v)
-		case v.HostPath != nil:
-			if !onlyReads(p, v.Name) {
-				keep = "may keep data on the node, in the hostPath volume " + v.Name
-			}
-			continue
-		case worksAnywhere(v):
-			continue
-		default:
+		name := claimName(p, v)
+		switch pvc, pv := c.bindingOf(p, v); {
+		case worksAnywhere(v) || slices.Contains(volumes, pv):
+		case name == "":
 			keep = "has the volume " + v.Name + ", of a type that snug cannot judge"
-			continue
-		}
-
-		pvc := c.claims[objectName{p.Namespace, claimName}]
-		if pvc == nil || c.volumes[pvc.volume] == nil {
-			keep = "has the volume claim " + claimName + ", which is not bound"
-			continue
-		}
-		pv := c.volumes[pvc.volume]
-		if slices.Contains(volumes, pv) {
-			continue
-		}
-		volumes = append(volumes, pv)
-		pvc.users++
-		switch {
-		case pv.hostOnly:
-			keep = "keeps data on the node, in the hostPath volume " + pv.name
-		case pvc.users > 1 && !pvc.shareable:
-			// The scheduler would part them, and the second could not attach it.
-			keep = "shares the single-node volume claim " + claimName + " with another pod"
+		case pv == nil:
+			keep = "has the volume claim " + name + ", which is not bound or could not be read"
+		default:
+			volumes = append(volumes, pv)
+			if pvc.users++; pvc.users > 1 && !pvc.shareable {
+				// The scheduler would part them, and the second could not attach it.
+				keep = "shares the single-node volume claim " + name + " with another pod"
+			}
 		}
 	}
 	return volumes, keep
 }
 
+func claimName(p *corev1.Pod, v *corev1.Volume) string {
+	switch {
+	case v.PersistentVolumeClaim != nil:
+		return v.PersistentVolumeClaim.ClaimName
+	case v.Ephemeral != nil:
+		return ephemeral.VolumeClaimName(p, v)
+	}
+	return ""
+}
+
+// bindingOf returns the claim and the PersistentVolume behind a pod's volume, as far as there are any.
+func (c *Cluster) bindingOf(p *corev1.Pod, v *corev1.Volume) (*claim, *volume) {
+	pvc := c.claims[objectName{p.Namespace, claimName(p, v)}]
+	if pvc == nil {
+		return nil, nil
+	}
+	return pvc, c.volumes[pvc.volume]
+}
+
 func worksAnywhere(v *corev1.Volume) bool {
-	return v.EmptyDir != nil || v.ConfigMap != nil || v.Secret != nil || v.DownwardAPI != nil ||
+	return v.EmptyDir != nil || v.HostPath != nil || v.ConfigMap != nil || v.Secret != nil || v.DownwardAPI != nil ||
 		v.Projected != nil || v.Image != nil || v.NFS != nil || v.CSI != nil
 }
 

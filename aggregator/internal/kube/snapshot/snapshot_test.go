@@ -1,6 +1,7 @@
 package snapshot_test
 
 import (
+	"context"
 	"fmt"
 	"testing"
 
@@ -8,6 +9,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/packing"
 	"github.com/snug-dev/snug/aggregator/internal/kube/snapshot"
@@ -56,4 +59,29 @@ func TestEveryPageAndEveryKindIsRead(t *testing.T) {
 	require.EqualValues(t, moreThanAPage, nodes[0].Requested.Pods)
 	require.Contains(t, nodes[1].Reason, "disruption budget strict")
 	require.Contains(t, nodes[2].Reason, "no room for another volume of disk")
+}
+
+func TestOnlyAPersonGetsAPlanWithoutEveryRight(t *testing.T) {
+	c, ctx := cluster.New(t), t.Context()
+	require.NoError(t, c.Apply(ctx, `---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: ops},
+  rules: [{apiGroups: ["", storage.k8s.io], resources: [nodes, pods, csinodes, namespaces, persistentvolumeclaims], verbs: [list]}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: ops},
+  roleRef: {kind: ClusterRole, name: ops}, subjects: [{kind: User, name: ops}]}`))
+	config := rest.CopyConfig(c.Config)
+	config.Impersonate.UserName = "ops"
+	client := kubernetes.NewForConfigOrDie(config)
+
+	var warnings []string
+	require.NoError(t, cluster.Await(ctx, func(ctx context.Context) (err error) { // a new role takes a moment to hold
+		_, warnings, err = snapshot.LoadPermitted(ctx, client, nil)
+		return err
+	}))
+	require.Equal(t, []string{
+		"you may not list disruption budgets, so the plan may empty a node that one of them keeps",
+		"you may not list volumes, so a pod with a volume claim keeps its node",
+	}, warnings)
+	_, err := snapshot.Load(ctx, client, nil)
+	require.ErrorContains(t, err, "list disruption budgets")
 }

@@ -57,7 +57,7 @@ func Publish(ctx context.Context, clients *kube.Clients, namespace string, perio
 	}
 	wanted := map[string]*v1alpha1.Recommendation{}
 	for _, node := range cluster.Consolidate(packing.Options{Scoring: packing.DefaultScoring(), Current: true}).Nodes {
-		if node.Removable {
+		if node.Removable && !node.Deleting {
 			r := recommendationFor(node, period)
 			wanted[r.Name] = r
 		}

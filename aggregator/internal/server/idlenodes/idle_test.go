@@ -23,6 +23,10 @@ func TestRecommendationsFollowThePlan(t *testing.T) {
 	for _, name := range []string{"busy", "spare", long} {
 		require.NoError(t, c.Apply(ctx, fmt.Sprintf(`{apiVersion: v1, kind: Node, metadata: {name: %s}}`, name)))
 	}
+	require.NoError(t, c.Apply(ctx, `---
+{apiVersion: v1, kind: Node, metadata: {name: fargate, labels: {eks.amazonaws.com/compute-type: fargate}}}
+---
+{apiVersion: v1, kind: Node, metadata: {name: going}, spec: {taints: [{key: karpenter.sh/disrupted, effect: NoSchedule}]}}`))
 	addBarePod := func(node string) {
 		require.NoError(t, c.Apply(ctx, fmt.Sprintf(
 			`{apiVersion: v1, kind: Pod, metadata: {name: on-%[1]s}, spec: {nodeName: %[1]s, containers: [{name: a, image: a}]}}`, node)))
@@ -47,6 +51,8 @@ func TestRecommendationsFollowThePlan(t *testing.T) {
 	}
 
 	first := publish()
+	require.NotContains(t, first, "fargate")
+	require.NotContains(t, first, "going")
 	require.Len(t, first, 3)
 	require.Contains(t, first, long)
 	spare := first["spare"]
