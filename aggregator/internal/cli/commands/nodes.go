@@ -1,6 +1,8 @@
 package commands
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -60,6 +62,8 @@ func newNodes(env *env) *cobra.Command {
 				env.printWarning(warning)
 			}
 			switch {
+			case cmd.Flags().Changed("current") && !current && result.Basis == "current":
+				return errors.New("--current=false asks for the plan by recommended requests, and you may not read the advice")
 			case output.isData():
 				return printer.Data(env.Out, output.format, result)
 			case len(result.Nodes) == 0:
@@ -93,7 +97,7 @@ func (f *scoringFlags) parse() (packing.Scoring, error) {
 func printNodeTable(w io.Writer, plan *packing.Consolidation, wide bool) {
 	rows := [][]string{{"NODE", "REMOVABLE", "CPU", "REQUESTED", "RECOMMENDED", "USED", "MEMORY", "REQUESTED", "RECOMMENDED", "USED"}}
 	if wide {
-		rows[0] = append(rows[0], "CPU-AFTER", "MEMORY-AFTER", "PODS", "OTHER")
+		rows[0] = append(rows[0], "CPU-AFTER", "MEMORY-AFTER", "PODS")
 	}
 	for _, n := range plan.Nodes {
 		cpu := func(a *packing.Amounts) string { return withShare(nodeCores(a.CPU), a.CPU, n.Allocatable.CPU) }
@@ -106,20 +110,46 @@ func printNodeTable(w io.Writer, plan *packing.Consolidation, wide bool) {
 			usedCPU, usedMemory = cpu(n.Used), memory(n.Used)
 		}
 		cells := []string{
-			n.Name, removable,
 			nodeCores(n.Allocatable.CPU), cpu(&n.Requested), cpu(&n.Recommended), usedCPU,
 			nodeGi(n.Allocatable.Memory), memory(&n.Requested), memory(&n.Recommended), usedMemory,
 		}
 		if wide {
-			var other []string
-			for _, name := range slices.Sorted(maps.Keys(n.Requested.Other)) {
-				other = append(other, fmt.Sprintf("%s=%d/%d", name, n.Requested.Other[name], n.Allocatable.Other[name]))
-			}
-			cells = append(cells, cpu(&n.After), memory(&n.After), fmt.Sprintf("%d/%d", n.Requested.Pods, n.Allocatable.Pods), strings.Join(other, ","))
+			cells = append(cells, cpu(&n.After), memory(&n.After), fmt.Sprintf("%d/%d", n.Requested.Pods, n.Allocatable.Pods))
 		}
-		rows = append(rows, cells)
+		if n.Virtual {
+			cells = slices.Repeat([]string{"-"}, len(cells))
+		}
+		rows = append(rows, append([]string{n.Name, removable}, cells...))
 	}
+	addWhereAny := func(heading, otherwise string, of func(packing.Node) []string) {
+		if wide || slices.ContainsFunc(plan.Nodes, func(n packing.Node) bool { return len(of(n)) > 0 }) {
+			rows[0] = append(rows[0], heading)
+			for i, n := range plan.Nodes {
+				rows[i+1] = append(rows[i+1], cmp.Or(strings.Join(of(n), ","), otherwise))
+			}
+		}
+	}
+	addWhereAny("OTHER", "-", func(n packing.Node) []string { return otherResources(n, wide) })
+	addWhereAny("STATUS", "Ready", func(n packing.Node) []string { return n.Words() })
+	addWhereAny("TAINTS", "-", func(n packing.Node) (taints []string) {
+		for _, taint := range n.Taints {
+			taints = append(taints, taint.ToString())
+		}
+		return taints
+	})
 	printer.Columns(w, "", rows)
+}
+
+// otherResources lists a node's extended resources, and with all also any other that is requested.
+func otherResources(n packing.Node, all bool) (cells []string) {
+	names := n.Allocatable.Extended()
+	if all {
+		names = slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(names, maps.Keys(n.Requested.Other)))))
+	}
+	for _, name := range names {
+		cells = append(cells, fmt.Sprintf("%s=%d/%d", name, n.Requested.Other[name], n.Allocatable.Other[name]))
+	}
+	return cells
 }
 
 func printNodeVerdicts(w io.Writer, plan *packing.Consolidation, all bool) {
@@ -134,7 +164,7 @@ func printNodeVerdicts(w io.Writer, plan *packing.Consolidation, all bool) {
 	}
 	printNodes := func(removable bool) {
 		for _, n := range plan.Nodes {
-			if n.Removable != removable {
+			if n.Removable != removable || n.Virtual {
 				continue
 			}
 			fmt.Fprintf(w, "  %s: %s\n", n.Name, printer.Inert(n.Reason))
@@ -142,23 +172,27 @@ func printNodeVerdicts(w io.Writer, plan *packing.Consolidation, all bool) {
 			for _, move := range n.Moves {
 				moves = append(moves, move.Pod+" -> "+move.To)
 			}
-			if !removable && len(moves) > 0 {
+			if !removable && !n.Deleting && len(moves) > 0 {
 				fmt.Fprintln(w, "    These no longer fit it with the recommended requests:")
 			}
 			printPods("    ", moves)
 		}
 	}
 
+	virtual := plan.Virtual()
 	if count := plan.Removable(); count == 0 {
 		fmt.Fprintf(w, "\nBy %s requests, no node could be emptied.\n", plan.Basis)
 	} else {
-		fmt.Fprintf(w, "\nBy %s requests, %d of %d nodes could be emptied together, freeing %s CPU and %s:\n",
-			plan.Basis, count, len(plan.Nodes), nodeCores(plan.Freed.CPU), nodeGi(plan.Freed.Memory))
+		fmt.Fprintf(w, "\nBy %s requests, %d of %d nodes could be emptied together, freeing %s:\n",
+			plan.Basis, count, len(plan.Nodes)-virtual, nodeAmounts(plan.Freed))
 		printNodes(true)
 	}
-	if plan.Removable() < len(plan.Nodes) {
+	if plan.Removable()+virtual < len(plan.Nodes) {
 		fmt.Fprintln(w, "\nNodes that stay:")
 		printNodes(false)
+	}
+	if virtual > 0 {
+		fmt.Fprintf(w, "\nVirtual nodes have no capacity of their own, so the plan leaves out %d.\n", virtual)
 	}
 	if len(plan.PodsWithoutRequests) > 0 {
 		fmt.Fprintln(w, "\nPods without requests, which packing cannot see:")
@@ -172,6 +206,15 @@ func printNodeVerdicts(w io.Writer, plan *packing.Consolidation, all bool) {
 		}
 		printPods("  ", lines)
 	}
+}
+
+func nodeAmounts(a packing.Amounts) string {
+	parts := []string{nodeCores(a.CPU) + " CPU", nodeGi(a.Memory)}
+	for _, name := range a.Extended() {
+		parts = append(parts, fmt.Sprintf("%d %s", a.Other[name], printer.Inert(string(name))))
+	}
+	last := len(parts) - 1
+	return strings.Join(parts[:last], ", ") + " and " + parts[last]
 }
 
 func withShare[T ~int64](text string, part, whole T) string {

@@ -3,9 +3,12 @@ package commands_test
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -97,5 +100,57 @@ Pods without requests, which packing cannot see:
 		require.Equal(t, 1, status)
 		require.Empty(t, out)
 		require.Contains(t, errOut, `cannot list resource "nodes"`)
+	})
+
+	t.Run("nodes and pods alone give the plan by today's requests", func(t *testing.T) {
+		require.NoError(t, c.Apply(ctx, `---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: ops},
+  rules: [{apiGroups: [""], resources: [nodes, pods], verbs: [list]}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: ops},
+  roleRef: {kind: ClusterRole, name: ops}, subjects: [{kind: ServiceAccount, namespace: default, name: ops}]}`))
+		kubeconfig, err := c.KubeconfigFor(ctx, "default", "ops")
+		require.NoError(t, err)
+		require.EventuallyWithT(t, func(t *assert.CollectT) { // a new role takes a moment to hold
+			out, errOut, status := run(kubeconfig)
+			require.Zero(t, status, errOut)
+			require.Contains(t, out, "By current requests, no node could be emptied.")
+			require.Contains(t, errOut, "the plan is by today's requests")
+			require.Contains(t, errOut, "you may not list disruption budgets")
+		}, 30*time.Second, 100*time.Millisecond)
+
+		out, errOut, status := run(kubeconfig, "--current=false")
+		require.Equal(t, 1, status)
+		require.Empty(t, out)
+		require.Contains(t, errOut, "cannot list resource")
+	})
+
+	t.Run("states, taints and GPUs are shown where a node has any", func(t *testing.T) {
+		require.NoError(t, c.Apply(ctx, `---
+{apiVersion: v1, kind: Node, metadata: {name: gpu}, spec: {taints: [{key: gpu, value: a100, effect: NoSchedule}]},
+  status: {allocatable: {cpu: 32, memory: 64Gi, pods: 110, nvidia.com/gpu: 4, ephemeral-storage: 1Gi}}}
+---
+{apiVersion: v1, kind: Pod, metadata: {name: train}, spec: {nodeName: gpu,
+  containers: [{name: a, image: a, resources: {limits: {cpu: 1, memory: 2Gi, nvidia.com/gpu: 4}}}]}}
+---
+{apiVersion: v1, kind: Node, metadata: {name: old}, spec: {unschedulable: true},
+  status: {allocatable: {cpu: 4, memory: 8Gi, nvidia.com/gpu: 1}, conditions: [{type: Ready, status: Unknown}]}}
+---
+{apiVersion: v1, kind: Node, metadata: {name: vk, labels: {type: virtual-kubelet}},
+  status: {allocatable: {cpu: 10000, memory: 4Ti, pods: 5000}}}`))
+		out, errOut, status := run(c.Kubeconfig, "--current")
+		require.Zero(t, status, errOut)
+		out = regexp.MustCompile(` +`).ReplaceAllString(out, " ")
+		for _, line := range []string{
+			"NODE REMOVABLE CPU REQUESTED RECOMMENDED USED MEMORY REQUESTED RECOMMENDED USED OTHER STATUS TAINTS",
+			"c no 4.0 3.0 (75%) 1.0 (25%) - 8.0Gi 2.0Gi (25%) 1.0Gi (12%) - - Ready -",
+			"gpu no 32.0 1.0 (3%) 1.0 (3%) - 64.0Gi 2.0Gi (3%) 2.0Gi (3%) - nvidia.com/gpu=4/4 Ready gpu=a100:NoSchedule",
+			"old yes 4.0 0.0 (0%) 0.0 (0%) - 8.0Gi 0.0Gi (0%) 0.0Gi (0%) - nvidia.com/gpu=0/1 NotReady,Cordoned -",
+			"vk no - - - - - - - - - Virtual -",
+			"By current requests, 1 of 5 nodes could be emptied together, freeing 4.0 CPU, 8.0Gi and 1 nvidia.com/gpu:",
+			"Virtual nodes have no capacity of their own, so the plan leaves out 1.",
+		} {
+			require.Contains(t, strings.Split(out, "\n"), line)
+		}
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -29,26 +30,29 @@ type Result struct {
 	Warnings []string `json:"warnings,omitempty"`
 }
 
-// Nodes plans with the user's own rights.
+// Nodes plans with the user's own rights. Whoever may not read the advice gets the plan by today's requests,
+// which the result's Basis and a warning then say.
 func Nodes(ctx context.Context, config *rest.Config, aggregator *apiclient.Client, options packing.Options) (*Result, error) {
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return nil, err
 	}
-	result := &Result{}
 	advice, err := loadAdvice(ctx, config)
-	if err != nil {
-		// Today's requests need no workload, so whoever may read pods and nodes can have that plan.
-		if !options.Current {
-			return nil, fmt.Errorf("read the advice: %w", err)
-		}
+	switch {
+	case err == nil:
+	case options.Current:
 		advice = &adviser{warnings: []string{"the advice is left out: " + err.Error()}}
+	case apierrors.IsForbidden(err):
+		options.Current = true
+		advice = &adviser{warnings: []string{"you may not read the advice, so the plan is by today's requests: " + err.Error()}}
+	default:
+		return nil, fmt.Errorf("read the advice: %w", err)
 	}
-	cluster, err := snapshot.Load(ctx, client, advice.forPod(ctx))
+	cluster, warnings, err := snapshot.LoadPermitted(ctx, client, advice.forPod(ctx))
 	if err != nil {
 		return nil, err
 	}
-	result.Consolidation, result.Warnings = cluster.Consolidate(options), advice.warnings
+	result := &Result{Consolidation: cluster.Consolidate(options), Warnings: append(advice.warnings, warnings...)}
 	if n := provisional(advice.items); n > 0 && !options.Current {
 		result.Warnings = append(result.Warnings, fmt.Sprintf("the advice is still provisional for %d of the workloads", n))
 	}
