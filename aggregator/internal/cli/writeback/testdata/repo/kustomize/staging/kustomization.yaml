@@ -1,0 +1,3 @@
+namespace: staging
+resources:
+- ../base
