@@ -26,6 +26,8 @@ type Recommendation struct {
 	AsOf time.Time `json:"asOf,omitzero"`
 	// MeanPods is how many pods run on average, for a workload that runs on a schedule or has no template to say.
 	MeanPods float64 `json:"meanPods,omitempty"`
+	// WithHPA is set where requests that an HPA holds could change together with its targets.
+	WithHPA *WithHPA `json:"withHPA,omitempty"`
 	// NoAdvice says, for people, why there are no containers.
 	NoAdvice string `json:"noAdvice,omitempty"`
 	// Notes are for people: settings that are refused or have no effect, and whatever else limits the advice.

@@ -117,9 +117,10 @@ type History struct {
 
 // ContainerHistory is one series: a container over all of its workload's pods.
 type ContainerHistory struct {
-	Name        string    `json:"name"`
-	FirstSample time.Time `json:"firstSample,omitzero"`
-	LastSample  time.Time `json:"lastSample,omitzero"`
+	Name        string          `json:"name"`
+	Role        annotation.Role `json:"role"`
+	FirstSample time.Time       `json:"firstSample,omitzero"`
+	LastSample  time.Time       `json:"lastSample,omitzero"`
 	// SampledMillis and CPUMicros are exact totals.
 	SampledMillis uint64 `json:"sampledMillis"`
 	CPUMicros     uint64 `json:"cpuMicros"`
@@ -146,6 +147,8 @@ type Hour struct {
 	CPUMeanMillicores int64     `json:"cpuMeanMillicores"`
 	CPUHighMillicores int64     `json:"cpuHighMillicores"`
 	MemoryPeakBytes   int64     `json:"memoryPeakBytes"`
+	// Pods is how many ran, on average.
+	Pods float64 `json:"pods"`
 }
 
 // Bin is one bucket of a distribution. Bins rise, each at least 4% above the last, and their shares sum to 1.

@@ -126,6 +126,9 @@ func (i *Item) notes() []string {
 	for _, note := range idle {
 		notes = append(notes, note+".")
 	}
+	if at := slices.IndexFunc(i.Constraints.Targets, func(t workload.Target) bool { return t.Suspended > 0 }); at >= 0 {
+		notes = append(notes, "HPA "+i.Constraints.Targets[at].HPA+" has an AverageValue target while its requests change. `snug apply --with-hpa` finishes that, and --undo takes it back.")
+	}
 	for _, name := range layer.Containers() {
 		// A container that is ignored has no advice, so an injected one cannot be told from none.
 		mayBeInjected := policy.Resolve(name, policy.Layer{}, layer).Ignore && workload.MeshOf(name) != nil

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strings"
 
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -32,6 +33,9 @@ func New(config *rest.Config) (*Client, error) {
 func (c *Client) resource(kind schema.GroupKind, namespace string) (dynamic.ResourceInterface, error) {
 	if resource, found := workload.BuiltIn[kind]; found {
 		return c.Dynamic.Resource(resource).Namespace(namespace), nil
+	}
+	if kind == hpaKind {
+		return c.Dynamic.Resource(autoscalingv2.SchemeGroupVersion.WithResource("horizontalpodautoscalers")).Namespace(namespace), nil
 	}
 	mapping, err := kube.Mapping(c.Mapper, kind)
 	if err != nil {

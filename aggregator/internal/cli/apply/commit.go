@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -118,6 +119,9 @@ func (c *Change) since(shown *Change) (differences []string) {
 			}
 		}
 	}
+	if c.Scaler != nil && shown.Scaler != nil && !reflect.DeepEqual(c.Scaler.Object.Object["spec"], shown.Scaler.Object.Object["spec"]) {
+		differences = append(differences, "someone has edited "+c.Scaler.String())
+	}
 	for _, r := range c.Plan.Refusals {
 		if !slices.Contains(shown.Plan.Refusals, r) {
 			differences = append(differences, r.Reason)
@@ -130,6 +134,13 @@ func (c *Change) since(shown *Change) (differences []string) {
 }
 
 func (c *Client) write(ctx context.Context, change *Change, dryRun []string) error {
+	if change.Scaler != nil {
+		return c.writeBoth(ctx, change, dryRun)
+	}
+	return c.writeWorkload(ctx, change, dryRun)
+}
+
+func (c *Client) writeWorkload(ctx context.Context, change *Change, dryRun []string) error {
 	record, err := change.record(time.Now())
 	if err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/annotation"
 )
 
@@ -24,11 +25,10 @@ type Difference struct {
 	Percent string `json:"percent,omitempty"`
 }
 
-// Diff lists what the change sets, container by container.
+// Diff lists what the change sets, container by container, and then for the whole pod and the HPA.
 func (c *Change) Diff() []Difference {
 	diff := []Difference{}
-	for _, container := range c.Plan.Containers {
-		from, to := container.Before, container.After
+	add := func(container string, role annotation.Role, prefix string, from, to workload.Requirements) {
 		for _, d := range []Difference{
 			amounts("requests.cpu", "cpu request", from.Requests.CPU, to.Requests.CPU),
 			amounts("limits.cpu", "cpu limit", from.Limits.CPU, to.Limits.CPU),
@@ -36,11 +36,16 @@ func (c *Change) Diff() []Difference {
 			amounts("limits.memory", "memory limit", from.Limits.Memory, to.Limits.Memory),
 		} {
 			if d.Before != d.After {
-				d.Container, d.Role = container.Name, container.Role
+				d.Container, d.Role, d.Label = container, role, prefix+d.Label
 				diff = append(diff, d)
 			}
 		}
 	}
+	for _, container := range c.Plan.Containers {
+		add(container.Name, container.Role, "", container.Before, container.After)
+	}
+	was, will := c.Plan.Pod()
+	add("", "", "pod-level ", was, will)
 	for _, key := range slices.Sorted(maps.Keys(c.Plan.Annotations)) {
 		if before, after := c.Item.MeshAnnotations[key], c.Plan.Annotations[key]; before != after {
 			diff = append(diff, Difference{Field: "annotations." + key, Label: "annotation " + key, Before: before, After: after})
@@ -48,6 +53,13 @@ func (c *Change) Diff() []Difference {
 	}
 	for _, key := range slices.Concat(slices.Sorted(maps.Keys(c.Plan.NodeSelector)), c.Plan.DropSelector) {
 		diff = append(diff, Difference{Field: "nodeSelector." + key, Label: "node selector " + key, Before: c.Selector[key], After: c.Plan.NodeSelector[key]})
+	}
+	for _, r := range c.Plan.Retargets {
+		t, holder := r.Target, "HPA "+r.Target.HPA
+		if c.Scaler != nil {
+			holder = c.Scaler.String()
+		}
+		diff = append(diff, Difference{Field: "target." + t.Metric(), Label: t.Metric() + " target of " + holder, Before: goalOf(t).text(t), After: finalGoal(r).text(t)})
 	}
 	return diff
 }

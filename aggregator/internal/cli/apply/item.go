@@ -24,6 +24,8 @@ type Item struct {
 	NoAdvice string
 	// Plan is what the advice comes to under the namespace's LimitRanges and HPAs. Quotas and nodes wait for Prepare.
 	Plan plan.Plan
+	// WithHPA is the Plan with the joint advice, where that differs and passes.
+	WithHPA *plan.Plan
 	// Blocked is the planner's refusal, if it has one that force cannot pass.
 	Blocked string
 	// Constraints are the LimitRanges and HPAs.
@@ -46,6 +48,7 @@ func newItem(object *unstructured.Unstructured, around *surroundings, now time.T
 		return Item{}, err
 	}
 	item := Item{Workload: w, Constraints: around.of(w), ManagedBy: managedBy(object), Undoable: w.Annotations[previousKey] != ""}
+	item.Undoable = item.Undoable || slices.ContainsFunc(item.Constraints.Targets, func(t workload.Target) bool { return t.Suspended > 0 })
 	item.suspended, _, _ = unstructured.NestedBool(object.Object, "spec", "suspend")
 	switch err := item.readAdvice(around.recommendations[w.Ref]); {
 	case err != nil:
@@ -74,5 +77,11 @@ func (i *Item) makePlans() {
 	i.Blocked = ""
 	if i.Plan, err = plan.Make(i.Workload, settled, i.Constraints, plan.Options{}); err != nil {
 		i.Blocked = strings.ReplaceAll(err.Error(), "\n", "; ")
+	}
+	i.WithHPA = nil
+	if settled.WithHPA != nil {
+		if joint, err := plan.Make(i.Workload, settled, i.Constraints, plan.Options{WithHPA: true}); err == nil && len(joint.Retargets) > 0 {
+			i.WithHPA = &joint
+		}
 	}
 }

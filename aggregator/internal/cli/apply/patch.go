@@ -91,8 +91,10 @@ func (e *editor) annotate(annotations map[string]string, metadata ...string) {
 func (c *Change) operations(record string) []plan.Operation {
 	e := editor{object: c.Object, guarded: true, operations: c.templateOperations(true)}
 	e.expect("metadata", "uid")
-	e.expect("spec", "replicas")
-	if c.Item.Annotations[annotation.Key] != "" && !c.options.Undo {
+	if c.Scaler == nil { // an HPA changes them all the time
+		e.expect("spec", "replicas")
+	}
+	if c.Item.Annotations[annotation.Key] != "" && !c.options.Undo && c.Scaler == nil { // or the HPA's edit may change it
 		e.expect("metadata", "annotations", annotation.Key)
 	}
 	e.annotate(map[string]string{previousKey: record}, "metadata")
@@ -116,6 +118,10 @@ func (c *Change) templateOperations(guarded bool) []plan.Operation {
 				e.swap(fields["resources"], resized(fields["resources"], was, will), in("spec", container.List(), strconv.Itoa(i), "resources")...)
 			}
 		}
+	}
+	if path := in("spec", "resources"); c.Plan.PodChanged() {
+		was, will := c.Plan.WrittenPod()
+		e.swap(e.field(path...), resized(e.field(path...), was, will), path...)
 	}
 	if path := in("spec", "nodeSelector"); len(c.Plan.NodeSelector)+len(c.Plan.DropSelector) > 0 {
 		selector := copyOf(e.field(path...))

@@ -25,12 +25,23 @@ var (
 	ErrNothingToUndo = errors.New("nothing to undo: it has no annotation " + previousKey)
 )
 
+// HPAMode says what becomes of the targets that hold a request.
+type HPAMode string
+
+// The modes.
+const (
+	NoHPA       HPAMode = ""            // the requests hold
+	Utilization HPAMode = "utilization" // the targets change with the requests
+	Value       HPAMode = "value"       // the targets become an AverageValue, which frees the requests for good
+)
+
 // Options are the user's choices.
 type Options struct {
 	// Force passes the refusals of these checks.
 	Force []plan.Check
 	// RaiseOnly leaves out whatever the advice would lower.
 	RaiseOnly bool
+	WithHPA   HPAMode
 	// Undo goes back to the values from before the last change, in place of applying advice.
 	Undo bool
 	// NodeSelector has labels to add to the pods' node selector.
@@ -45,6 +56,9 @@ func (o Options) Validate() error {
 		if faults := slices.Concat(validation.IsQualifiedName(key), validation.IsValidLabelValue(o.NodeSelector[key])); len(faults) > 0 {
 			return fmt.Errorf("%q is not a valid label: write the pool as KEY=VALUE, with letters, digits, '-', '_' and '.'", key+"="+o.NodeSelector[key])
 		}
+	}
+	if !slices.Contains([]HPAMode{NoHPA, Utilization, Value}, o.WithHPA) {
+		return fmt.Errorf("--with-hpa is %s or %s, not %q", Utilization, Value, o.WithHPA)
 	}
 	for _, check := range o.Force {
 		if !slices.Contains(plan.Checks, check) {
@@ -65,8 +79,12 @@ type Change struct {
 	Effect string
 	// Object is the workload as it was read.
 	Object *unstructured.Unstructured
+	// Scaler is set where the plan has Retargets.
+	Scaler *Scaler
 
 	options Options
+	// keepsRecord says that an undo is of a change that never got as far as its record.
+	keepsRecord bool
 }
 
 // Batch prepares or commits several workloads, and shares each quota among them. It is for one goroutine and one pass.
@@ -128,12 +146,14 @@ func (b *Batch) plan(ctx context.Context, ref workload.Ref) (*Change, error) {
 	options := plan.Options{Force: b.options.Force, RaiseOnly: b.options.RaiseOnly, Cluster: &plan.Cluster{
 		Spec: spec, NodeSelector: b.options.NodeSelector, Nodes: b.nodes.nodes, Quotas: around.quotas, Rollout: rollout,
 	}}
+	options.WithHPA, options.AsValue = b.options.WithHPA != NoHPA, b.options.WithHPA == Value
 	if !b.options.Undo {
 		change.Plan, _ = plan.Make(item.Workload, item.Advice, item.Constraints, options) // the plan has its refusals
 		change.Plan.Warnings = slices.Concat(item.Notes, change.Plan.Warnings)
 	} else if err := change.planUndo(options); err != nil {
 		return nil, err
 	}
+	b.planScaler(ctx, change)
 	if change.Plan.Changed() {
 		change.Plan.Warnings = append(change.Plan.Warnings, notes...)
 		change.checkRights(slices.Concat(around.unread, b.nodes.unread))
@@ -161,8 +181,10 @@ func (c *Change) checkManaged() {
 	case c.options.ForSource:
 	case c.Operator() != "":
 		c.refuse(plan.Managed, "%s manages it and would revert the change; %s", item.ManagedBy, c.ForOwner())
+	case item.ManagedBy != "" && c.options.Undo:
+		c.refuse(plan.Managed, "%s manages it and would revert the undo; revert the change in its source", item.ManagedBy)
 	case item.ManagedBy != "":
-		c.refuse(plan.Managed, "%s manages it and would revert the change; put the output of `snug apply -o patch` in its source", item.ManagedBy)
+		c.refuse(plan.Managed, "%s manages it and would revert the change; in a checkout of its source, run `%s`", item.ManagedBy, SourceCommand(item.Ref, c.options))
 	case release != "":
 		c.Plan.Warnings = append(c.Plan.Warnings, "put the new values in Helm release "+release+" too, or its next upgrade will undo them or conflict")
 	}

@@ -2,10 +2,13 @@ package apply
 
 import (
 	"cmp"
+	"maps"
 	"math"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/snug-dev/snug/aggregator/internal/api"
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/annotation"
@@ -34,6 +37,14 @@ func (i Item) Recommended() unit.Resources {
 // Freed is Requested less Recommended. It is negative for a workload that needs more.
 func (i Item) Freed() unit.Resources { return workload.Minus(i.Requested(), i.Recommended()) }
 
+// FreedWithHPA is how much more the joint advice would free. It is part of what is held by HPAs.
+func (i Item) FreedWithHPA() unit.Resources {
+	if i.WithHPA == nil {
+		return unit.Resources{}
+	}
+	return workload.Minus(i.Recommended(), i.times(i.WithHPA.After.Requests))
+}
+
 // TemplateExtra is what the pods would request on top if they were made anew, since they were resized in place.
 func (i Item) TemplateExtra() unit.Resources {
 	return i.times(workload.Minus(i.Plan.Before.Requests, i.Plan.Running))
@@ -60,7 +71,7 @@ type Hold struct {
 
 // The holds.
 var (
-	ByHPA        = Hold{"hpa", "HPAs", "an HPA target of type AverageValue"}
+	ByHPA        = Hold{"hpa", "HPAs", "snug apply --with-hpa, and for the rest the policy hpa-max-target"}
 	ByHeap       = Hold{"heap", "heaps", "a smaller heap, or the policy heap-size or limits=keep"}
 	ByLimitRatio = Hold{"limit-ratio", "limit ratios", "the policy limits=keep"}
 	ByGuaranteed = Hold{"guaranteed", "Guaranteed pods", "a request below the limit, and the policy limits=keep"}
@@ -127,4 +138,23 @@ func (i Item) heldByPlanner(c plan.Container, resource corev1.ResourceName, othe
 		return ByHeap
 	}
 	return otherwise
+}
+
+// ScalePoint is the usage of one pod at which an HPA's target is content today.
+func (i Item) ScalePoint(t workload.Target) int64 { return t.ScalePoint(i.Plan.Requested(t)) }
+
+// ScaledHours adds up, hour by hour, the containers that an HPA's target covers.
+func ScaledHours(histories []api.ContainerHistory, t workload.Target) []api.Hour {
+	byStart := map[int64]api.Hour{}
+	for _, h := range histories {
+		for _, hour := range h.Hours {
+			if sum := byStart[hour.Start.Unix()]; t.Covers(h.Name, h.Role) {
+				byStart[hour.Start.Unix()] = api.Hour{
+					Start: hour.Start, Pods: max(sum.Pods, hour.Pods), MemoryPeakBytes: sum.MemoryPeakBytes + hour.MemoryPeakBytes,
+					CPUMeanMillicores: sum.CPUMeanMillicores + hour.CPUMeanMillicores, CPUHighMillicores: sum.CPUHighMillicores + hour.CPUHighMillicores,
+				}
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Values(byStart), func(a, b api.Hour) int { return a.Start.Compare(b.Start) })
 }

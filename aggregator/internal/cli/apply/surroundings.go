@@ -23,6 +23,8 @@ import (
 type rules struct {
 	limitRanges map[string][]*corev1.LimitRange
 	scalers     map[string]workload.Scalers
+	// names has a Target with only the name of each HPA, whatever its metrics.
+	names map[string]workload.Scalers
 	// ownersOf asks about each object once.
 	ownersOf func(workload.Ref) []workload.Ref
 	// unread names the kinds that the user may not list.
@@ -33,8 +35,16 @@ func (r rules) of(w *workload.Workload) workload.Constraints {
 	return workload.Constraints{LimitRanges: r.limitRanges[w.Namespace], Targets: r.scalers[w.Namespace].Of(w, r.ownersOf)}
 }
 
+func (r rules) hpasOf(w *workload.Workload) (names []string) {
+	for _, t := range r.names[w.Namespace].Of(w, r.ownersOf) {
+		names = append(names, t.HPA)
+	}
+	return names
+}
+
 func (c *Client) rules(ctx context.Context, namespace string) (rules, error) {
-	r := rules{limitRanges: map[string][]*corev1.LimitRange{}, scalers: map[string]workload.Scalers{}, ownersOf: c.ownersOf(ctx)}
+	r := rules{limitRanges: map[string][]*corev1.LimitRange{}, scalers: map[string]workload.Scalers{}, names: map[string]workload.Scalers{}}
+	r.ownersOf = c.ownersOf(ctx)
 	err := kube.Each(ctx, c.Typed.CoreV1().LimitRanges(namespace).List, "", func(limitRange *corev1.LimitRange) error {
 		r.limitRanges[limitRange.Namespace] = append(r.limitRanges[limitRange.Namespace], limitRange)
 		return nil
@@ -44,10 +54,11 @@ func (c *Client) rules(ctx context.Context, namespace string) (rules, error) {
 	}
 	err = kube.Each(ctx, c.Typed.AutoscalingV2().HorizontalPodAutoscalers(namespace).List, "", func(hpa *autoscalingv2.HorizontalPodAutoscaler) error {
 		if r.scalers[hpa.Namespace] == nil {
-			r.scalers[hpa.Namespace] = workload.Scalers{}
+			r.scalers[hpa.Namespace], r.names[hpa.Namespace] = workload.Scalers{}, workload.Scalers{}
 		}
 		ref, targets := workload.TargetsOf(hpa)
 		r.scalers[hpa.Namespace][ref] = append(r.scalers[hpa.Namespace][ref], targets...)
+		r.names[hpa.Namespace][ref] = append(r.names[hpa.Namespace][ref], workload.Target{HPA: hpa.Name})
 		return nil
 	})
 	err = optional(err, hpas, &r.unread)

@@ -2,6 +2,7 @@ package apply
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -15,13 +16,14 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 )
 
 // previousKey is the annotation that records the last change. It is written in the same patch, so neither comes alone.
 const previousKey = "snug.dev/previous"
 
-const recordVersion = 1
+const recordVersion = 2
 
 type record struct {
 	Version int `json:"version"`
@@ -31,7 +33,10 @@ type record struct {
 	// NodeSelector has a nil Before for a key that the change added.
 	NodeSelector map[string]recorded[*string] `json:"nodeSelector,omitempty"`
 	// Annotations are those of the pod template, with an empty Before for one that the change added.
-	Annotations map[string]recorded[string] `json:"annotations,omitempty"`
+	Annotations map[string]recorded[string]      `json:"annotations,omitempty"`
+	Pod         *recorded[workload.Requirements] `json:"pod,omitempty"`
+	// Targets are the HPA's, by their Metric: a percentage, or zero for an AverageValue.
+	Targets map[string]recorded[int32] `json:"targets,omitempty"`
 }
 
 type recorded[T any] struct {
@@ -41,11 +46,13 @@ type recorded[T any] struct {
 
 // record is empty for an undo, which leaves none.
 func (c *Change) record(now time.Time) (string, error) {
-	if c.options.Undo {
+	if c.options.Undo && !c.keepsRecord {
 		return "", nil
+	} else if c.options.Undo {
+		return c.Item.Annotations[previousKey], nil
 	}
 	r := record{
-		Version: recordVersion, Time: now.UTC().Truncate(time.Millisecond), Containers: map[string]recorded[corev1.ResourceRequirements]{},
+		Version: 1, Time: now.UTC().Truncate(time.Millisecond), Containers: map[string]recorded[corev1.ResourceRequirements]{},
 		NodeSelector: map[string]recorded[*string]{}, Annotations: map[string]recorded[string]{},
 	}
 	for _, container := range c.Plan.Containers {
@@ -64,8 +71,26 @@ func (c *Change) record(now time.Time) (string, error) {
 	for key, value := range c.Plan.Annotations {
 		r.Annotations[key] = recorded[string]{c.Item.MeshAnnotations[key], value}
 	}
+	if was, will := c.Plan.Pod(); c.Plan.PodChanged() {
+		r.Pod = &recorded[workload.Requirements]{was, will}
+	}
+	r.Targets = map[string]recorded[int32]{}
+	for _, t := range c.Plan.Retargets {
+		r.Targets[t.Target.Metric()] = recorded[int32]{cmp.Or(t.Target.Percent, t.Target.Suspended), t.Utilization}
+	}
+	if c.finishesOnly() {
+		return c.Item.Annotations[previousKey], nil
+	}
+	if len(r.Targets) > 0 || r.Pod != nil { // the first release would undo only a part of it
+		r.Version = recordVersion
+	}
 	text, err := json.Marshal(r)
 	return string(text), err
+}
+
+// finishesOnly says that the template has the advice already, and that only the last step of an earlier change is left.
+func (c *Change) finishesOnly() bool {
+	return len(c.Diff()) == len(c.Plan.Retargets) && c.Item.Annotations[previousKey] != ""
 }
 
 // broughtBack says that someone other than snug last set the record. `kubectl rollout undo` does that: it copies an old
@@ -88,14 +113,27 @@ func (r record) broughtBack(object *unstructured.Unstructured) bool {
 func (c *Change) planUndo(options plan.Options) error {
 	var r record
 	w := c.Item.Workload
-	if err := json.Unmarshal([]byte(w.Annotations[previousKey]), &r); err != nil {
+	if err := json.Unmarshal([]byte(cmp.Or(w.Annotations[previousKey], "{}")), &r); err != nil {
 		return fmt.Errorf("read %s: %w", previousKey, err)
 	}
 	if r.Version > recordVersion {
 		return fmt.Errorf("a later release of snug wrote %s, so undo it with that", previousKey)
 	}
-	var edited []string
-	earlier := plan.Earlier{Containers: map[string]corev1.ResourceRequirements{}, Annotations: map[string]string{}}
+	earlier := plan.Earlier{Containers: map[string]corev1.ResourceRequirements{}, Annotations: map[string]string{}, Utilizations: map[string]int32{}}
+	for _, t := range c.Item.Constraints.Targets {
+		if t.Suspended > 0 && r.Targets[t.Metric()].Before != t.Suspended { // cut short before the template, so the record is an older change's
+			r, c.keepsRecord = record{}, true
+		}
+	}
+	edited := r.restoreTargets(c.Item.Constraints.Targets, earlier.Utilizations)
+	if len(r.Targets) > 0 && len(earlier.Utilizations) == 0 {
+		edited = append(edited, "its HPA, or taken it away or out of your sight,")
+	}
+	if r.Pod != nil {
+		if earlier.Pod = &r.Pod.Before; w.Pod != r.Pod.After && w.Pod != r.Pod.Before {
+			edited = append(edited, "the pod-level resources")
+		}
+	}
 	for _, container := range w.Containers {
 		if entry, found := r.Containers[container.Name]; found {
 			earlier.Containers[container.Name] = entry.Before
@@ -134,6 +172,20 @@ func (r record) restoreSelector(cluster *plan.Cluster) (edited []string) {
 			cluster.NodeSelector[key] = *entry.Before
 		} else if found {
 			cluster.DropSelector = append(cluster.DropSelector, key)
+		}
+	}
+	return edited
+}
+
+// restoreTargets fills in the utilisations to go back to, and names the targets that someone has set since.
+func (r record) restoreTargets(targets []workload.Target, utilizations map[string]int32) (edited []string) {
+	for _, t := range targets {
+		entry, found := r.Targets[t.Metric()]
+		if found && t.Suspended == 0 && t.Percent != entry.After && t.Percent != entry.Before {
+			edited = append(edited, "the "+t.Metric()+" target of HPA "+t.HPA)
+		}
+		if percent := cmp.Or(entry.Before, t.Suspended); percent > 0 {
+			utilizations[t.Metric()] = percent
 		}
 	}
 	return edited

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -21,21 +22,29 @@ type applyCommand struct {
 	options  apply.Options
 	all, yes bool
 	dryRun   string
+	timeout  time.Duration
 	output   *outputFlag
+	source   sourceFlags
 
 	client *apply.Client
 	failed error
+	// refused are the workloads that were left, with the cause.
+	refused [][2]string
 }
 
 func newApply(env *env) *cobra.Command {
 	a := &applyCommand{env: env}
 	cmd := &cobra.Command{
 		Use:   "apply (TYPE/NAME ... | -l SELECTOR | --all)",
-		Short: "Write the advice into workloads' templates",
+		Short: "Write the advice into workloads' templates, or into their files in Git",
 		Long: `Show what the advice would change, ask, and patch the workloads' pod templates, which rolls their pods.
-A workload that would be worse off is refused and left as it is; the others go on, and the exit status is 1.`,
+A workload that would be worse off is refused and left as it is; the others go on, and the exit status is 1.
+
+With --to, edit the manifests, Kustomize overlays and Helm values in a checkout, and write nothing to the cluster.`,
 		Example: `  snug apply deploy/web
   snug apply -n shop --all --dry-run
+  snug apply deploy/web --with-hpa
+  snug apply -A --all --to ~/src/deploy -o markdown > description.md
   snug apply deploy/web -o patch > resources.yaml
   snug apply deploy/web --node-selector pool=small
   snug apply deploy/web --undo`,
@@ -43,7 +52,7 @@ A workload that would be worse off is refused and left as it is; the others go o
 		RunE:              func(cmd *cobra.Command, args []string) error { return a.run(cmd.Context(), args) },
 	}
 	a.selected.addFlags(cmd)
-	a.output = addOutputFlag(cmd, "patch")
+	a.output = addOutputFlag(cmd, "patch", "markdown")
 	flags := cmd.Flags()
 	flags.BoolVar(&a.all, "all", false, "Take every workload of the namespace")
 	flags.BoolVarP(&a.yes, "yes", "y", false, "Do not ask")
@@ -52,8 +61,12 @@ A workload that would be worse off is refused and left as it is; the others go o
 	flags.Var((*forceFlag)(&a.options.Force), "force", "Pass the refusals that can be forced: all, or those named, as in --force=provisional,nodes,unchecked,managed,edited")
 	flags.Lookup("force").NoOptDefVal = "true"
 	flags.BoolVar(&a.options.RaiseOnly, "raise-only", false, "Apply the increases and leave out the decreases")
+	flags.StringVar((*string)(&a.options.WithHPA), "with-hpa", "", "Change the requests that an HPA holds, and its targets with them; =value leaves the targets as an AverageValue")
+	flags.Lookup("with-hpa").NoOptDefVal = string(apply.Utilization)
+	flags.DurationVar(&a.timeout, "timeout", 30*time.Minute, "How long to wait for the rollouts after which an HPA gets its new targets")
 	flags.BoolVar(&a.options.Undo, "undo", false, "Restore the values from before the last apply")
 	flags.StringToStringVar(&a.options.NodeSelector, "node-selector", nil, "Also move the pods to the nodes with these labels, as key=value")
+	a.source.add(cmd)
 	cmd.MarkFlagsMutuallyExclusive("all", "selector")
 	cmd.MarkFlagsMutuallyExclusive("undo", "node-selector")
 	cmd.MarkFlagsMutuallyExclusive("undo", "raise-only")
@@ -73,17 +86,27 @@ func (a *applyCommand) run(ctx context.Context, args []string) (err error) {
 	if err := a.options.Validate(); err != nil {
 		return err
 	}
+	if err := a.source.parse(a.output.format); err != nil {
+		return err
+	}
 	if a.client, err = a.workloads(); err != nil {
 		return err
 	}
-	a.options.ForSource = a.output.format == "patch"
+	a.options.ForSource = a.output.format != "" || a.source.dir != ""
+	if a.source.dir != "" && a.options.WithHPA == apply.Value {
+		a.options.WithHPA = apply.Utilization // a value is written anyway, and the percentage is for charts that cannot hold one
+	}
 
 	changes, err := a.prepare(ctx)
 	switch {
 	case ctx.Err() != nil:
 		err = errors.New("interrupted, so nothing was changed")
 	case err != nil:
-	case a.options.ForSource:
+	case a.source.dir != "":
+		err = a.writeSource(ctx, changes)
+	case a.output.format == "markdown":
+		a.printDescription(a.proposals(changes))
+	case a.output.format == "patch":
 		err = a.printPatches(changes)
 	default:
 		err = a.commit(ctx, changes)
@@ -137,6 +160,7 @@ func (a *applyCommand) prepare(ctx context.Context) ([]*apply.Change, error) {
 func (a *applyCommand) report(item apply.Item, err error) {
 	a.failed = errReported
 	name := a.selected.name(item.Ref)
+	a.refused = append(a.refused, [2]string{name, err.Error()})
 	refusals := plan.Refusals(err)
 	if len(refusals) == 0 {
 		a.printError(fmt.Errorf("%s: %w", name, err))

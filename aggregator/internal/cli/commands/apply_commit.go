@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
@@ -57,7 +58,39 @@ func (a *applyCommand) commit(ctx context.Context, changes []*apply.Change) erro
 		written = append(written, change)
 		fmt.Fprintf(a.Out, "%s %s%s\n", a.selected.name(change.Item.Ref), done, suffix)
 	}
+	if a.dryRun == "none" {
+		a.finish(ctx, written)
+	}
 	return nil
+}
+
+// finish gives each HPA its utilisation targets once its workload has rolled.
+func (a *applyCommand) finish(ctx context.Context, written []*apply.Change) {
+	ctx, cancel := context.WithTimeout(ctx, a.timeout)
+	defer cancel()
+	var finishing sync.WaitGroup
+	var printing sync.Mutex
+	for _, change := range written {
+		if change.NeedsFinish() {
+			fmt.Fprintf(a.ErrOut, "Waiting for the rollout of %s. It is safe to stop: %s scales alike meanwhile.\n", a.selected.name(change.Item.Ref), change.Scaler)
+		}
+	}
+	for _, change := range written {
+		if change.Scaler == nil {
+			continue
+		}
+		finishing.Go(func() {
+			err := a.client.Finish(ctx, change)
+			printing.Lock()
+			defer printing.Unlock()
+			if err != nil {
+				a.report(change.Item, err)
+			} else {
+				fmt.Fprintf(a.Out, "%s patched\n", a.selected.name(change.Scaler.Ref))
+			}
+		})
+	}
+	finishing.Wait()
 }
 
 func (a *applyCommand) interrupted(done int, left []*apply.Change) error {

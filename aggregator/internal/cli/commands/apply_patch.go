@@ -9,7 +9,7 @@ import (
 // printPatches keeps all else off the standard output, so that it can be saved or piped.
 func (a *applyCommand) printPatches(changes []*apply.Change) error {
 	// Several patches cannot be given a target in Kustomize, so they must match a base as it is, before any namespace.
-	withNamespace := a.selected.allNamespaces || len(a.selected.named) == 1
+	withNamespace := a.selected.allNamespaces || len(a.selected.named) == 1 && a.options.WithHPA == apply.NoHPA
 	separator := ""
 	for _, change := range changes {
 		name := a.selected.name(change.Item.Ref)
@@ -36,6 +36,15 @@ func (a *applyCommand) printPatches(changes []*apply.Change) error {
 		}
 		fmt.Fprint(a.Out, string(patch))
 		separator = "---\n"
+		if patch, err = change.ScalerPatch(withNamespace); err != nil {
+			return err
+		} else if patch != nil {
+			fmt.Fprint(a.Out, separator, string(patch))
+		}
+		if change.NeedsFinish() {
+			a.printWarning(name + ": applied at once, the old pods meet the new target, and a rollout longer than the HPA's scale-down window " +
+				"can lose replicas for a while. --with-hpa=value has no such gap")
+		}
 	}
 	return nil
 }

@@ -18,21 +18,9 @@ func (e *env) printDiff(name string, change *apply.Change) {
 		e.printPlanWarnings(p)
 		return
 	}
-	var rows [][]string
-	var last string
-	for _, d := range change.Diff() {
-		label := containerSummary{Name: d.Container, Role: d.Role}.label()
-		if label == last {
-			label = ""
-		} else {
-			last = label
-		}
-		rows = append(rows, []string{label, d.Label, cmp.Or(d.Before, "none"), "→", cmp.Or(d.After, "none"), d.Percent})
-	}
 	fmt.Fprintln(e.Out, e.styled(bold, name))
-	printer.Columns(e.Out, "  ", rows)
-	item := change.Item
-	if item.Plan, item.Blocked, item.NoAdvice = p, "", ""; item.Freed() != (unit.Resources{}) {
+	printer.Columns(e.Out, "  ", diffRows(change.Diff()))
+	if item := change.Planned(); item.Freed() != (unit.Resources{}) {
 		fmt.Fprintf(e.Out, "  Over %s: CPU %s, memory %s\n", podsText(item),
 			outcome(item.Freed().CPU, item.Requested().CPU, printer.CPU), outcome(item.Freed().Memory, item.Requested().Memory, printer.Memory))
 	}
@@ -51,4 +39,18 @@ func podsText(item apply.Item) string {
 		return fmt.Sprintf("%.2g pods on average", item.Pods())
 	}
 	return printer.Counted(item.Replicas, "pod")
+}
+
+func diffRows(diff []apply.Difference) (rows [][]string) {
+	var last string
+	for _, d := range diff {
+		label := containerSummary{Name: d.Container, Role: d.Role}.label()
+		if label == last {
+			label = ""
+		} else {
+			last = label
+		}
+		rows = append(rows, []string{label, d.Label, cmp.Or(d.Before, "none"), "→", cmp.Or(d.After, "none"), d.Percent})
+	}
+	return rows
 }

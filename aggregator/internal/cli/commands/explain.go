@@ -108,6 +108,7 @@ func (e *env) printExplanation(x explanation, now time.Time) {
 		e.printKills(c, h.Kills, now)
 	}
 
+	e.printScaling(x)
 	if len(x.Warnings) > 0 || x.Blocked != "" {
 		fmt.Fprintf(e.Out, "\n%s\n", e.styled(bold, "When it is applied"))
 		for _, warning := range x.Warnings {

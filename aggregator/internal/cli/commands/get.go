@@ -148,6 +148,11 @@ func (t getTable) reason(w workloadSummary, c containerSummary) string {
 	for _, target := range w.item.Constraints.Targets {
 		note(target.Covers(c.Name, c.Role), fmt.Sprintf("HPA %s scales on %s", target.HPA, target.Resource))
 	}
+	if joint := w.item.WithHPA; joint != nil {
+		for _, planned := range joint.Containers {
+			note(planned.Name == c.Name && planned.After.Requests != c.Recommended.Requests, "--with-hpa: "+requestsText(c.Recommended.Requests, planned.After.Requests))
+		}
+	}
 	if written := w.item.Container(c.Name); written != nil {
 		note(written.Heap.Setting != "", "heap set by "+written.Heap.Setting)
 	}
@@ -211,4 +216,16 @@ func (e *env) printNotes(selected *selection, items []apply.Item) {
 	for _, note := range notes {
 		e.printWarning(nameSome(names[note]) + ": " + note)
 	}
+}
+
+// requestsText gives the amounts that differ.
+func requestsText(from, to unit.Resources) string {
+	var parts []string
+	if from.CPU != to.CPU {
+		parts = append(parts, printer.CPU(to.CPU))
+	}
+	if from.Memory != to.Memory {
+		parts = append(parts, printer.Memory(to.Memory))
+	}
+	return strings.Join(parts, ", ")
 }

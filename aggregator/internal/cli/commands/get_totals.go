@@ -13,6 +13,10 @@ func (t totals) print(out io.Writer) {
 		{"CPU", printer.Shift(t.Requested.CPU, t.Recommended.CPU, printer.CPU), outcome(t.Freed.CPU, t.Requested.CPU, printer.CPU)},
 		{"Memory", printer.Shift(t.Requested.Memory, t.Recommended.Memory, printer.Memory), outcome(t.Freed.Memory, t.Requested.Memory, printer.Memory)},
 	})
+	if more := t.FreedWithHPA; more != (amounts{}) {
+		fmt.Fprintf(out, "With --with-hpa, snug apply changes HPAs too: CPU %s, memory %s besides.\n",
+			outcome(more.CPU, t.Requested.CPU, printer.CPU), outcome(more.Memory, t.Requested.Memory, printer.Memory))
+	}
 	if extra := t.TemplateExtra; extra != (amounts{}) {
 		printer.Prose(out, "", fmt.Sprintf("Pods were resized in place. Made anew from their templates, they would request %s CPU and %s memory; snug apply mends that.",
 			signed(extra.CPU, printer.CPU), signed(extra.Memory, printer.Memory)))

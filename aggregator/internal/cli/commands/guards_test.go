@@ -115,7 +115,7 @@ func TestAReconcilersWorkloadIsRefusedUnlessForced(t *testing.T) {
 			s.ok("apply", "deploy/web", "--dry-run") // the label alone is any chart's
 			s.kubectl("label", "deploy/web", "synced=yes", "--field-manager=argocd-controller")
 		}
-		s.fails(manager+" manages it and would revert the change; put the output of `snug apply -o patch`", "apply", "deploy/web", "--yes")
+		s.fails(manager+" manages it and would revert the change; in a checkout of its source, run `snug apply deployment/web -n "+s.namespace+" --to .`", "apply", "deploy/web", "--yes")
 		assert.Contains(t, s.ok("apply", "deploy/web", "-o", "patch"), "cpu: 250m")
 		s.untouched(web)
 		s.ok("apply", "deploy/web", "--yes", "--force")

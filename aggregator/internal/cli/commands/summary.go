@@ -32,6 +32,8 @@ type requestSums struct {
 	Freed       amounts `json:"freed"`
 	// Held is the waste that is left after that, by its cause.
 	Held []held `json:"held"`
+	// FreedWithHPA is how much of that `snug apply --with-hpa` would free.
+	FreedWithHPA amounts `json:"freedWithHPA"`
 	// TemplateExtra is what templates request above their pods, which were resized in place.
 	TemplateExtra amounts `json:"templateExtra"`
 }
@@ -44,7 +46,7 @@ type held struct {
 func sumsOf(item apply.Item) requestSums {
 	s := requestSums{
 		Requested: amounts(item.Requested()), Recommended: amounts(item.Recommended()), Freed: amounts(item.Freed()),
-		Held: []held{}, TemplateExtra: amounts(item.TemplateExtra()),
+		Held: []held{}, TemplateExtra: amounts(item.TemplateExtra()), FreedWithHPA: amounts(item.FreedWithHPA()),
 	}
 	for by, amount := range item.Held() {
 		s.hold(by, amounts(amount))
@@ -56,6 +58,7 @@ func (s *requestSums) add(other requestSums) {
 	s.Requested.add(other.Requested)
 	s.Recommended.add(other.Recommended)
 	s.Freed.add(other.Freed)
+	s.FreedWithHPA.add(other.FreedWithHPA)
 	s.TemplateExtra.add(other.TemplateExtra)
 	for _, h := range other.Held {
 		s.hold(h.Hold, h.Amount)
@@ -92,19 +95,20 @@ func (a amounts) MarshalJSON() ([]byte, error) {
 func (a *amounts) add(b amounts) { a.CPU, a.Memory = a.CPU+b.CPU, a.Memory+b.Memory }
 
 type workloadSummary struct {
-	APIVersion  string    `json:"apiVersion"`
-	Kind        string    `json:"kind"`
-	Namespace   string    `json:"namespace"`
-	Name        string    `json:"name"`
-	Pods        int       `json:"pods"`
-	MeanPods    float64   `json:"meanPods,omitempty"`
-	NoAdvice    string    `json:"noAdvice,omitempty"`
-	Provisional bool      `json:"provisional"`
-	SettlesAt   time.Time `json:"settlesAt,omitzero"`
-	ManagedBy   string    `json:"managedBy,omitempty"`
-	Blocked     string    `json:"blocked,omitempty"`
-	Warnings    []string  `json:"warnings,omitempty"`
-	Notes       []string  `json:"notes,omitempty"`
+	APIVersion  string              `json:"apiVersion"`
+	Kind        string              `json:"kind"`
+	Namespace   string              `json:"namespace"`
+	Name        string              `json:"name"`
+	Pods        int                 `json:"pods"`
+	MeanPods    float64             `json:"meanPods,omitempty"`
+	NoAdvice    string              `json:"noAdvice,omitempty"`
+	Provisional bool                `json:"provisional"`
+	SettlesAt   time.Time           `json:"settlesAt,omitzero"`
+	ManagedBy   string              `json:"managedBy,omitempty"`
+	Blocked     string              `json:"blocked,omitempty"`
+	Warnings    []string            `json:"warnings,omitempty"`
+	Notes       []string            `json:"notes,omitempty"`
+	WithHPA     *annotation.WithHPA `json:"withHPA,omitempty"`
 	requestSums
 	Containers []containerSummary `json:"containers"`
 
@@ -149,7 +153,7 @@ func summarizeWorkload(item apply.Item) workloadSummary {
 		APIVersion: item.APIVersion, Kind: item.Kind, Namespace: item.Namespace, Name: item.Name, Pods: item.Replicas,
 		NoAdvice: item.NoAdvice, Provisional: item.Advice.Provisional, SettlesAt: item.Advice.SettlesAt,
 		ManagedBy: item.ManagedBy, Blocked: item.Blocked, Warnings: item.Plan.Warnings,
-		MeanPods: item.Advice.MeanPods, Notes: item.Notes, requestSums: sumsOf(item),
+		MeanPods: item.Advice.MeanPods, Notes: item.Notes, WithHPA: item.Advice.WithHPA, requestSums: sumsOf(item),
 		Containers: []containerSummary{}, item: item,
 	}
 	if item.TemplatePath == nil && item.Advice.MeanPods > 0 {

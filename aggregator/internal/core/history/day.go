@@ -45,6 +45,9 @@ type Hour struct {
 // CPUMean is one pod's mean millicores.
 func (h *Hour) CPUMean() float64 { return float64(h.CPUMillis) / float64(max(h.Seconds, 1)) }
 
+// Pods is how many ran, on average.
+func (h *Hour) Pods() float64 { return float64(h.Seconds) / 3600 }
+
 // Start is the day's midnight.
 func (d *Day) Start() time.Time { return time.Unix(d.Number*daySeconds, 0).UTC() }
 

@@ -110,7 +110,7 @@ func TestSummaryShowsStartupApart(t *testing.T) {
 	require.Len(t, summary.Outline, 3)
 	second := summary.Outline[1]
 	assert.InEpsilon(t, 300, int64(second.CPUHigh), 0.02)
-	assert.Equal(t, Point{Start: epoch.Add(time.Hour), CPUMean: 200, CPUHigh: second.CPUHigh, MemoryPeak: 450 * unit.Mi}, second)
+	assert.Equal(t, Point{Start: epoch.Add(time.Hour), CPUMean: 200, CPUHigh: second.CPUHigh, MemoryPeak: 450 * unit.Mi, Pods: 0.03}, second)
 
 	require.Len(t, summary.CPUMinutes, 2)
 	assert.InEpsilon(t, 100, summary.CPUMinutes[0].Value, 0.02)

@@ -25,6 +25,7 @@ type Point struct {
 	Start            time.Time
 	CPUMean, CPUHigh unit.Millicores
 	MemoryPeak       unit.Bytes
+	Pods             float64
 }
 
 // Bin is one bucket of a distribution. Bins rise, and their shares sum to 1.
@@ -56,7 +57,7 @@ func (s *Series) Summary(job bool) Summary {
 		summary.Outline = append(summary.Outline, Point{
 			Start:   time.Unix(number*3600, 0).UTC(),
 			CPUMean: mean, CPUHigh: max(mean, unit.Millicores(math.Round(h.CPUHigh.Value()))),
-			MemoryPeak: h.WorkingSet,
+			MemoryPeak: h.WorkingSet, Pods: s.pods(number, h),
 		})
 	}
 	return summary
@@ -85,4 +86,11 @@ func (c *Counts) bins() []Bin {
 		bins = append(bins, Bin{Value: middle.Value(), Share: float64(n) / total})
 	}
 	return bins
+}
+
+// pods is the mean over the part of an hour that the series covers.
+func (s *Series) pods(number int64, h *Hour) float64 {
+	const hour = 3600_000
+	covered := min(s.last, (number+1)*hour) - max(s.first, number*hour)
+	return math.Round(100*h.Pods()*hour/float64(max(covered, 1000))) / 100
 }

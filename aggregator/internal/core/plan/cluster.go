@@ -38,8 +38,8 @@ func (s *Cluster) moves() map[string]string {
 	return moves
 }
 
-// pod is a pod of the template after the change.
-func (p *planner) pod() *corev1.Pod {
+// newPod is a pod of the template after the change.
+func (p *planner) newPod() *corev1.Pod {
 	site := p.opts.Cluster
 	spec := site.Spec.DeepCopy()
 	spec.NodeSelector = map[string]string{}

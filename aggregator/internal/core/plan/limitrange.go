@@ -42,7 +42,7 @@ func (p *planner) limitRangeBounds(kind corev1.LimitType, d dimension) bounds {
 // bounds are the rules for one container.
 func (p *planner) bounds(d dimension) bounds {
 	b := p.limitRangeBounds(corev1.LimitTypeContainer, d)
-	if podLimit := d.of(p.workload.Pod.Limits); tighter(podLimit, b.max) {
+	if podLimit := d.of(p.pod.Limits); tighter(podLimit, b.max) {
 		b.max, b.maxBy = podLimit, "the pod-level spec.resources"
 	}
 	return b

@@ -27,7 +27,7 @@ func (p *planner) checkNodes() *Refusal {
 		return nil
 	}
 
-	pod, daemon := p.pod(), p.workload.Group == "apps" && p.workload.Kind == "DaemonSet"
+	pod, daemon := p.newPod(), p.workload.Group == "apps" && p.workload.Kind == "DaemonSet"
 	if daemon {
 		p.warnOfNodesLeft(pod)
 	}

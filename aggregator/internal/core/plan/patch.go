@@ -77,6 +77,10 @@ func (p Plan) patch(nodeSelector map[string]any, annotations map[string]string, 
 	for list := range spec {
 		spec[list] = lists[list]
 	}
+	if p.PodChanged() {
+		to, from := pick(Container{was: workload.Container{Requirements: p.workload.Pod}, will: workload.Container{Requirements: p.pod}})
+		spec["resources"] = resourcesPatch(written(to), written(from))
+	}
 	if len(nodeSelector) > 0 {
 		spec["nodeSelector"] = nodeSelector
 	}

@@ -21,6 +21,8 @@ type Options struct {
 	Force []Check
 	// RaiseOnly leaves out whatever the advice would lower.
 	RaiseOnly bool
+	// WithHPA takes the advice for requests together with HPA targets. AsValue leaves those targets as an AverageValue.
+	WithHPA, AsValue bool
 	// InPlace plans for the resize subresource, which changes no plain init container and no QoS class.
 	InPlace bool
 	// KeepMemoryLimits lowers no memory limit, which resizing cannot do before Kubernetes 1.34.
@@ -40,6 +42,8 @@ type Plan struct {
 	Running unit.Resources `json:"running"`
 	// Annotations are those that the change sets on the pod template. An empty value removes one.
 	Annotations map[string]string `json:"annotations,omitempty"`
+	// Retargets are the changes of the HPA.
+	Retargets []Retarget `json:"retargets,omitempty"`
 	// NodeSelector has the labels that the change adds to the pods' node selector, or alters.
 	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
 	// DropSelector has the keys that it takes out.
@@ -50,7 +54,9 @@ type Plan struct {
 	Refusals []Refusal `json:"refusals,omitempty"`
 
 	workload *workload.Workload
-	claims   []claim
+	// pod is the pod-level spec.resources as the change leaves it.
+	pod    workload.Requirements
+	claims []claim
 }
 
 // Container is one container's part of a Plan.
@@ -79,6 +85,9 @@ func Make(w *workload.Workload, advice annotation.Recommendation, c workload.Con
 		p.refuse(refuse("%s %s has no pod template to change: set the numbers wherever it makes its pods", w.Kind, w.Name))
 		return p.Plan, p.Err()
 	}
+	if opts.WithHPA {
+		advice = p.takeJointAdvice(advice)
+	}
 	for i := range p.Containers {
 		container := &p.Containers[i]
 		a := advice.Container(container.Name)
@@ -97,6 +106,7 @@ func Make(w *workload.Workload, advice annotation.Recommendation, c workload.Con
 		p.letHPAsFire(d)
 		p.fitPodMaximum(advice, d)
 	}
+	p.retarget()
 	p.annotateMeshes()
 	p.check(p.keepQoS, func() *Refusal { return p.checkProvisional(advice) })
 	return p.Plan, p.Err()
@@ -108,6 +118,10 @@ type Earlier struct {
 	Containers map[string]corev1.ResourceRequirements
 	// Annotations are empty where there was none.
 	Annotations map[string]string
+	// Pod is the pod-level spec.resources, if that was changed.
+	Pod *workload.Requirements
+	// Utilizations are by the Metric of the HPA's target.
+	Utilizations map[string]int32
 }
 
 // Restore plans a return to what the template had. It is checked like any plan.
@@ -123,13 +137,19 @@ func Restore(w *workload.Workload, earlier Earlier, c workload.Constraints, opts
 	}
 	p.Annotations = maps.Clone(earlier.Annotations)
 	maps.DeleteFunc(p.Annotations, func(key, value string) bool { return w.MeshAnnotations[key] == value })
+	p.pod = ptr.Deref(earlier.Pod, p.pod)
+	for _, t := range c.Targets {
+		if percent := earlier.Utilizations[t.Metric()]; percent > 0 && percent != t.Percent {
+			p.Retargets = append(p.Retargets, Retarget{Target: t, ScalePoint: t.ScalePoint(p.requested(before, t)), Utilization: percent})
+		}
+	}
 	p.check()
 	return p.Plan, p.Err()
 }
 
 // Changed says whether applying the plan would alter the workload.
 func (p Plan) Changed() bool {
-	return len(p.NodeSelector)+len(p.DropSelector)+len(p.Annotations) > 0 || slices.ContainsFunc(p.Containers, Container.Changed)
+	return len(p.NodeSelector)+len(p.DropSelector)+len(p.Annotations)+len(p.Retargets) > 0 || p.PodChanged() || slices.ContainsFunc(p.Containers, Container.Changed)
 }
 
 // Changed says whether the plan writes other values in the container.
@@ -141,10 +161,12 @@ type planner struct {
 	opts        Options
 	// class is the pods' QoS class before the change.
 	class corev1.PodQOSClass
+	// freed are the HPA targets that change with the requests.
+	freed []freedTarget
 }
 
 func newPlanner(w *workload.Workload, advice annotation.Recommendation, c workload.Constraints, opts Options) *planner {
-	p := &planner{Plan: Plan{workload: w}, constraints: c, opts: opts}
+	p := &planner{Plan: Plan{workload: w, pod: w.Pod}, constraints: c, opts: opts}
 	p.Containers = make([]Container, len(w.Containers))
 	for i, written := range w.Containers {
 		admitted := c.AdmittedContainer(&written).Requirements

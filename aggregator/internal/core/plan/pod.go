@@ -60,8 +60,12 @@ func (p *planner) podTotal(at moment) workload.Requirements {
 // podLevel is spec.resources as the API server completes it: beside any limit, a missing request becomes the sum of
 // those that the containers write, or else the limit. LimitRange defaults come too late to count.
 func (p *planner) podLevel(at moment, d dimension) span {
-	pod := d.span(p.workload.Pod)
-	if p.workload.Pod.Limits != (unit.Resources{}) {
+	written := p.workload.Pod
+	if at == after {
+		written = p.pod
+	}
+	pod := d.span(written)
+	if written.Limits != (unit.Resources{}) {
 		pod.request = cmp.Or(pod.request, p.containerTotal(at.undefaulted, d).request, pod.limit)
 	}
 	return pod

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -36,7 +37,7 @@ func (p *planner) size(c *Container, advice *annotation.Container, d dimension) 
 	if target := p.constraints.TargetOn(d.name, c.Name, c.Role); to.request != from.request && workload.Holds(target, from.request, floor(advice, d)) {
 		p.Warnings = p.Warnings[:warnings]
 		p.warn("%s keeps its %s request of %s, not %s: HPA %s scales at %d%% of it",
-			c.Name, d.name, d.format(from.request), d.format(to.request), target.HPA, target.Percent)
+			c.Name, d.name, d.format(from.request), d.format(to.request), target.HPA, cmp.Or(target.Percent, target.Suspended))
 		return nil
 	}
 	if needed := p.leastLimit(c, advice, d); to.limit < needed {

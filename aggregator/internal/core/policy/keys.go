@@ -41,6 +41,7 @@ var keys = slices.Concat(
 		{name: "mem-min", parse: bytes(0), set: func(p *Policy, v float64) { p.MemMin, p.CraneMin.Memory = unit.Bytes(v), unit.Bytes(v) }},
 		ceilingKey("mem-max", bytes(1), func(p *Policy) *unit.Bytes { return &p.MemMax }),
 		numberKey("heap-size", heapSize, func(p *Policy) *unit.Bytes { return &p.HeapSize }),
+		numberKey("hpa-max-target", number(0.1, 1), func(p *Policy) *float64 { return &p.HPAMaxTarget }),
 		flagKey("oom-protection", func(p *Policy) *bool { return &p.OOMProtection }),
 		numberKey("oom-bump-ratio", number(1, 10), func(p *Policy) *float64 { return &p.OOMBumpRatio }),
 		ceilingKey("oom-history-length", duration(time.Second, longestHistory), func(p *Policy) *time.Duration { return &p.OOMHistory }),

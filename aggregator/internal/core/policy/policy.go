@@ -58,6 +58,9 @@ type Policy struct {
 	// HeapSize overrides what the template says of a runtime's heap. It is zero if it is not set, or else NoHeap or a size.
 	HeapSize unit.Bytes
 
+	// HPAMaxTarget is the highest utilisation that an HPA is advised to aim for.
+	HPAMaxTarget float64
+
 	OOMProtection bool
 	OOMBumpRatio  float64
 	OOMHistory    time.Duration
@@ -86,6 +89,7 @@ func Default() Policy {
 		CPUMin:         10,
 		MemMin:         16 * unit.Mi,
 		CraneMin:       unit.Resources{CPU: 125, Memory: 125 * unit.Mi},
+		HPAMaxTarget:   0.9,
 		OOMProtection:  true,
 		OOMBumpRatio:   1.2,
 		OOMHistory:     7 * day,

@@ -49,6 +49,10 @@ type subject struct {
 	// runs is the time that a CronJob takes for the runs that it must remember.
 	runs time.Duration
 	oom  oomFloor
+	// cpu and memory are its needs, before HPAs, limits and caps have their say.
+	cpu     sizing[unit.Millicores]
+	memory  sizing[unit.Bytes]
+	scaling scaling
 	// settlesAt is when the warm-up is expected to end, or zero if that cannot be told.
 	settlesAt time.Time
 	// guaranteed is the pod's QoS class, and rescuing says that one of its containers has an OOM floor or has
@@ -67,33 +71,36 @@ type scratch struct {
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
 // Advise returns the advice for a workload. It has no containers while there is nothing to say.
-func Advise(in Input) annotation.Recommendation {
+func Advise(in Input) (advice annotation.Recommendation) {
 	work := scratches.Get().(*scratch)
 	defer scratches.Put(work)
-
-	var advice annotation.Recommendation
-	subjects := in.subjects(work.subjects[:0])
-	work.subjects = subjects
-	for i := range subjects {
-		s := &subjects[i]
-		c, ok := s.advise(work)
+	work.subjects = in.subjects(work.subjects[:0])
+	subjects := make([]*subject, 0, len(work.subjects))
+	for i := range work.subjects {
+		s := &work.subjects[i]
+		c, ok := s.assess(work)
 		if !ok {
 			continue
 		}
-		advice.Containers = append(advice.Containers, c)
+		subjects, advice.Containers = append(subjects, s), append(advice.Containers, c)
 		advice.MeanPods = max(advice.MeanPods, s.meanPods(work.usage.Days))
 		if c.Provisional && s.settlesAt.After(advice.SettlesAt) {
 			advice.SettlesAt = s.settlesAt
 		}
 		advice.Provisional = advice.Provisional || c.Provisional
 	}
-	if len(advice.Containers) == 0 {
+	if len(subjects) == 0 {
 		return advice
 	}
-	if advice.Notes = in.Notes; in.Loss.recent(in.Now, in.Policy("").WarmUp) {
-		advice.Notes = append(slices.Clone(advice.Notes), "Stored history was lost on "+in.Loss.Time.UTC().Format("Jan 2 15:04 MST")+", so nothing is lowered until a warm-up has passed.")
+	cpu, memory := cpuRules.conclude(subjects, in.Constraints.Targets, false), memoryRules.conclude(subjects, in.Constraints.Targets, false)
+	for i, s := range subjects {
+		s.describe(&advice.Containers[i], &cpu[i], &memory[i])
+	}
+	if advice.Notes = slices.Clip(in.Notes); in.Loss.recent(in.Now, in.Policy("").WarmUp) {
+		advice.Notes = append(advice.Notes, "Stored history was lost on "+in.Loss.Time.UTC().Format("Jan 2 15:04 MST")+", so nothing is lowered until a warm-up has passed.")
 	}
 	in.keepBurstable(advice)
+	in.adviseWithHPA(&advice, subjects)
 	return advice
 }
 
@@ -120,7 +127,8 @@ func (in *Input) subjects(subjects []subject) []subject {
 	return subjects
 }
 
-func (s *subject) advise(work *scratch) (c annotation.Container, ok bool) {
+// assess works out the container's needs. It is not ok while there is nothing to say.
+func (s *subject) assess(work *scratch) (c annotation.Container, ok bool) {
 	job := s.Workload.Schedule != "" || s.role == annotation.RoleInit
 	s.series.Read(&work.usage, s.since(max(s.policy.CPU.History, s.policy.Memory.History)), job)
 	seen := !s.series.First().IsZero() && s.age() >= min(policy.FirstAdvice, s.policy.WarmUp)
@@ -138,23 +146,29 @@ func (s *subject) advise(work *scratch) (c annotation.Container, ok bool) {
 			return c, false
 		}
 		const why = "Not measurable: the container's cgroup is missing or always zero, as in a sandbox."
-		c.Provisional, c.Reason = false, annotation.Reason{CPU: why, Memory: why}
+		c.Provisional, s.cpu.final, s.memory.final = false, true, true
+		s.cpu.reason.add(why)
+		s.memory.reason.add(why)
 		return c, true
 	}
 	if !measured {
 		work.usage.Days, work.usage.Startup = work.usage.Days[:0], work.usage.Startup[:0]
 	}
 
-	cpu, memory := s.sizeCPU(work, c.Provisional), s.sizeMemory(work, c.Provisional)
+	s.cpu, s.memory = s.needCPU(work, c.Provisional), s.needMemory(work, c.Provisional)
+	s.scaling = s.scalingOf(work.usage.Days)
+	return c, true
+}
+
+func (s *subject) describe(c *annotation.Container, cpu *sizing[unit.Millicores], memory *sizing[unit.Bytes]) {
 	c.Requests = unit.Resources{CPU: cpu.request, Memory: memory.request}
 	c.Limits = unit.Resources{CPU: cpu.limit, Memory: memory.limit}
 	c.SafeLimits = unit.Resources{CPU: cpu.safe, Memory: memory.safe}
 	c.Reason = annotation.Reason{CPU: cpu.reason.String(), Memory: memory.reason.String()}
-	if s.Workload.Container(s.name) != nil && s.class(annotation.Recommendation{}) == corev1.PodQOSBestEffort {
+	if c.Requests != (unit.Resources{}) && s.Workload.Container(s.name) != nil && s.class(annotation.Recommendation{}) == corev1.PodQOSBestEffort {
 		c.Reason.Memory += " Requests make the pod Burstable; it is BestEffort today."
 	}
-	c.Capped, c.Held = cpu.capped || memory.capped, heldOf(&cpu, &memory)
-	return c, true
+	c.Capped, c.Held = cpu.capped || memory.capped, heldOf(cpu, memory)
 }
 
 // since is where a history of this length begins.

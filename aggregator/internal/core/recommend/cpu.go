@@ -25,9 +25,10 @@ const (
 	strainMemory = 7 * day
 )
 
-func (s *subject) sizeCPU(work *scratch, provisional bool) sizing[unit.Millicores] {
+// needCPU is what usage and the policy call for. concludeCPU takes it from there.
+func (s *subject) needCPU(work *scratch, provisional bool) sizing[unit.Millicores] {
 	z := sizing[unit.Millicores]{
-		grain: 1, guaranteed: s.guaranteed, rule: s.policy.Limits,
+		basis: "its bursts plus a margin", grain: 1, guaranteed: s.guaranteed, rule: s.policy.Limits,
 		oldRequest: s.current.Requests.CPU, oldLimit: s.current.Limits.CPU,
 	}
 	since := s.since(s.policy.CPU.History)
@@ -42,6 +43,7 @@ func (s *subject) sizeCPU(work *scratch, provisional bool) sizing[unit.Millicore
 		if z.limit > 0 {
 			z.limit = max(z.limit, lost.Limits.CPU, z.request)
 		}
+		z.final = true
 		z.reason.add("Left as it is: there is too little history.")
 		return z
 	}
@@ -73,7 +75,12 @@ func (s *subject) sizeCPU(work *scratch, provisional bool) sizing[unit.Millicore
 	case waited >= heavyCPUPressure:
 		z.notLowered(byStarvation, "Not lowered: it waited for CPU %.0f%% of a day, so usage understates demand.", 100*waited)
 	}
-	z.coverSafeLimit(letHPAsFire(&z, s, corev1.ResourceCPU, "its bursts plus a margin"))
+	return z
+}
+
+func (s *subject) concludeCPU(z *sizing[unit.Millicores], targets []workload.Target) {
+	letHPAsFire(z, s, targets)
+	z.coverSafeLimit()
 
 	most := s.cpuCap()
 	if z.guaranteed && z.oldRequest%unit.Core == 0 {
@@ -84,10 +91,9 @@ func (s *subject) sizeCPU(work *scratch, provisional bool) sizing[unit.Millicore
 			most.amount -= most.amount % unit.Core
 		}
 	}
-	z.holdFor(s.target(corev1.ResourceCPU))
+	z.holdFor(workload.Constraints{Targets: targets}.TargetOn(corev1.ResourceCPU, s.name, s.role))
 	z.finish(most)
 	z.nameDefaults(s.current.LimitRange, s.written.Requests.CPU, s.written.Limits.CPU)
-	return z
 }
 
 func cpuMinutes(d *history.Day) *history.Counts { return &d.CPUMinutes }

@@ -43,7 +43,7 @@ func (in *Input) rulesDigest(advice annotation.Recommendation) uint64 {
 	for i := range advice.Containers {
 		name := advice.Containers[i].Name
 		p := in.Policy(name)
-		d = d.text(string(p.Limits)).model(p.CPU).model(p.Memory).numbers(float64(p.HeapSize))
+		d = d.text(string(p.Limits)).model(p.CPU).model(p.Memory).numbers(float64(p.HeapSize), p.HPAMaxTarget)
 		d = d.resources(unit.Resources{CPU: p.CPUMin, Memory: p.MemMin}).resources(unit.Resources{CPU: p.CPUMax, Memory: p.MemMax})
 		if p.OOMProtection {
 			d = d.numbers(p.OOMBumpRatio, float64(p.OOMHistory))
@@ -53,7 +53,7 @@ func (in *Input) rulesDigest(advice annotation.Recommendation) uint64 {
 		}
 	}
 	for _, t := range in.Constraints.Targets {
-		d = d.text(t.HPA).text(string(t.Resource)).text(t.Container).numbers(float64(t.Percent), float64(t.Value), t.Tolerance)
+		d = d.text(t.HPA).text(string(t.Resource)).text(t.Container).numbers(float64(t.Percent), float64(t.Value), t.Tolerance, float64(t.Suspended))
 	}
 	return d.sum()
 }

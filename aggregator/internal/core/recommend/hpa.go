@@ -1,33 +1,31 @@
 package recommend
 
 import (
+	"cmp"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-	"github.com/snug-dev/snug/pkg/unit"
 )
-
-// amountOf picks one resource, as the plain number that an HPA's target is in.
-func amountOf(resource corev1.ResourceName, r unit.Resources) int64 {
-	if resource == corev1.ResourceCPU {
-		return int64(r.CPU)
-	}
-	return int64(r.Memory)
-}
 
 // target returns the HPA target that the container's request of a resource feeds, or nil.
 func (s *subject) target(resource corev1.ResourceName) *workload.Target {
 	return s.Constraints.TargetOn(resource, s.name, s.role)
 }
 
+// dividesByPod says that a pod-level request takes the place of the containers' in a target.
+func (in *Input) dividesByPod(t workload.Target) bool {
+	return t.Container == "" && t.Of(in.Workload.Pod.Requests) > 0
+}
+
 // requested is the request that a target's utilisation is a share of.
 func (in *Input) requested(t workload.Target) (sum int64) {
-	if pod := amountOf(t.Resource, in.Workload.Pod.Requests); pod > 0 && t.Container == "" {
-		return pod
+	if in.dividesByPod(t) {
+		return t.Of(in.Workload.Pod.Requests)
 	}
 	for c, admitted := range in.containers {
 		if t.Covers(c.Name, c.Role) {
-			sum += amountOf(t.Resource, admitted.Requests)
+			sum += t.Of(admitted.Requests)
 		}
 	}
 	return sum
@@ -38,8 +36,8 @@ func (in *Input) requested(t workload.Target) (sum int64) {
 func (s *subject) shareOfLoad(t workload.Target, amount int64) int64 {
 	var own, others, busiestOther int64
 	for c := range s.containers {
-		if series := s.Series[c.Name]; series != nil && t.Container == "" && t.Covers(c.Name, c.Role) {
-			used := amountOf(t.Resource, series.Used(series.Last().Add(-day)))
+		if series := s.Series[c.Name]; series != nil && t.Container == "" && len(s.Series) > 1 && t.Covers(c.Name, c.Role) {
+			used := t.Of(series.Used(series.Last().Add(-day)))
 			if c.Name == s.name {
 				own = used
 			} else {
@@ -54,25 +52,24 @@ func (s *subject) shareOfLoad(t workload.Target, amount int64) int64 {
 	return max(share, amount-others)
 }
 
-// letHPAsFire keeps the limit high enough for usage to pass each HPA's target. It returns what the safe limit rests on.
-func letHPAsFire[T amount](z *sizing[T], s *subject, resource corev1.ResourceName, basis string) string {
-	for _, t := range s.Constraints.Targets {
-		if t.Resource != resource || !t.Covers(s.name, s.role) || z.oldLimit == 0 {
+// letHPAsFire keeps the limit high enough for usage to pass each HPA's target.
+func letHPAsFire[T amount](z *sizing[T], s *subject, targets []workload.Target) {
+	for _, t := range targets {
+		if !t.Covers(s.name, s.role) || z.oldLimit == 0 {
 			continue
 		}
 		requested := s.requested(t)
 		fires, least := t.Firing(requested)
 		limit := z.round(T(s.shareOfLoad(t, least)))
 		// A limit that lets it fire today is enough. And a Guaranteed pod's cannot rise alone.
-		if z.oldLimit > T(s.shareOfLoad(t, fires)) || z.guaranteed && t.Percent > 0 {
+		if z.oldLimit > T(s.shareOfLoad(t, fires)) || z.guaranteed && t.OfRequest() {
 			limit = min(limit, z.oldLimit)
 		}
 		if limit > z.safe {
-			z.safe, basis = limit, "what HPA "+t.HPA+" needs to fire"
+			z.safe, z.basis = limit, "what HPA "+t.HPA+" needs to fire"
 			z.reason.add("The limit is at least %v, so that usage can pass the %v a pod at which HPA %s scales.", limit, z.round(T(t.ScalePoint(requested))), t.HPA)
 		}
 	}
-	return basis
 }
 
 // holdFor keeps a request that an HPA divides by: moving it would move the number of replicas instead.
@@ -85,7 +82,7 @@ func (z *sizing[T]) holdFor(target *workload.Target) {
 		z.reason.add("The floor overrides the hold for HPA %s, which will scale later.", target.HPA)
 		return
 	}
-	z.reason.add("Held at %v, since HPA %s targets %d%% of it.", z.oldRequest, target.HPA, target.Percent)
+	z.reason.add("Held at %v, since HPA %s targets %d%% of it.", z.oldRequest, target.HPA, cmp.Or(target.Percent, target.Suspended))
 	z.raise(z.oldRequest, byHPA)
 	z.request = z.oldRequest
 }

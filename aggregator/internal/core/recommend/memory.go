@@ -5,6 +5,7 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/core/history"
 	"github.com/snug-dev/snug/aggregator/internal/core/policy"
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/histogram"
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -25,7 +26,8 @@ func needed(workingSet, unreclaimable, files unit.Bytes) unit.Bytes {
 	return max(unreclaimable, min(workingSet, unreclaimable+cache))
 }
 
-func (s *subject) sizeMemory(work *scratch, provisional bool) sizing[unit.Bytes] {
+// needMemory is what usage, kills and the policy call for. concludeMemory takes it from there.
+func (s *subject) needMemory(work *scratch, provisional bool) sizing[unit.Bytes] {
 	z := sizing[unit.Bytes]{
 		grain: unit.Mi, guaranteed: s.guaranteed, rule: s.policy.Limits,
 		oldRequest: s.current.Requests.Memory, oldLimit: s.current.Limits.Memory, floor: s.oom.floor,
@@ -40,6 +42,7 @@ func (s *subject) sizeMemory(work *scratch, provisional bool) sizing[unit.Bytes]
 		s.fromMemoryUsage(&z, work, days)
 	case z.floor == 0:
 		z.request, z.limit = z.oldRequest, z.oldLimit
+		z.final = true
 		z.reason.add("Left as it is: there is too little history.")
 		return z
 	}
@@ -60,11 +63,16 @@ func (s *subject) sizeMemory(work *scratch, provisional bool) sizing[unit.Bytes]
 	if waited >= heavyMemoryPressure {
 		z.notLowered(byStarvation, "Not lowered: it waited for memory %.0f%% of a day, so it is short of page cache.", 100*waited)
 	}
-	z.coverSafeLimit(letHPAsFire(&z, s, corev1.ResourceMemory, s.holdHeap(&z)))
-	z.holdFor(s.target(corev1.ResourceMemory))
+	z.basis = s.holdHeap(&z)
+	return z
+}
+
+func (s *subject) concludeMemory(z *sizing[unit.Bytes], targets []workload.Target) {
+	letHPAsFire(z, s, targets)
+	z.coverSafeLimit()
+	z.holdFor(workload.Constraints{Targets: targets}.TargetOn(corev1.ResourceMemory, s.name, s.role))
 	z.finish(s.memoryCap())
 	z.nameDefaults(s.current.LimitRange, s.written.Requests.Memory, s.written.Limits.Memory)
-	return z
 }
 
 // holdHeap keeps what the heap depends on, and returns what the safe limit then rests on.

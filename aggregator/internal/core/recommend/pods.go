@@ -23,7 +23,7 @@ func (in *Input) container(name string) (c workload.Container, present bool) {
 		return *written, true
 	}
 	series := in.Series[name]
-	c = workload.Container{Name: name, Role: roleOf(series.Latest().Role), Requirements: series.Latest().Requirements}
+	c = workload.Container{Name: name, Role: RoleOf(series.Latest().Role), Requirements: series.Latest().Requirements}
 	if kills := series.Kills(); series.First().IsZero() && len(kills) > 0 {
 		last := kills[len(kills)-1]
 		c.Requests.Memory, c.Limits.Memory = last.Request, last.Limit
@@ -37,7 +37,8 @@ func (in *Input) container(name string) (c workload.Container, present bool) {
 	return c, true
 }
 
-func roleOf(role report.Role) annotation.Role {
+// RoleOf names a reported role as the annotation does.
+func RoleOf(role report.Role) annotation.Role {
 	switch role {
 	case report.Role_ROLE_INIT:
 		return annotation.RoleInit

@@ -2,6 +2,7 @@ package recommend
 
 import (
 	"math"
+	"reflect"
 	"slices"
 	"time"
 
@@ -69,6 +70,12 @@ func Settle(last Published, fresh annotation.Recommendation, in Input) (next Pub
 		}
 		if c.LastOOM != nil && (old == nil || !sameOOM(old.LastOOM, c.LastOOM)) {
 			next.Killed = in.Now
+		}
+	}
+	if !anew && last.Advice.Provisional == fresh.Provisional {
+		next.Advice.WithHPA = settleWithHPA(last.Advice.WithHPA, fresh.WithHPA, in.Now.Sub(last.Lowered) >= in.Policy("").Period)
+		if next.Advice.WithHPA != last.Advice.WithHPA {
+			next.Lowered = in.Now
 		}
 	}
 	in.keepBurstable(next.Advice)
@@ -175,6 +182,7 @@ func alike(a, b *annotation.Size) bool {
 
 func sameAdvice(a, b annotation.Recommendation) bool {
 	return a.Provisional == b.Provisional && a.SettlesAt.Equal(b.SettlesAt) && a.MeanPods == b.MeanPods && slices.Equal(a.Notes, b.Notes) &&
+		reflect.DeepEqual(a.WithHPA, b.WithHPA) &&
 		slices.EqualFunc(a.Containers, b.Containers, func(a, b annotation.Container) bool {
 			same := sameOOM(a.LastOOM, b.LastOOM)
 			a.LastOOM, b.LastOOM = nil, nil

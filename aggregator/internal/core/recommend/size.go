@@ -33,7 +33,10 @@ type sizing[T amount] struct {
 	request, limit, safe T
 	// held says that the request stays where it is, whatever the limit needs.
 	held, capped bool
-	heldBy       [holds]T
+	// final says that no further rule applies. basis says what the safe limit rests on.
+	final  bool
+	basis  string
+	heldBy [holds]T
 	// least is the limit below which a heap would not fit, whatever the caps. Zero means none.
 	least  T
 	reason reason
@@ -44,7 +47,7 @@ func scale[T amount](value T, factor float64) T { return ceil[T](float64(value) 
 
 func ceil[T amount](value float64) T { return T(min(math.Ceil(value*(1-1e-12)), histogram.MaxValue)) }
 
-func (z *sizing[T]) round(value T) T { return workload.RoundUp(value, z.grain) }
+func (z *sizing[T]) round(value T) T { return workload.RoundUp(value, max(z.grain, 1)) }
 
 // keepsRatio reports whether the limit follows the request. A request written as 0 has no ratio to keep.
 func (z *sizing[T]) keepsRatio() bool {
@@ -75,7 +78,7 @@ func (z *sizing[T]) notLowered(cause hold, format string, args ...any) {
 
 // coverSafeLimit raises the request until the limit that follows from it is safe. Tools that read Crane's
 // annotation work the limit out from the request, so a safe limit cannot be had in any other way.
-func (z *sizing[T]) coverSafeLimit(basis string) {
+func (z *sizing[T]) coverSafeLimit() {
 	if !z.keepsRatio() && !z.guaranteed {
 		return
 	}
@@ -96,10 +99,10 @@ func (z *sizing[T]) coverSafeLimit(basis string) {
 	case needed <= z.request:
 		return
 	case z.guaranteed:
-		z.reason.add("Raised to the safe limit of %v (%s), since the pod is Guaranteed.", z.safe, basis)
+		z.reason.add("Raised to the safe limit of %v (%s), since the pod is Guaranteed.", z.safe, z.basis)
 	default:
 		z.reason.add("Raised to %v so that the limit, at %.3g times the request, stays at the safe limit of %v (%s); limits: keep would free %v.",
-			needed, z.ratio(), z.safe, basis, needed-z.request)
+			needed, z.ratio(), z.safe, z.basis, needed-z.request)
 	}
 	z.raise(needed, cause)
 }

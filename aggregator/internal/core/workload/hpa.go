@@ -1,14 +1,18 @@
 package workload
 
 import (
+	"encoding/json"
 	"math"
+	"path"
 	"slices"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
 
 	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/pkg/unit"
 )
 
 // Target is an HPA's goal for CPU or memory.
@@ -20,6 +24,8 @@ type Target struct {
 	// Percent is usage ÷ request. It is zero for an AverageValue target, whose Value is in millicores or bytes a pod.
 	Percent int32
 	Value   int64
+	// Suspended is the Percent that snug has replaced with Value while pods of two sizes run together, or zero.
+	Suspended int32
 	// Tolerance is how far above the target usage must be for the HPA to add pods, where the HPA says.
 	Tolerance                float64
 	MinReplicas, MaxReplicas int32
@@ -30,6 +36,44 @@ const (
 	// scaleMargin keeps a throttled pod's usage clear of the tolerance.
 	scaleMargin = 1.05
 )
+
+// SuspendedKey is the annotation on an HPA that has each Target's Suspended, as JSON, by its Metric.
+const SuspendedKey = "snug.dev/utilization"
+
+// Metric names the target within its HPA, as "cpu" or "app/cpu".
+func (t Target) Metric() string { return path.Join(t.Container, string(t.Resource)) }
+
+// OfRequest says that the target is a share of the request, or is to be one again.
+func (t Target) OfRequest() bool { return t.Percent > 0 || t.Suspended > 0 }
+
+// Of picks the target's resource, in millicores or bytes.
+func (t Target) Of(r unit.Resources) int64 {
+	if t.Resource == corev1.ResourceCPU {
+		return int64(r.CPU)
+	}
+	return int64(r.Memory)
+}
+
+// Amount undoes Of.
+func (t Target) Amount(amount int64) unit.Resources {
+	if t.Resource == corev1.ResourceCPU {
+		return unit.Resources{CPU: unit.Millicores(amount)}
+	}
+	return unit.Resources{Memory: unit.Bytes(amount)}
+}
+
+// Quantity is an amount of the target's resource as a manifest has it.
+func (t Target) Quantity(amount int64) *resource.Quantity {
+	if t.Resource == corev1.ResourceCPU {
+		return unit.Millicores(amount).Quantity()
+	}
+	return unit.Bytes(amount).Quantity()
+}
+
+// Utilization is the target that gives a scale point. It is rounded down, so that the HPA never wants fewer pods.
+func Utilization(scalePoint, requested int64) int32 {
+	return int32(min(max(100*scalePoint/max(requested, 1), 1), math.MaxInt32))
+}
 
 // Covers says whether a container counts towards the target.
 func (t Target) Covers(container string, role annotation.Role) bool {
@@ -53,7 +97,7 @@ func (t Target) Firing(requested int64) (usage, leastLimit int64) {
 // TargetOn returns an HPA's target whose replica count would move with a container's request, or nil.
 func (c Constraints) TargetOn(resource corev1.ResourceName, container string, role annotation.Role) *Target {
 	for i, t := range c.Targets {
-		if t.Percent > 0 && t.Resource == resource && t.Covers(container, role) {
+		if t.OfRequest() && t.Resource == resource && t.Covers(container, role) {
 			return &c.Targets[i]
 		}
 	}
@@ -73,6 +117,8 @@ func TargetsOf(hpa *autoscalingv2.HorizontalPodAutoscaler) (scaled Ref, targets 
 	if b := hpa.Spec.Behavior; b != nil && b.ScaleUp != nil && b.ScaleUp.Tolerance != nil {
 		common.Tolerance = b.ScaleUp.Tolerance.AsApproximateFloat64()
 	}
+	var suspended map[string]int32
+	_ = json.Unmarshal([]byte(hpa.Annotations[SuspendedKey]), &suspended) // most have none
 	add := func(resource corev1.ResourceName, container string, goal autoscalingv2.MetricTarget) {
 		t := common
 		t.Resource, t.Container = resource, container
@@ -85,6 +131,9 @@ func TargetsOf(hpa *autoscalingv2.HorizontalPodAutoscaler) (scaled Ref, targets 
 			t.Value = goal.AverageValue.MilliValue()
 		default:
 			t.Value = goal.AverageValue.Value()
+		}
+		if t.Value > 0 {
+			t.Suspended = suspended[t.Metric()]
 		}
 		targets = append(targets, t)
 	}

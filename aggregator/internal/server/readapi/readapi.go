@@ -99,7 +99,7 @@ func (s server) history(ref workload.Ref) (api.History, bool) {
 func containerHistory(ref workload.Ref, name string, series *history.Series) api.ContainerHistory {
 	summary, totals := series.Summary(ref.Kind == "CronJob" || series.Latest().Role == report.Role_ROLE_INIT), series.Totals()
 	c := api.ContainerHistory{
-		Name: name, FirstSample: series.First(), LastSample: series.Last(),
+		Name: name, Role: recommend.RoleOf(series.Latest().Role), FirstSample: series.First(), LastSample: series.Last(),
 		SampledMillis: totals.SampledMillis, CPUMicros: totals.CPUMicros,
 		Hours:      make([]api.Hour, len(summary.Outline)),
 		CPUMinutes: bins(summary.CPUMinutes), CPUSeconds: bins(summary.CPUSeconds), Memory: bins(summary.Memory),
@@ -108,7 +108,8 @@ func containerHistory(ref workload.Ref, name string, series *history.Series) api
 	}
 	for i, point := range summary.Outline {
 		c.Hours[i] = api.Hour{
-			Start: point.Start, CPUMeanMillicores: int64(point.CPUMean), CPUHighMillicores: int64(point.CPUHigh), MemoryPeakBytes: int64(point.MemoryPeak),
+			Start: point.Start, CPUMeanMillicores: int64(point.CPUMean), CPUHighMillicores: int64(point.CPUHigh),
+			MemoryPeakBytes: int64(point.MemoryPeak), Pods: point.Pods,
 		}
 	}
 	return c

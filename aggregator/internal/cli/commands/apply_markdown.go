@@ -1,0 +1,110 @@
+package commands
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
+	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
+	"github.com/snug-dev/snug/aggregator/internal/core/plan"
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+// longestDescription leaves room under the 65,536 characters that GitHub takes for a pull request.
+const longestDescription = 60_000
+
+// printDescription prints a pull request's description.
+func (a *applyCommand) printDescription(proposals []proposal) {
+	slices.SortStableFunc(proposals, func(x, y proposal) int {
+		return cmp.Or(y.killedAt().Compare(x.killedAt()), cmp.Compare(y.Planned().Waste(), x.Planned().Waste()))
+	})
+	var text, left strings.Builder
+	fmt.Fprintf(&text, "## Right-size %s\n\n%s\n", printer.Counted(len(proposals), "workload"), totalText(proposals))
+	for i, refused := range a.refused {
+		if left.Len() > longestDescription/4 {
+			fmt.Fprintf(&left, "- And %d more.\n", len(a.refused)-i)
+			break
+		}
+		fmt.Fprintf(&left, "- %s: %s\n", printer.Code(refused[0]), printer.Markdown(refused[1]))
+	}
+	for i, p := range proposals {
+		section := p.markdown()
+		if text.Len()+left.Len()+len(section) > longestDescription {
+			fmt.Fprintf(&text, "\nThe diff has %d more, for which there is no room here.\n", len(proposals)-i)
+			break
+		}
+		text.WriteString(section)
+	}
+	if left.Len() > 0 {
+		fmt.Fprintf(&text, "\n## Left as they are\n\n%s", &left)
+	}
+	fmt.Fprint(a.Out, &text)
+}
+
+func totalText(proposals []proposal) string {
+	var freed, of unit.Resources
+	for _, p := range proposals {
+		freed, of = workload.Plus(freed, p.Planned().Freed()), workload.Plus(of, p.Planned().Requested())
+	}
+	return fmt.Sprintf("In all: CPU %s, memory %s.", outcome(freed.CPU, of.CPU, printer.CPU), outcome(freed.Memory, of.Memory, printer.Memory))
+}
+
+// killedAt is the time of the last OOM kill that the change answers, or zero.
+func (p proposal) killedAt() time.Time { return p.Rescue().Time }
+
+func (p proposal) markdown() string {
+	var text strings.Builder
+	fmt.Fprintf(&text, "\n### %s in %s\n\n", printer.Code(apply.Name(p.Item.Ref)), printer.Code(p.Item.Namespace))
+	if at := p.killedAt(); !at.IsZero() {
+		fmt.Fprintf(&text, "**OOM-killed** at %s.\n\n", at.UTC().Format("2006-01-02 15:04 MST"))
+	}
+	rows := [][]string{{"Container", "Value", "From", "To", "Change"}}
+	for _, d := range p.Diff() {
+		rows = append(rows, []string{d.Container, d.Label, cmp.Or(d.Before, "none"), cmp.Or(d.After, "none"), d.Percent})
+	}
+	if len(p.Edits) > 0 {
+		rows = [][]string{{"Value", "From", "To", "Where"}}
+	}
+	for _, e := range p.Edits {
+		rows = append(rows, []string{e.What, cmp.Or(e.Old, "none"), e.New, e.Position.String()})
+	}
+	printer.MarkdownTable(&text, rows)
+	text.WriteString("\n")
+	for _, reason := range p.reasons() {
+		fmt.Fprintf(&text, "- %s\n", printer.Markdown(reason))
+	}
+	for _, warning := range slices.Concat(p.Plan.Warnings, p.Warnings) {
+		fmt.Fprintf(&text, "- **Note:** %s\n", printer.Markdown(warning))
+	}
+	return text.String()
+}
+
+func (p proposal) reasons() (reasons []string) {
+	if joint := p.Item.Advice.WithHPA; joint != nil && len(p.Plan.Retargets) > 0 {
+		reasons = append(reasons, "HPA: "+joint.Reason)
+	}
+	for _, c := range p.Plan.Containers {
+		advice := p.Item.Advice.Container(c.Name)
+		if advice == nil {
+			continue
+		}
+		// The plain advice's reason for what an HPA holds is that it stays.
+		explained := func(resource corev1.ResourceName) bool {
+			return slices.ContainsFunc(p.Plan.Retargets, func(r plan.Retarget) bool { return r.Target.Resource == resource && r.Target.Covers(c.Name, c.Role) })
+		}
+		requests, limits := workload.Minus(c.After.Requests, c.Before.Requests), workload.Minus(c.After.Limits, c.Before.Limits)
+		if advice.Reason.CPU != "" && (requests.CPU != 0 || limits.CPU != 0) && !explained(corev1.ResourceCPU) {
+			reasons = append(reasons, "CPU of "+c.Name+": "+advice.Reason.CPU)
+		}
+		if advice.Reason.Memory != "" && (requests.Memory != 0 || limits.Memory != 0) && !explained(corev1.ResourceMemory) {
+			reasons = append(reasons, "Memory of "+c.Name+": "+advice.Reason.Memory)
+		}
+	}
+	return reasons
+}

@@ -1,0 +1,44 @@
+package commands
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/snug-dev/snug/aggregator/internal/api"
+	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
+	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+// printScaling shows each HPA target with its scale point, and below it the replicas and a pod's usage over time.
+func (e *env) printScaling(x explanation) {
+	for _, t := range x.item.Constraints.Targets {
+		point := x.item.ScalePoint(t)
+		goal := fmt.Sprintf("%d%% of the request, which is %s a pod", t.Percent, t.Quantity(point))
+		if t.Percent == 0 {
+			goal = t.Quantity(point).String() + " a pod"
+		}
+		fmt.Fprintf(e.Out, "\n%s: %d to %d replicas, at a %s target of %s\n", e.styled(bold, "HPA "+t.HPA), t.MinReplicas, t.MaxReplicas, t.Metric(), goal)
+		hours := apply.ScaledHours(x.History, t)
+		if len(hours) < leastOutline {
+			continue
+		}
+		byPods := func(a, b api.Hour) int { return cmp.Compare(a.Pods, b.Pods) }
+		usage := func(h api.Hour) int64 {
+			return t.Of(unit.Resources{CPU: unit.Millicores(h.CPUMeanMillicores), Memory: unit.Bytes(h.MemoryPeakBytes)})
+		}
+		replicas, _ := timeline(hours, func(h api.Hour) int64 { return int64(100 * h.Pods) }, nil)
+		used, _ := timeline(hours, usage, nil)
+		e.printChart("replicas", []string{replicas})
+		e.printChart("a pod", []string{used})
+		highest := usage(slices.MaxFunc(hours, func(a, b api.Hour) int { return cmp.Compare(usage(a), usage(b)) }))
+		printer.Prose(e.Out, chartMargin, fmt.Sprintf("From %.0f to %.0f replicas. In its busiest hour a pod used %s, against the scale point of %s.",
+			slices.MinFunc(hours, byPods).Pods, slices.MaxFunc(hours, byPods).Pods, t.Quantity(highest), t.Quantity(point)))
+	}
+	if joint := x.item.WithHPA; joint != nil {
+		fmt.Fprintf(e.Out, "\n%s\n", e.styled(bold, "With --with-hpa"))
+		printer.Columns(e.Out, "  ", diffRows((&apply.Change{Item: x.item, Plan: *joint}).Diff()))
+		printer.Prose(e.Out, "  ", x.WithHPA.Reason)
+	}
+}
