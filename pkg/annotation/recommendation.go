@@ -28,10 +28,18 @@ type Recommendation struct {
 	MeanPods float64 `json:"meanPods,omitempty"`
 	// WithHPA is set where requests that an HPA holds could change together with its targets.
 	WithHPA *WithHPA `json:"withHPA,omitempty"`
+	// Pools has a DaemonSet's settled advice for each node pool, by name, where it runs in several.
+	Pools []Pool `json:"pools,omitempty"`
 	// NoAdvice says, for people, why there are no containers.
 	NoAdvice string `json:"noAdvice,omitempty"`
 	// Notes are for people: settings that are refused or have no effect, and whatever else limits the advice.
 	Notes []string `json:"notes,omitempty"`
+}
+
+// Pool is the advice for the pods on one node pool.
+type Pool struct {
+	Name       string      `json:"name"`
+	Containers []Container `json:"containers"`
 }
 
 // Role is a container's part in its pod. A later release may add roles.
@@ -66,6 +74,9 @@ type Container struct {
 	Running *Size `json:"running,omitempty"`
 	// Held is how much of Requests is kept for another reason than usage.
 	Held Held `json:"held,omitzero"`
+	// StartupCPU is the request for a pod that is starting, where that needs much more than Requests.
+	StartupCPU unit.Millicores `json:"startupCPUMillicores,omitempty"`
+	Harm       *Harm           `json:"harm,omitempty"`
 	// HeapSize is the policy key heap-size where it is set: a quantity, or "none".
 	HeapSize string `json:"heapSize,omitempty"`
 }
@@ -87,6 +98,8 @@ type Held struct {
 	LimitRatio unit.Resources `json:"limitRatio,omitzero"`
 	Guaranteed unit.Resources `json:"guaranteed,omitzero"`
 	HPA        unit.Resources `json:"hpa,omitzero"`
+	// Harm is the part that a decrease did harm without.
+	Harm unit.Resources `json:"harm,omitzero"`
 }
 
 // Reason says, for people, how each number came about. Its wording may change.

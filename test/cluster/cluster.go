@@ -52,6 +52,8 @@ type Cluster struct {
 	Dynamic    dynamic.Interface
 	Kubeconfig string // a file
 	Dir        string // holds state and logs, and is removed by Stop
+	// ControllerManagerFlags are for StartControllerManager.
+	ControllerManagerFlags []string
 
 	apiServerFlags []string
 	apiServer      *Process
@@ -190,7 +192,7 @@ func (c *Cluster) StartControllerManager(controllers ...string) (*Process, error
 	if len(controllers) == 0 {
 		controllers = []string{"*"}
 	}
-	return c.startTool("kube-controller-manager", append(c.componentFlags(),
+	return c.startTool("kube-controller-manager", append(slices.Concat(c.componentFlags(), c.ControllerManagerFlags),
 		"--controllers", strings.Join(controllers, ","), "--node-monitor-grace-period=1h",
 		"--flex-volume-plugin-dir", c.file("flex"),
 		"--service-account-private-key-file", c.file("sa.key"), "--root-ca-file", c.file("tls.crt"))...)

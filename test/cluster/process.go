@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -131,7 +132,8 @@ func (p *Process) AwaitHTTP(ctx context.Context, url string) error {
 		}
 		defer response.Body.Close()
 		if response.StatusCode != http.StatusOK {
-			return fmt.Errorf("%s answers %s", url, response.Status)
+			why, _ := io.ReadAll(response.Body)
+			return fmt.Errorf("%s answers %s: %s", url, response.Status, why)
 		}
 		return nil
 	})

@@ -27,6 +27,7 @@ type Workload struct {
 	Kind, Namespace, Name string
 	Replicas              int // a DaemonSet has a pod on each node instead
 	Containers            []Container
+	Annotations           map[string]string
 }
 
 // Container is a template and the habits of what runs in it.

@@ -8,9 +8,11 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/snug-dev/snug/pkg/unit"
 	"github.com/snug-dev/snug/test/cluster"
 )
 
@@ -43,17 +45,10 @@ func (f *Fleet) Create(ctx context.Context, client kubernetes.Interface) error {
 
 func (w *Workload) create(ctx context.Context, client kubernetes.Interface) error {
 	labels := map[string]string{"app": w.Name}
-	meta := metav1.ObjectMeta{Namespace: w.Namespace, Name: w.Name, Labels: labels}
+	meta := metav1.ObjectMeta{Namespace: w.Namespace, Name: w.Name, Labels: labels, Annotations: w.Annotations}
 	selector := &metav1.LabelSelector{MatchLabels: labels}
 	replicas := new(int32(w.Replicas))
-	template := corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}}
-	for _, c := range w.Containers {
-		template.Spec.Containers = append(template.Spec.Containers, corev1.Container{
-			Name:      c.Name,
-			Image:     "example.com/" + c.Name + ":1",
-			Resources: corev1.ResourceRequirements{Requests: cluster.ResourceList(c.Requests), Limits: cluster.ResourceList(c.Limits)},
-		})
-	}
+	template := corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: w.podSpec()}
 
 	apps, options := client.AppsV1(), metav1.CreateOptions{}
 	switch w.Kind {
@@ -71,11 +66,54 @@ func (w *Workload) create(ctx context.Context, client kubernetes.Interface) erro
 		if err != nil {
 			return err
 		}
-		meta.Name = w.owner().GetName()
+		meta.Name, meta.Annotations = w.owner().GetName(), nil
 		meta.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(deployment, appsv1.SchemeGroupVersion.WithKind(w.Kind))}
 		set := appsv1.ReplicaSetSpec{Replicas: replicas, Selector: selector, Template: template}
 		_, err = apps.ReplicaSets(w.Namespace).Create(ctx, &appsv1.ReplicaSet{ObjectMeta: meta, Spec: set}, options)
 		return err
 	}
 	return fmt.Errorf("the fleet has no kind %q", w.Kind)
+}
+
+func (w *Workload) podSpec() (spec corev1.PodSpec) {
+	for _, c := range w.Containers {
+		spec.Containers = append(spec.Containers, corev1.Container{
+			Name:      c.Name,
+			Image:     "example.com/" + c.Name + ":1",
+			Resources: corev1.ResourceRequirements{Requests: cluster.ResourceList(c.Requests), Limits: cluster.ResourceList(c.Limits)},
+		})
+	}
+	return spec
+}
+
+// Object is the pod as the API server has it, on a node or on none.
+func (p Pod) Object(node string) *corev1.Pod {
+	w, owner := p.Workload, p.Workload.owner()
+	pod := &corev1.Pod{Spec: w.podSpec(), ObjectMeta: metav1.ObjectMeta{
+		Namespace: w.Namespace, Name: p.Name, Labels: map[string]string{"app": w.Name},
+		OwnerReferences: []metav1.OwnerReference{{APIVersion: owner.GetApiVersion(), Kind: owner.GetKind(), Name: owner.GetName(), UID: "owner", Controller: new(true)}},
+	}}
+	pod.Spec.NodeName = node
+	return pod
+}
+
+// CreateNodes puts the nodes in an API server, in four pools.
+func (f *Fleet) CreateNodes(ctx context.Context, client kubernetes.Interface) error {
+	room := cluster.ResourceList(unit.Resources{CPU: 48 * unit.Core, Memory: 128 * unit.Gi})
+	room[corev1.ResourcePods] = resource.MustParse("110")
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(32)
+	for i, node := range f.Nodes {
+		group.Go(func() error {
+			_, err := client.CoreV1().Nodes().Create(ctx, &corev1.Node{
+				ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: map[string]string{
+					corev1.LabelHostname: node.Name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64", corev1.LabelInstanceTypeStable: "large",
+					corev1.LabelTopologyZone: fmt.Sprint("zone-", i%3), "karpenter.sh/nodepool": fmt.Sprint("pool-", i%4),
+				}},
+				Status: corev1.NodeStatus{Capacity: room, Allocatable: room, Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+			}, metav1.CreateOptions{})
+			return err
+		})
+	}
+	return group.Wait()
 }

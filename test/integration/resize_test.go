@@ -1,7 +1,8 @@
 package integration
 
 import (
-	"context"
+	"encoding/json"
+	"fmt"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
@@ -14,11 +15,12 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/yaml"
 
-	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
 	"github.com/snug-dev/snug/test/cluster"
@@ -73,14 +75,27 @@ apiVersion: v1
 kind: Pod
 metadata: {namespace: NS, name: %s, ownerReferences: [{apiVersion: %s, kind: %s, name: %s, uid: x, controller: true}]}
 spec: {nodeName: %s, containers: [{name: app, image: app, resources: {requests: {cpu: 500m, memory: 128Mi}, limits: {memory: 256Mi}}, %s}]}`,
-		name, owner.GetApiVersion(), owner.GetKind(), owner.GetName(), someNode, extra)
+		name, owner.GetApiVersion(), owner.GetKind(), owner.GetName(), s.nodeName, extra)
 	return &report.Pod{Namespace: s.ns, Name: name, Owner: owner}
 }
 
-func (s *site) resources(t require.TestingT, pod *report.Pod) corev1.ResourceRequirements {
+func (s *site) podObject(t require.TestingT, pod *report.Pod) *corev1.Pod {
 	object, err := s.Client.CoreV1().Pods(s.ns).Get(s.t.Context(), pod.GetName(), metav1.GetOptions{})
 	require.NoError(t, err)
-	return object.Spec.Containers[0].Resources
+	return object
+}
+
+func (s *site) resources(t require.TestingT, pod *report.Pod) corev1.ResourceRequirements {
+	return s.podObject(t, pod).Spec.Containers[0].Resources
+}
+
+// sizesOf is each container's CPU request, memory request and memory limit.
+func sizesOf(pod *corev1.Pod) string {
+	var all []string
+	for _, c := range pod.Spec.Containers {
+		all = append(all, fmt.Sprint(c.Resources.Requests.Cpu(), c.Resources.Requests.Memory(), c.Resources.Limits.Memory()))
+	}
+	return strings.Join(all, ", ")
 }
 
 func (s *site) limit(t require.TestingT, pod *report.Pod) string {
@@ -90,6 +105,22 @@ func (s *site) limit(t require.TestingT, pod *report.Pod) string {
 func (s *site) awaitLimit(pod *report.Pod, want string) {
 	s.t.Helper()
 	s.eventually(func(c *assert.CollectT) { assert.Equal(c, want, s.limit(c, pod)) })
+}
+
+func (s *site) setStatus(pod *report.Pod, format string, args ...any) {
+	s.t.Helper()
+	status, err := yaml.YAMLToJSON(fmt.Appendf(nil, "status: "+format, args...))
+	require.NoError(s.t, err)
+	_, err = s.Client.CoreV1().Pods(s.ns).Patch(s.t.Context(), pod.GetName(), types.MergePatchType, status, metav1.PatchOptions{}, "status")
+	require.NoError(s.t, err)
+}
+
+// carryOut gives a pod the status that its spec asks for.
+func (s *site) carryOut(pod *report.Pod) {
+	s.t.Helper()
+	resources, err := json.Marshal(s.resources(s.t, pod))
+	require.NoError(s.t, err)
+	s.setStatus(pod, "{conditions: [], containerStatuses: [{name: app, resources: %s}]}", resources)
 }
 
 func newsOf(pod *report.Pod) *report.Urgent {
@@ -111,6 +142,8 @@ func TestRescueRules(t *testing.T) {
 		killed, other, later := s.pod(web, "killed", ""), s.pod(web, "other", ""), s.pod(web, "later", "")
 		s.send(killOf(killed, 256*unit.Mi, time.Now()))
 		s.awaitLimit(killed, "712Mi")
+		assert.Empty(t, s.events(t, s.ns, "killed", "Resized"), "the kubelet has not answered")
+		s.carryOut(killed)
 		s.event(s.ns, "killed", "Resized", "after an OOM kill: memory request 128Mi to 356Mi, memory limit 256Mi to 712Mi")
 		s.send(s.reportOf(time.Now(), modest, other))
 		s.awaitLimit(other, "712Mi")
@@ -137,7 +170,7 @@ func TestRescueRules(t *testing.T) {
 		mine, theirs := s.pod(s.deployment("mine"), "mine", ""), s.pod(s.deployment("theirs"), "theirs", "")
 		s.send(warningOf(&report.Pod{Namespace: s.ns, Name: "theirs", Owner: mine.GetOwner()}))
 		s.send(warningOf(mine))
-		s.event(s.ns, "mine", "Resized", "256Mi to 320Mi")
+		s.awaitLimit(mine, "320Mi")
 		assert.Equal(t, "256Mi", s.limit(t, theirs))
 	})
 	t.Run("a leak that warnings show stops raising, for the workload's kills too", func(t *testing.T) {
@@ -151,6 +184,28 @@ func TestRescueRules(t *testing.T) {
 		s.event(s.ns, "leaky-2", "ResizeCapped", "leak")
 		assert.Equal(t, "256Mi", s.limit(t, second))
 	})
+	t.Run("an injected container is rescued by the ratio that it started with", func(t *testing.T) {
+		s := s.in(t)
+		pod := s.pod(s.deployment("meshed"), "meshed", "}, {name: proxy, image: proxy, resources: {requests: {memory: 64Mi}, limits: {memory: 256Mi}}")
+		warning := warningOf(pod)
+		warning.Container.Name = "proxy"
+		s.send(warning)
+		s.eventually(func(c *assert.CollectT) {
+			assert.Equal(c, "500m 128Mi 256Mi, 0 80Mi 320Mi", sizesOf(s.podObject(c, pod)))
+		})
+	})
+
+	t.Run("a pod-level limit that this cluster cannot raise is named", func(t *testing.T) {
+		s := s.in(t)
+		pod := s.pod(s.deployment("whole"), "whole", "}], resources: {limits: {memory: 256Mi}}, initContainers: [{name: first, image: app")
+		s.send(warningOf(pod))
+		s.eventually(func(c *assert.CollectT) {
+			if s.podObject(c, pod).Spec.Resources.Limits.Memory().String() != "320Mi" {
+				assert.Regexp(c, "pod-level resources, which Kubernetes resizes from 1.36", s.events(c, s.ns, "whole", "ResizeRefused"))
+			}
+		})
+	})
+
 	t.Run("each answer of the kubelet is one Event", func(t *testing.T) {
 		s := s.in(t)
 		pod := s.pod(s.deployment("tight"), "tight", "")
@@ -164,46 +219,6 @@ func TestRescueRules(t *testing.T) {
 		require.Len(t, deferred, 1)
 		assert.Equal(t, int32(1), deferred[0].Count)
 	})
-}
-
-func TestAutoLowersOnePodAtATimeAndStopsAtThrottling(t *testing.T) {
-	s := newSite(t, "--resize", "--set=mode=auto")
-	setNode := func(labels string) {
-		s.apply("apiVersion: v1\nkind: Node\nmetadata: {name: %s, labels: {%s}}", someNode, labels)
-	}
-	setNode("karpenter.sh/nodepool: default")
-	t.Cleanup(func() { _ = s.Client.CoreV1().Nodes().Delete(context.Background(), someNode, metav1.DeleteOptions{}) })
-	web := s.deployment("web")
-	first, second := s.pod(web, "first", ""), s.pod(web, "second", "")
-	s.feed(modest, first)
-	advice := s.advice("Deployment", "web", func(c *assert.CollectT, a annotation.Container) { assert.False(c, a.Provisional) })
-	cpu := func(t require.TestingT, pod *report.Pod) unit.Millicores {
-		return unit.Millicores(new(s.resources(t, pod).Requests[corev1.ResourceCPU]).MilliValue())
-	}
-	require.Less(t, advice.Requests.CPU, unit.Millicores(500))
-	reportNow := func(throttled uint64) {
-		r := s.reportOf(time.Now(), modest, first, second)
-		r.Node.WindowMillis = 3600_000 // the next batch waits for three of these
-		r.Pods[0].Containers[0].Periods, r.Pods[0].Containers[0].ThrottledPeriods = 100, throttled
-		s.send(r)
-	}
-
-	// The warning is a mark in the queue: once it has been acted on, so has the report.
-	reportNow(0)
-	marker := s.pod(s.deployment("marker"), "marker", "")
-	s.send(warningOf(marker))
-	s.awaitLimit(marker, "320Mi")
-	assert.Equal(t, unit.Millicores(500), cpu(t, first), "an autoscaler consolidates the node")
-
-	setNode("")
-	s.eventually(func(c *assert.CollectT) {
-		reportNow(0)
-		assert.Less(c, cpu(c, first), unit.Millicores(500))
-	})
-	assert.Equal(t, "256Mi", s.limit(t, first), "the node does not say that it can lower a memory limit")
-	reportNow(40)
-	s.event(s.ns, "web", "ResizeDownPaused", "new throttling in pod first")
-	assert.Equal(t, unit.Millicores(500), cpu(t, second))
 }
 
 func TestAClusterWithoutResizeGetsOneEvent(t *testing.T) {

@@ -37,6 +37,8 @@ type site struct {
 	*cluster.Cluster
 	t        *testing.T
 	home, ns string
+	// nodeName is that of the agent that it speaks for.
+	nodeName string
 
 	args               []string
 	nats, health, read string
@@ -56,7 +58,7 @@ func newSite(t *testing.T, flags ...string) *site {
 func prepareSite(t *testing.T, c *cluster.Cluster, chartValues []string, flags ...string) *site {
 	t.Helper()
 	s := &site{Cluster: c, t: t, home: c.Namespace(t), ns: c.Namespace(t), nats: cluster.FreeAddress(), health: cluster.FreeAddress(), read: cluster.FreeAddress()}
-	s.sequence = &atomic.Uint64{}
+	s.sequence, s.nodeName = &atomic.Uint64{}, someNode
 	rbac, err := exec.CommandContext(t.Context(), tools.Need(t, "helm"), "template", "snug", tools.Repo("deploy", "helm", "snug"),
 		"--namespace", s.home, "--show-only", "templates/aggregator-rbac.yaml", "--kube-version", "1.34.0",
 		"--set", strings.Join(append(chartValues, "resize.enabled=true"), ",")).Output()

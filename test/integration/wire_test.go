@@ -98,9 +98,9 @@ func (s *site) send(message proto.Message) {
 	s.t.Helper()
 	data, err := report.Encode(message)
 	require.NoError(s.t, err)
-	subject := report.UsageSubject(someNode)
+	subject := report.UsageSubject(s.nodeName)
 	if _, urgent := message.(*report.Urgent); urgent {
-		subject = report.UrgentSubject(someNode)
+		subject = report.UrgentSubject(s.nodeName)
 	}
 	s.sendRaw(subject, data)
 }

@@ -17,20 +17,32 @@ var version = "dev"
 func main() {
 	var options app.Options
 	command := &cobra.Command{
-		Use:          "snug-aggregator",
-		Short:        "Turn the agents' reports into advice on workloads",
-		Version:      version,
-		Args:         cobra.NoArgs,
-		SilenceUsage: true,
-		RunE: func(*cobra.Command, []string) error {
-			ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
-			defer stop()
-			return app.Run(ctx, options, version)
-		},
+		Use:               "snug-aggregator",
+		Short:             "Turn the agents' reports into advice on workloads",
+		Version:           version,
+		Args:              cobra.NoArgs,
+		SilenceUsage:      true,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+		RunE:              func(cmd *cobra.Command, _ []string) error { return app.Run(cmd.Context(), options, version) },
 	}
 	command.Flags().Bool("version", false, "print the version") // or cobra would spend -v on it
 	options.AddFlags(command.Flags())
-	if command.Execute() != nil {
+
+	var webhookOptions app.WebhookOptions
+	webhook := &cobra.Command{
+		Use:   "webhook",
+		Short: "Size new pods at admission, from the published advice",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return app.RunWebhook(cmd.Context(), webhookOptions, version)
+		},
+	}
+	webhookOptions.AddFlags(webhook.Flags())
+	command.AddCommand(webhook)
+
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	err := command.ExecuteContext(ctx)
+	if stop(); err != nil {
 		os.Exit(1)
 	}
 }

@@ -21,7 +21,7 @@ extraLabels: {} # {"additionalProperties": {"type": "string"}}
 logLevel: info # {"enum": ["debug", "info", "warn", "error"]}
 
 # Policy for the whole cluster, such as `warm-up: 48h`. The keys are in docs/configuration.md. A change needs no restart.
-config: {} # {"additionalProperties": {"type": ["string", "number", "boolean"]}, "propertyNames": {"pattern": "^(resource\\.)?(ignore|mode|limits|period|warm-up|heap-size|hpa-max-target|oom-(protection|bump-ratio|history-length)|resize-(max-ratio|down-on-autoscaled-nodes)|(cpu|mem)-(min|max|risk|model-history-length|request-percentile|request-margin-fraction|target-utilization)|((cpu|mem)-)?(sample-interval|histogram-bucket-size|histogram-max-value|specification|specification-config|history-completion-check)|replicas\\..*)$"}}
+config: {} # {"additionalProperties": {"type": ["string", "number", "boolean"]}, "propertyNames": {"pattern": "^(resource\\.)?(ignore|mode|limits|period|warm-up|heap-size|hpa-max-target|startup-boost|oom-(protection|bump-ratio|history-length)|resize-(max-ratio|down-on-autoscaled-nodes)|(cpu|mem)-(min|max|risk|model-history-length|request-percentile|request-margin-fraction|target-utilization)|((cpu|mem)-)?(sample-interval|histogram-bucket-size|histogram-max-value|specification|specification-config|history-completion-check)|replicas\\..*)$"}}
 
 # The ConfigMap that holds `config`.
 configMapName: recommendation-config # {"minLength": 1}
@@ -29,6 +29,34 @@ configMapName: recommendation-config # {"minLength": 1}
 resize:
   # Lets the aggregator resize running pods whose policy has `mode: rescue` or `mode: auto`.
   enabled: false
+
+webhook:
+  # Sizes the new pods of workloads in `mode: rescue` or `mode: auto` at admission. It never blocks a pod.
+  enabled: false
+  # Each answers on its own.
+  replicas: 2 # {"minimum": 0}
+  # The port that the API server calls. Private GKE clusters let it reach 10250 with no firewall rule.
+  port: 10250 # {"minimum": 1024, "maximum": 65535}
+  # For an API server that cannot reach pods, as on EKS with a CNI of your own. Choose a free `port` and `metricsPort` too.
+  hostNetwork: false
+  # The port of /metrics and the probes.
+  metricsPort: 9090 # {"minimum": 1024, "maximum": 65535}
+  # More flags, from docs/flags.md.
+  extraArgs: [] # {"items": {"type": "string"}}
+  # Requests and limits.
+  resources: # {"$ref": "#/definitions/resources"}
+    requests: {cpu: 10m, memory: 64Mi}
+    limits: {memory: 384Mi}
+  # Added to `kubernetes.io/os: linux`.
+  nodeSelector: {} # {"additionalProperties": {"type": "string"}}
+  # The pods' tolerations.
+  tolerations: [] # {"items": {"type": "object"}}
+  # The pods' priority class.
+  priorityClassName: ""
+  # Labels for the pods.
+  podLabels: {} # {"additionalProperties": {"type": "string"}}
+  # Annotations for the pods.
+  podAnnotations: {} # {"additionalProperties": {"type": "string"}}
 
 crane:
   # Writes Crane's annotation. Turn it off beside a real Crane.

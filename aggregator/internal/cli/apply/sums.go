@@ -78,10 +78,11 @@ var (
 	BySidecar    = Hold{"sidecar", "injected sidecars", "their injector's settings, which snug explain gives"}
 	ByMinimum    = Hold{"minimum", "minimums", "the policies cpu-min and mem-min, or a LimitRange or pod-level request"}
 	ByStarvation = Hold{"throttling", "throttling or pressure", "a higher limit, so that usage shows the demand"}
+	ByHarm       = Hold{"harm", "decreases that did harm", "time: snug explain says when snug tries again"}
 	ByRefusal    = Hold{"refused", "changes that are refused", "what snug explain names"}
 
 	// Holds has them in the order in which they are shown.
-	Holds = []Hold{ByHPA, ByHeap, ByLimitRatio, ByGuaranteed, BySidecar, ByMinimum, ByStarvation, ByRefusal}
+	Holds = []Hold{ByHPA, ByHeap, ByLimitRatio, ByGuaranteed, BySidecar, ByMinimum, ByStarvation, ByHarm, ByRefusal}
 )
 
 // Held is the waste that an apply leaves, over all the pods. With Freed, it is all that they request above their need.
@@ -118,6 +119,7 @@ func (i Item) Held() map[Hold]unit.Resources {
 		add(ByGuaranteed, advice.Held.Guaranteed)
 		add(ByMinimum, advice.Held.Minimum)
 		add(ByStarvation, advice.Held.Starved)
+		add(ByHarm, advice.Held.Harm)
 	}
 	if i.NoAdvice == "" && i.Blocked == "" {
 		add(ByMinimum, workload.Minus(workload.Lesser(i.Plan.After.Requests, i.Pod.Requests), containers))

@@ -3,6 +3,7 @@ package packing
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -130,27 +131,14 @@ const (
 	anyAutoscaler = autoscaler | gkeAutoscaler
 )
 
-// The cluster autoscaler leaves no mark on its nodes, so a provider's node pool stands for it.
-// Karpenter is first, since its nodes can have a provider's mark too.
-var managerMarks = []struct {
-	key     string
-	manager manager
-}{
-	{"karpenter.sh/nodepool", karpenter},
-	{"karpenter.sh/provisioner-name", karpenter},
-	{"cloud.google.com/gke-nodepool", gkeAutoscaler},
-	{"eks.amazonaws.com/nodegroup", autoscaler},
-	{"kubernetes.azure.com/agentpool", autoscaler},
-	{"tke.cloud.tencent.com/nodepool-id", autoscaler},
-	{"cluster.x-k8s.io/machine", autoscaler},
-	{"kops.k8s.io/instancegroup", autoscaler},
-}
-
 func managerOf(n *corev1.Node) manager {
-	for _, mark := range managerMarks {
-		if n.Labels[mark.key] != "" || n.Annotations[mark.key] != "" {
-			return mark.manager
-		}
+	switch mark := workload.PoolMark(n); {
+	case mark == "":
+		return unknown
+	case strings.HasPrefix(mark, "karpenter.sh/"):
+		return karpenter
+	case strings.HasPrefix(mark, "cloud.google.com/"):
+		return gkeAutoscaler
 	}
-	return unknown
+	return autoscaler
 }

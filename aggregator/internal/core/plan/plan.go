@@ -23,8 +23,11 @@ type Options struct {
 	RaiseOnly bool
 	// WithHPA takes the advice for requests together with HPA targets. AsValue leaves those targets as an AverageValue.
 	WithHPA, AsValue bool
-	// InPlace plans for the resize subresource, which changes no plain init container and no QoS class.
-	InPlace bool
+	// InPlace plans for the resize subresource, which changes no QoS class, and before 1.36 no plain init container.
+	InPlace, InitContainers bool
+	// GrowPod raises the pod-level memory with the containers', and its limit at least to PodMemoryLimit.
+	GrowPod        bool
+	PodMemoryLimit unit.Bytes
 	// KeepMemoryLimits lowers no memory limit, which resizing cannot do before Kubernetes 1.34.
 	KeepMemoryLimits bool
 	// Cluster adds the checks of quotas and nodes, for callers that can read them.
@@ -91,7 +94,7 @@ func Make(w *workload.Workload, advice annotation.Recommendation, c workload.Con
 	for i := range p.Containers {
 		container := &p.Containers[i]
 		a := advice.Container(container.Name)
-		if a == nil || opts.InPlace && container.Role == annotation.RoleInit {
+		if a == nil || opts.InPlace && !opts.InitContainers && container.Role == annotation.RoleInit {
 			continue
 		}
 		container.Advised = true
@@ -102,6 +105,7 @@ func Make(w *workload.Workload, advice annotation.Recommendation, c workload.Con
 			p.refuse(p.size(container, a, d))
 		}
 	}
+	p.growPod()
 	for _, d := range dimensions {
 		p.letHPAsFire(d)
 		p.fitPodMaximum(advice, d)

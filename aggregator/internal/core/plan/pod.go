@@ -137,3 +137,52 @@ func (p *planner) unpin() bool {
 	}
 	return false
 }
+
+// growPod makes room in spec.resources for what the containers gain.
+func (p *planner) growPod() {
+	from := memory.span(p.pod)
+	if !p.opts.GrowPod || from == (span{}) {
+		return
+	}
+	was, will := p.containerTotal(before.admitted, memory), p.containerTotal(after.admitted, memory)
+	to := from
+	if from.request > 0 {
+		to.request = max(from.request, will.request)
+	}
+	if from.limit > 0 {
+		to.limit = max(from.limit+max(will.limit-was.limit, 0), int64(p.opts.PodMemoryLimit), to.request)
+	}
+	if from.request == from.limit {
+		to.request = to.limit
+	}
+	memory.set(&p.pod, to)
+}
+
+// WriteInto gives a pod, of which the plan was made, the planned resources.
+func (p Plan) WriteInto(spec *corev1.PodSpec) {
+	i := 0
+	for c := range workload.ContainersOf(spec) {
+		was, will := p.Containers[i].Written()
+		writeInto(&c.Resources, was, will)
+		i++
+	}
+	if p.PodChanged() {
+		was, will := p.WrittenPod()
+		writeInto(spec.Resources, was, will)
+	}
+}
+
+func writeInto(r *corev1.ResourceRequirements, was, will corev1.ResourceRequirements) {
+	set := func(list *corev1.ResourceList, was, will corev1.ResourceList) {
+		for name, amount := range will {
+			if *list == nil {
+				*list = corev1.ResourceList{}
+			}
+			if old, had := was[name]; !had || !old.Equal(amount) {
+				(*list)[name] = amount
+			}
+		}
+	}
+	set(&r.Requests, was.Requests, will.Requests)
+	set(&r.Limits, was.Limits, will.Limits)
+}

@@ -47,6 +47,7 @@ var keys = slices.Concat(
 		ceilingKey("oom-history-length", duration(time.Second, longestHistory), func(p *Policy) *time.Duration { return &p.OOMHistory }),
 		ceilingKey("resize-max-ratio", number(1, 1024), func(p *Policy) *float64 { return &p.ResizeMaxRatio }),
 		flagKey("resize-down-on-autoscaled-nodes", func(p *Policy) *bool { return &p.ResizeDownOnAutoscaledNodes }),
+		flagKey("startup-boost", func(p *Policy) *bool { return &p.StartupBoost }),
 	},
 )
 

@@ -67,6 +67,7 @@ type Policy struct {
 
 	ResizeMaxRatio              float64 // the most a resize may raise a limit over the template's
 	ResizeDownOnAutoscaledNodes bool
+	StartupBoost                bool
 }
 
 // NoHeap is the HeapSize of a container whose runtime does not size its own memory.
@@ -94,6 +95,7 @@ func Default() Policy {
 		OOMBumpRatio:   1.2,
 		OOMHistory:     7 * day,
 		ResizeMaxRatio: 16,
+		StartupBoost:   true,
 	}
 }
 

@@ -39,7 +39,7 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 		"mem-request-margin-fraction": "0", "mem-target-utilization": "0.5",
 		"cpu-min": "10m", "cpu-max": "1.5", "mem-min": " 32Mi\n", "mem-max": "1G",
 		"oom-protection": "false", "oom-bump-ratio": "1.5", "oom-history-length": "48h",
-		"hpa-max-target": "0.8", "heap-size": "2Gi", "resize-max-ratio": "4", "resize-down-on-autoscaled-nodes": "true",
+		"hpa-max-target": "0.8", "startup-boost": "false", "heap-size": "2Gi", "resize-max-ratio": "4", "resize-down-on-autoscaled-nodes": "true",
 	}
 	require.Len(t, all, len(keys))
 	assert.Equal(t, Policy{

@@ -28,8 +28,12 @@ type Input struct {
 	Now    time.Time
 	// Loss is nil unless stored history was lost.
 	Loss *Loss
-	// Notes go into the advice as they are.
+	// Harms are by container name. Resizes says that pods in mode auto follow the advice.
+	Harms   map[string]*annotation.Harm
+	Resizes bool
+	// Notes and Pools go into the advice as they are.
 	Notes []string
+	Pools []annotation.Pool
 }
 
 const day = 24 * time.Hour
@@ -50,9 +54,10 @@ type subject struct {
 	runs time.Duration
 	oom  oomFloor
 	// cpu and memory are its needs, before HPAs, limits and caps have their say.
-	cpu     sizing[unit.Millicores]
-	memory  sizing[unit.Bytes]
-	scaling scaling
+	cpu        sizing[unit.Millicores]
+	memory     sizing[unit.Bytes]
+	scaling    scaling
+	startupCPU unit.Millicores
 	// settlesAt is when the warm-up is expected to end, or zero if that cannot be told.
 	settlesAt time.Time
 	// guaranteed is the pod's QoS class, and rescuing says that one of its containers has an OOM floor or has
@@ -99,6 +104,7 @@ func Advise(in Input) (advice annotation.Recommendation) {
 	if advice.Notes = slices.Clip(in.Notes); in.Loss.recent(in.Now, in.Policy("").WarmUp) {
 		advice.Notes = append(advice.Notes, "Stored history was lost on "+in.Loss.Time.UTC().Format("Jan 2 15:04 MST")+", so nothing is lowered until a warm-up has passed.")
 	}
+	advice.Notes, advice.Pools = append(advice.Notes, harmNotes(advice)...), in.Pools
 	in.keepBurstable(advice)
 	in.adviseWithHPA(&advice, subjects)
 	return advice
@@ -156,6 +162,7 @@ func (s *subject) assess(work *scratch) (c annotation.Container, ok bool) {
 	}
 
 	s.cpu, s.memory = s.needCPU(work, c.Provisional), s.needMemory(work, c.Provisional)
+	s.startupCPU = startupCPU(work)
 	s.scaling = s.scalingOf(work.usage.Days)
 	return c, true
 }
@@ -169,6 +176,7 @@ func (s *subject) describe(c *annotation.Container, cpu *sizing[unit.Millicores]
 		c.Reason.Memory += " Requests make the pod Burstable; it is BestEffort today."
 	}
 	c.Capped, c.Held = cpu.capped || memory.capped, heldOf(cpu, memory)
+	c.StartupCPU, c.Harm = s.boost(cpu.request), s.harm()
 }
 
 // since is where a history of this length begins.

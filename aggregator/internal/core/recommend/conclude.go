@@ -45,6 +45,7 @@ func (r rules[T]) conclude(subjects []*subject, targets []workload.Target, joint
 				least, z.round(T(t.Value)), t.HPA, percent(subjects[i].policy.HPAMaxTarget))
 		}
 		if !z.final {
+			z.keepEarlier(subjects[i].Harms[subjects[i].name], r.name)
 			r.finish(subjects[i], &z, targets)
 		}
 		sized[i] = z

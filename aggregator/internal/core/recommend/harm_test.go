@@ -3,6 +3,7 @@ package recommend
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -180,4 +181,31 @@ func TestWhatIsHeldAddsUpToTheWasteThatStays(t *testing.T) {
 	w := newWorld(t, res(2000, 0), res(4000, 0)).set("cpu-min=100m").run(week, bursty)
 	w.Constraints.Targets = []workload.Target{{HPA: "web", Resource: corev1.ResourceCPU, Percent: 10}}
 	assert.Equal(t, annotation.Held{Minimum: res(100-need, 0), LimitRatio: res(418, 0), HPA: res(1482, 0)}, w.app().Held)
+}
+
+func TestADecreaseThatDidHarmIsNotAdvisedUntilItsHoldEnds(t *testing.T) {
+	earlier, lowered := annotation.Size{Requests: res(1000, unit.Gi), Limits: res(0, 2*unit.Gi)}, annotation.Size{Requests: res(200, 400*mi), Limits: res(0, 800*mi)}
+	for template, restored := range map[annotation.Size]bool{earlier: true, lowered: false} {
+		w := newWorld(t, template.Requests, template.Limits).set("mode=auto").run(week, load{cpu: 100, memory: 300 * mi})
+		w.publish()
+		w.Resizes, w.Harms = true, map[string]*annotation.Harm{"app": {Time: w.Now, Sign: "a restart in pod web-0", Earlier: earlier, Lowered: lowered, Until: w.Now.Add(day)}}
+		assert.True(t, w.publish())
+		c := w.app()
+		assert.Equal(t, earlier, annotation.Size{Requests: c.Requests, Limits: c.Limits})
+		assert.Equal(t, restored, c.Harm.Restored)
+		assert.Equal(t, !restored, strings.Contains(Advise(w.Input).Notes[0], "snug apply --undo"))
+		assert.False(t, w.publish())
+	}
+}
+
+func TestAStartUpThatNeedsMoreGetsABoost(t *testing.T) {
+	boost := func(starting load, settings ...string) unit.Millicores {
+		starting.startup, starting.memory = true, 300*mi
+		return newWorld(t, res(2000, unit.Gi), none).set(settings...).run(2*time.Minute, starting).run(week, load{cpu: 100, memory: 300 * mi}).app().StartupCPU
+	}
+	burst := load{cpu: 100, burst: 1500, burstSeconds: 15}
+	between(t, 1500, 1750, boost(burst, "mode=auto"))
+	assert.Equal(t, unit.Millicores(2000), boost(load{cpu: 30_000}, "mode=auto"), "no more than is known to find a node")
+	assert.Zero(t, boost(load{cpu: 130}, "mode=auto"))
+	assert.Zero(t, boost(burst, "mode=auto", "startup-boost=false"))
 }

@@ -16,6 +16,7 @@ const (
 	byRatio
 	byGuaranteed
 	byHPA
+	byHarm
 	holds
 )
 
@@ -36,11 +37,12 @@ func heldOf(cpu *sizing[unit.Millicores], memory *sizing[unit.Bytes]) annotation
 	}
 	return annotation.Held{
 		Minimum: by(byMinimum), Starved: by(byStarvation), Heap: by(byHeap), LimitRatio: by(byRatio), Guaranteed: by(byGuaranteed), HPA: by(byHPA),
+		Harm: by(byHarm),
 	}
 }
 
 func parts(h *annotation.Held) [holds]*unit.Resources {
-	return [...]*unit.Resources{&h.Minimum, &h.Starved, &h.Heap, &h.LimitRatio, &h.Guaranteed, &h.HPA}
+	return [...]*unit.Resources{&h.Minimum, &h.Starved, &h.Heap, &h.LimitRatio, &h.Guaranteed, &h.HPA, &h.Harm}
 }
 
 func totalHeld(h annotation.Held) (total unit.Resources) {

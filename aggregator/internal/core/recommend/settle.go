@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -74,7 +76,9 @@ func Settle(last Published, fresh annotation.Recommendation, in Input) (next Pub
 	}
 	if !anew && last.Advice.Provisional == fresh.Provisional {
 		next.Advice.WithHPA = settleWithHPA(last.Advice.WithHPA, fresh.WithHPA, in.Now.Sub(last.Lowered) >= in.Policy("").Period)
-		if next.Advice.WithHPA != last.Advice.WithHPA {
+		var fell bool
+		next.Advice.Pools, fell = settlePools(last.Advice.Pools, fresh.Pools, in.Now.Sub(last.Lowered) >= in.Policy("").Period, in.Now.Sub(last.Killed) >= killInterval)
+		if fell || next.Advice.WithHPA != last.Advice.WithHPA {
 			next.Lowered = in.Now
 		}
 	}
@@ -110,13 +114,18 @@ func settle(old, c *annotation.Container, mayFall, mayTellKill bool) (fell bool)
 	floorRose, floorFell := Floor(c) > Floor(old), Floor(c) < Floor(old)
 	force := floorRose && c.Requests.Memory >= old.Requests.Memory || floorFell && mayFall || c.SuspectedLeak != old.SuspectedLeak
 
-	cpu, newCPU := step(cpuOf(old), cpuOf(c), leastCPUStep, mayFall, floorRose && c.Provisional)
+	harmed := NewHarm(old, c)
+	mayFall, force = mayFall && !harmed, force || harmed && c.Requests.Memory >= old.Requests.Memory
+	cpu, newCPU := step(cpuOf(old), cpuOf(c), leastCPUStep, mayFall, floorRose && c.Provisional || harmed && c.Requests.CPU >= old.Requests.CPU)
 	memory, newMemory := step(memoryOf(old), memoryOf(c), leastMemoryStep, mayFall, force)
 	c.Requests = unit.Resources{CPU: cpu.request, Memory: memory.request}
 	c.Limits = unit.Resources{CPU: cpu.limit, Memory: memory.limit}
 	c.SafeLimits = unit.Resources{CPU: cpu.safe, Memory: memory.safe}
 	if !newCPU {
 		c.Reason.CPU = old.Reason.CPU
+		if !moved(old.StartupCPU, c.StartupCPU, 2*leastFall) {
+			c.StartupCPU = old.StartupCPU
+		}
 	}
 	if !newMemory {
 		c.Reason.Memory = old.Reason.Memory
@@ -182,12 +191,16 @@ func alike(a, b *annotation.Size) bool {
 
 func sameAdvice(a, b annotation.Recommendation) bool {
 	return a.Provisional == b.Provisional && a.SettlesAt.Equal(b.SettlesAt) && a.MeanPods == b.MeanPods && slices.Equal(a.Notes, b.Notes) &&
-		reflect.DeepEqual(a.WithHPA, b.WithHPA) &&
-		slices.EqualFunc(a.Containers, b.Containers, func(a, b annotation.Container) bool {
-			same := sameOOM(a.LastOOM, b.LastOOM)
-			a.LastOOM, b.LastOOM = nil, nil
-			return same && a == b
+		reflect.DeepEqual(a.WithHPA, b.WithHPA) && slices.EqualFunc(a.Containers, b.Containers, sameContainer) &&
+		slices.EqualFunc(a.Pools, b.Pools, func(a, b annotation.Pool) bool {
+			return a.Name == b.Name && slices.EqualFunc(a.Containers, b.Containers, sameContainer)
 		})
+}
+
+func sameContainer(a, b annotation.Container) bool {
+	same := sameOOM(a.LastOOM, b.LastOOM) && ptr.Equal(a.Harm, b.Harm)
+	a.LastOOM, b.LastOOM, a.Harm, b.Harm = nil, nil, nil, nil
+	return same && a == b
 }
 
 // applied reports whether the template has just what advice says.

@@ -120,7 +120,7 @@ func fromDownwardAPI(container string, pod *corev1.PodSpec) (h Heap) {
 		h.Setting = cmp.Or(h.Setting, name+" from "+field.Resource)
 		h.FromRequest, h.FromLimit = h.FromRequest || field.Resource == "requests.memory", h.FromLimit || field.Resource == "limits.memory"
 	}
-	for c := range containersOf(pod) {
+	for c := range ContainersOf(pod) {
 		for _, env := range c.Env {
 			if env.ValueFrom != nil {
 				note(env.Name, c.Name, env.ValueFrom.ResourceFieldRef)
@@ -165,7 +165,7 @@ func environment(c *corev1.Container, configMaps map[string]map[string]string) (
 
 // ConfigMapsOf names those that feed a pod's environment.
 func ConfigMapsOf(pod *corev1.PodSpec) (names []string) {
-	for c := range containersOf(pod) {
+	for c := range ContainersOf(pod) {
 		for _, from := range c.EnvFrom {
 			if from.ConfigMapRef != nil {
 				names = append(names, from.ConfigMapRef.Name)
@@ -184,7 +184,7 @@ func ConfigMapsOf(pod *corev1.PodSpec) (names []string) {
 // WithConfigMaps returns w with the heaps that its pod spec has, given the data of ConfigMaps by name.
 func (w Workload) WithConfigMaps(pod *corev1.PodSpec, configMaps map[string]map[string]string) *Workload {
 	w.Containers = slices.Clone(w.Containers)
-	for c := range containersOf(pod) {
+	for c := range ContainersOf(pod) {
 		w.Container(c.Name).Heap = heapOf(c, pod, configMaps)
 	}
 	return &w

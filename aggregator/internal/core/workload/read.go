@@ -120,8 +120,8 @@ func (w *Workload) readOwners(object metav1.Object) {
 	}
 }
 
-// containersOf yields the init containers first.
-func containersOf(pod *corev1.PodSpec) iter.Seq[*corev1.Container] {
+// ContainersOf yields the init containers first.
+func ContainersOf(pod *corev1.PodSpec) iter.Seq[*corev1.Container] {
 	return func(yield func(*corev1.Container) bool) {
 		for _, list := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
 			for i := range list {
@@ -135,7 +135,7 @@ func containersOf(pod *corev1.PodSpec) iter.Seq[*corev1.Container] {
 
 func (w *Workload) readSpec(spec *corev1.PodSpec) {
 	w.Containers = make([]Container, 0, len(spec.InitContainers)+len(spec.Containers))
-	for c := range containersOf(spec) {
+	for c := range ContainersOf(spec) {
 		role := annotation.RoleInit
 		if len(w.Containers) >= len(spec.InitContainers) {
 			role = annotation.RoleApp
@@ -147,7 +147,7 @@ func (w *Workload) readSpec(spec *corev1.PodSpec) {
 		w.Containers = append(w.Containers, read.With(r))
 	}
 	if spec.Resources != nil {
-		w.Pod = requirementsOf(*spec.Resources)
+		w.Pod = RequirementsOf(*spec.Resources)
 	}
 }
 
@@ -157,7 +157,7 @@ func (c Container) With(r corev1.ResourceRequirements) Container {
 		amount, written := list[name]
 		return written && amount.IsZero()
 	}
-	c.Requirements = requirementsOf(r)
+	c.Requirements = RequirementsOf(r)
 	c.Zero = Zeros{
 		CPURequest: zero(r.Requests, corev1.ResourceCPU), MemoryRequest: zero(r.Requests, corev1.ResourceMemory),
 		CPULimit: zero(r.Limits, corev1.ResourceCPU), MemoryLimit: zero(r.Limits, corev1.ResourceMemory),
@@ -165,6 +165,7 @@ func (c Container) With(r corev1.ResourceRequirements) Container {
 	return c
 }
 
-func requirementsOf(r corev1.ResourceRequirements) Requirements {
+// RequirementsOf picks CPU and memory from a container's resources.
+func RequirementsOf(r corev1.ResourceRequirements) Requirements {
 	return Requirements{Requests: ResourcesOf(r.Requests), Limits: ResourcesOf(r.Limits)}
 }

@@ -2,6 +2,8 @@ package workload
 
 import (
 	"cmp"
+	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -52,4 +54,25 @@ func Enforced(c *report.Container) Requirements {
 		Requests: unit.Resources{CPU: unit.Millicores(c.GetCpuRequestMillicores()), Memory: unit.Bytes(c.GetMemoryRequestBytes())},
 		Limits:   unit.Resources{CPU: unit.Millicores(c.GetCpuLimitMillicores()), Memory: unit.Bytes(c.GetMemoryLimitBytes())},
 	}
+}
+
+// Lowers says whether going from one size to another takes anything away. To lose a limit is no loss.
+func Lowers(from, to Requirements) bool {
+	limits := Or(to.Limits, from.Limits)
+	return Lesser(from.Requests, to.Requests) != from.Requests || Lesser(from.Limits, limits) != from.Limits
+}
+
+// Moves names each amount that differs, as in "CPU request 1 to 250m".
+func Moves(from, to Requirements) string {
+	var all []string
+	move := func(what string, from, to fmt.Stringer) {
+		if from != to {
+			all = append(all, fmt.Sprintf("%s %s to %s", what, from, to))
+		}
+	}
+	move("CPU request", from.Requests.CPU, to.Requests.CPU)
+	move("CPU limit", from.Limits.CPU, to.Limits.CPU)
+	move("memory request", from.Requests.Memory, to.Requests.Memory)
+	move("memory limit", from.Limits.Memory, to.Limits.Memory)
+	return strings.Join(all, ", ")
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/kube/event"
 	"github.com/snug-dev/snug/aggregator/internal/kube/informer"
+	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
@@ -30,6 +31,10 @@ type Config struct {
 	ConfigMap string
 	// Flags is the policy of --set, which is stronger than the ConfigMap.
 	Flags policy.Layer
+	// Defaults is weaker than all other policy.
+	Defaults policy.Layer
+	// KeepsAdvice fills in Entry.Published.
+	KeepsAdvice bool
 	// Analytics says that Analytics objects select the workloads. Otherwise all are selected.
 	Analytics bool
 	// Invalid is told of each policy that is refused.
@@ -44,6 +49,8 @@ type Entry struct {
 	// It never has labels or annotations.
 	Workload *workload.Workload
 	Written  Written
+	// Published is the advice in its annotation, without the text for people. See Config.KeepsAdvice.
+	Published *annotation.Recommendation
 	// Known is false until the workload's kind has been listed, or found closed to that.
 	Known       bool
 	Constraints workload.Constraints
@@ -65,11 +72,10 @@ func (e Entry) Input(series map[string]*history.Series, now time.Time) recommend
 	return recommend.Input{Workload: e.Workload, Constraints: e.Constraints, Series: series, Policy: e.Policy, Now: now, Notes: e.Notes}
 }
 
-// Resizes says whether policy asks for any of the workload's containers to be resized in place.
+// Resizes says whether policy asks for any of the workload's containers to be resized.
 func (e Entry) Resizes() bool {
-	return e.Selected && !e.Policy("").Ignore && slices.ContainsFunc(e.Workload.Containers, func(c workload.Container) bool {
-		return e.Policy(c.Name).Mode != policy.Advise
-	})
+	asks := func(c workload.Container) bool { return e.Policy(c.Name).Mode != policy.Advise }
+	return e.Selected && !e.Policy("").Ignore && (asks(workload.Container{}) || slices.ContainsFunc(e.Workload.Containers, asks))
 }
 
 // source is any Informer.
@@ -163,14 +169,14 @@ func (c *Catalog) Err() error {
 // Lookup returns a workload's Entry. There is always one, since history outlives its workload.
 func (c *Catalog) Lookup(ref workload.Ref) Entry {
 	found, exists, known := c.find(ref)
-	e := Entry{Workload: found.workload, Written: found.written, Known: known, Exists: exists, Constraints: c.constraintsOf(found.workload)}
+	e := Entry{Workload: found.workload, Written: found.written, Published: found.published, Known: known, Exists: exists, Constraints: c.constraintsOf(found.workload)}
 	var period policy.Layer
 	var selector *settings
 	if e.Analytics = c.analyticsFor(ref, found.labels); e.Analytics != nil {
 		period, selector = e.Analytics.period, e.Analytics.settings
 	}
 	cluster, namespace := c.configMaps.Get(c.config.Namespace, c.config.ConfigMap), c.namespaces.Get("", ref.Namespace)
-	e.Policy = policy.ResolveEach(period.With(cluster.policy()).With(c.config.Flags), selector.policy(), namespace.policy(), found.settings.policy())
+	e.Policy = policy.ResolveEach(c.config.Defaults.With(period).With(cluster.policy()).With(c.config.Flags), selector.policy(), namespace.policy(), found.settings.policy())
 	e.IgnoresAny = slices.ContainsFunc(slices.Concat(namespace.policy().Containers(), found.settings.policy().Containers()),
 		func(container string) bool { return e.Policy(container).Ignore })
 	e.Notes = notesOf(cluster, selector, namespace, found.settings)

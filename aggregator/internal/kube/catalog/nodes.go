@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,25 +14,21 @@ import (
 // Node is what advice and resizing need of a node.
 type Node struct {
 	// Allocatable is zero for a virtual node, which makes its own up.
-	Allocatable    unit.Resources
-	KubeletVersion string
+	Allocatable unit.Resources
+	Resizable   workload.Resizable
+	Pool        string
 	// Autoscaled says that an autoscaler may remove the node once its pods request little.
 	Autoscaled bool
-}
-
-// The cluster autoscaler leaves no mark on the nodes that it may remove, so any managed pool counts.
-var poolMarks = []string{
-	"karpenter.sh/nodepool", "karpenter.sh/provisioner-name",
-	"cloud.google.com/gke-nodepool", "eks.amazonaws.com/nodegroup", "kubernetes.azure.com/agentpool",
-	"tke.cloud.tencent.com/nodepool-id", "cluster.x-k8s.io/machine", "kops.k8s.io/instancegroup",
 }
 
 var keepMarks = []string{"cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"}
 
 func reduceNode(node *corev1.Node) *Node {
-	pooled := slices.ContainsFunc(poolMarks, func(key string) bool { return node.Labels[key] != "" || node.Annotations[key] != "" })
 	kept := slices.ContainsFunc(keepMarks, func(key string) bool { return node.Annotations[key] == "true" })
-	reduced := &Node{KubeletVersion: node.Status.NodeInfo.KubeletVersion, Autoscaled: pooled && !kept}
+	reduced := &Node{
+		Resizable: workload.ResizableAt(node.Status.NodeInfo.KubeletVersion), Pool: informer.Shared(workload.PoolOf(node)),
+		Autoscaled: workload.PoolMark(node) != "" && !kept,
+	}
 	if !workload.IsVirtual(node) {
 		reduced.Allocatable = workload.ResourcesOf(node.Status.Allocatable)
 	}
@@ -60,4 +57,12 @@ func (c *Catalog) nodeChanged(_ informer.Name, before, after *Node) {
 	for _, node := range c.nodes.All() {
 		grow(node)
 	}
+}
+
+// Pool names the node's pool for a DaemonSet. It is empty for other workloads, and for a node that is not known.
+func (c *Catalog) Pool(of workload.Ref, node string) string {
+	if of.Kind != "DaemonSet" || of.Group != "apps" {
+		return ""
+	}
+	return cmp.Or(c.Node(node), &Node{}).Pool
 }

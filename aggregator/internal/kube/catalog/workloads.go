@@ -15,6 +15,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/kube/event"
 	"github.com/snug-dev/snug/aggregator/internal/kube/informer"
+	"github.com/snug-dev/snug/pkg/annotation"
 )
 
 const (
@@ -33,10 +34,11 @@ type kind struct {
 
 // object is a workload, whose labels and annotations are kept in these smaller forms only.
 type object struct {
-	workload *workload.Workload
-	labels   workload.LabelSet
-	written  Written
-	settings *settings
+	workload  *workload.Workload
+	labels    workload.LabelSet
+	written   Written
+	published *annotation.Recommendation
+	settings  *settings
 }
 
 func (c *Catalog) followWorkloads() {
@@ -64,7 +66,11 @@ func (c *Catalog) newKind(groupKind schema.GroupKind, resource schema.GroupVersi
 		if earlier := k.objects.Get(w.Namespace, w.Name); earlier != nil {
 			before = earlier.settings
 		}
-		return newObject(w, c.read(event.OnWorkload(w), policyAnnotations(w.Annotations), policy.ParseAnnotations, before))
+		var published *annotation.Recommendation
+		if c.config.KeepsAdvice {
+			published = Numbers(w.Annotations)
+		}
+		return newObject(w, published, c.read(event.OnWorkload(w), policyAnnotations(w.Annotations), policy.ParseAnnotations, before))
 	}, func(name informer.Name, before, after *object) {
 		if after == nil && before.settings != nil {
 			c.config.LastGood.forget(refOf(groupKind, name))
@@ -77,8 +83,8 @@ func (c *Catalog) newKind(groupKind schema.GroupKind, resource schema.GroupVersi
 	return k
 }
 
-func newObject(w *workload.Workload, s *settings) *object {
-	o := &object{workload: w, labels: workload.NewLabelSet(w.Labels), written: writtenIn(w.Annotations), settings: s}
+func newObject(w *workload.Workload, published *annotation.Recommendation, s *settings) *object {
+	o := &object{workload: w, labels: workload.NewLabelSet(w.Labels), written: writtenIn(w.Annotations), published: published, settings: s}
 	w.Labels, w.Annotations = nil, nil
 	w.APIVersion, w.Group, w.Namespace = informer.Shared(w.APIVersion), informer.Shared(w.Group), informer.Shared(w.Namespace)
 	for i := range w.Containers {

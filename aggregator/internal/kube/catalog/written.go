@@ -2,7 +2,9 @@ package catalog
 
 import (
 	"hash/maphash"
+	"slices"
 
+	"github.com/snug-dev/snug/aggregator/internal/kube/informer"
 	"github.com/snug-dev/snug/pkg/annotation"
 )
 
@@ -37,4 +39,23 @@ func (w Written) Is(key string, value *string) bool {
 		return current == 0
 	}
 	return current == digestOf(*value, true)
+}
+
+// Numbers reads snug's advice from an object's annotations, and keeps only what sizes a pod. It is nil if there is none.
+func Numbers(annotations map[string]string) *annotation.Recommendation {
+	advice, err := annotation.Parse(annotations[annotation.Key])
+	if err != nil || len(advice.Containers) == 0 {
+		return nil
+	}
+	trim := func(containers []annotation.Container) []annotation.Container {
+		for i := range containers {
+			c := &containers[i]
+			c.Name, c.Role, c.Reason, c.Running, c.Harm = informer.Shared(c.Name), informer.Shared(c.Role), annotation.Reason{}, nil, nil
+		}
+		return slices.Clone(containers) // without the room that decoding left
+	}
+	for i := range advice.Pools {
+		advice.Pools[i].Containers = trim(advice.Pools[i].Containers)
+	}
+	return &annotation.Recommendation{Containers: trim(advice.Containers), Pools: advice.Pools, AsOf: advice.AsOf}
 }

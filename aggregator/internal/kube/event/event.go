@@ -28,6 +28,7 @@ var (
 	MemoryNearLimit   = warning("MemoryNearLimit")
 	AdviceOverwritten = warning("AdviceOverwritten")
 	PublishFailed     = warning("PublishFailed")
+	HarmfulChange     = warning("HarmfulChange")
 	HistoryLost       = warning("HistoryLost")
 )
 
@@ -44,6 +45,7 @@ var (
 	ResizeCapped       = warning("ResizeCapped")
 	ResizeDeferred     = warning("ResizeDeferred")
 	ResizeInfeasible   = warning("ResizeInfeasible")
+	ResizeFailed       = warning("ResizeFailed")
 	ResizeRefused      = warning("ResizeRefused")
 	ResizeNeedsRestart = warning("ResizeNeedsRestart")
 	ResizeDownPaused   = warning("ResizeDownPaused")
@@ -73,8 +75,11 @@ func spamKey(event *corev1.Event) string {
 	return strings.Join([]string{o.Kind, o.Namespace, o.Name, event.Reason}, "/")
 }
 
-// Send never blocks.
+// Send never blocks. A nil Recorder sends nothing.
 func (r *Recorder) Send(on *corev1.ObjectReference, reason Reason, format string, args ...any) {
+	if r == nil {
+		return
+	}
 	recorder := r.onOthers
 	if on.Kind == "Pod" {
 		recorder = r.onPods

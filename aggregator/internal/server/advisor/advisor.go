@@ -15,7 +15,9 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube/catalog"
+	"github.com/snug-dev/snug/aggregator/internal/server/harms"
 	"github.com/snug-dev/snug/aggregator/internal/server/histories"
+	"github.com/snug-dev/snug/aggregator/internal/server/pools"
 	"github.com/snug-dev/snug/aggregator/internal/server/problem"
 	"github.com/snug-dev/snug/aggregator/internal/server/update"
 )
@@ -27,6 +29,8 @@ const sweepInterval = 5 * time.Minute
 type Advisor struct {
 	catalog   *catalog.Catalog
 	histories *histories.Histories
+	pools     *pools.Pools
+	harms     *harms.Harms
 	problems  *problem.Tally
 	clock     clock.PassiveClock
 	// resizing says that a later stage resizes pods.
@@ -57,12 +61,21 @@ type job struct {
 	always, urgent bool
 }
 
+// Sources are all that advice is made from.
+type Sources struct {
+	Catalog   *catalog.Catalog
+	Histories *histories.Histories
+	Pools     *pools.Pools
+	Harms     *harms.Harms
+}
+
 // New returns an Advisor, which takes kills at once and starts on the rest in Run.
-func New(c *catalog.Catalog, h *histories.Histories, next func(update.Advice), resizing bool, clock clock.PassiveClock,
+func New(from Sources, next func(update.Advice), resizing bool, clock clock.PassiveClock,
 	problems *problem.Tally, metrics prometheus.Registerer,
 ) *Advisor {
 	return &Advisor{
-		catalog: c, histories: h, next: next, problems: problems, resizing: resizing, clock: clock, started: clock.Now(),
+		catalog: from.Catalog, histories: from.Histories, pools: from.Pools, harms: from.Harms,
+		next: next, problems: problems, resizing: resizing, clock: clock, started: clock.Now(),
 		due:     workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[job](200*time.Millisecond, time.Minute)),
 		sampled: map[uint64]struct{}{}, seed: maphash.MakeSeed(), swept: make(chan struct{}),
 		sweepSeconds: promauto.With(metrics).NewGauge(prometheus.GaugeOpts{
@@ -160,5 +173,6 @@ func (a *Advisor) sweep(ctx context.Context, first bool) {
 	for _, ref := range refs {
 		a.advise(ctx, job{ref: ref, always: first})
 	}
+	a.harms.Expire(a.clock.Now())
 	a.sweepSeconds.Set(time.Since(started).Seconds())
 }

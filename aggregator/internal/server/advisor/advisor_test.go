@@ -16,7 +16,9 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/kube/catalog"
 	"github.com/snug-dev/snug/aggregator/internal/kube/event"
 	"github.com/snug-dev/snug/aggregator/internal/server/broker"
+	"github.com/snug-dev/snug/aggregator/internal/server/harms"
 	"github.com/snug-dev/snug/aggregator/internal/server/histories"
+	"github.com/snug-dev/snug/aggregator/internal/server/pools"
 	"github.com/snug-dev/snug/aggregator/internal/server/problem"
 	"github.com/snug-dev/snug/aggregator/internal/server/store"
 	"github.com/snug-dev/snug/aggregator/internal/server/update"
@@ -61,7 +63,7 @@ func newSite(t *testing.T) *site {
 	clients, err := kube.New(c.Config)
 	require.NoError(t, err)
 	entries := catalog.New(catalog.Config{Namespace: s.ref.Namespace, ConfigMap: "policy", LastGood: &catalog.LastGood{}}, clients, event.NewRecorder(t.Context(), clients), quiet)
-	s.Advisor = New(entries, h, func(a update.Advice) {
+	s.Advisor = New(Sources{entries, h, pools.New(1, nil), harms.New(1)}, func(a update.Advice) {
 		if a.Workload.Ref == s.ref {
 			s.told <- a
 		}

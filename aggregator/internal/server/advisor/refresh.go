@@ -3,12 +3,10 @@ package advisor
 import (
 	"context"
 	"errors"
-	"maps"
 	"reflect"
 	"slices"
 	"time"
 
-	"github.com/snug-dev/snug/aggregator/internal/core/history"
 	"github.com/snug-dev/snug/aggregator/internal/core/recommend"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube/catalog"
@@ -80,13 +78,23 @@ func (a *Advisor) refresh(ref workload.Ref) (w update.Advice, changed bool) {
 	refusal := a.histories.Refusal(ref)
 	// Until its kind is listed, a workload's own policy is unknown, and may keep history for longer.
 	mayExpire := w.Known || a.clock.Since(a.started) > sweepInterval
+	in := w.Input(nil, a.clock.Now())
+	harmsIn := func(pool string) map[string]*annotation.Harm { return a.harms.Holding(ref, pool, in.Now) }
+	if in.Resizes, in.Harms = a.resizing, harmsIn(""); mayExpire {
+		in.Pools = a.pools.Advise(in, harmsIn)
+	}
 	a.histories.Edit(ref, func(r *histories.Record) bool {
-		last, in := r.Published, w.Input(r.Series, a.clock.Now())
+		last := r.Published
+		in.Series = r.Series
 		if r.Gone = w.Known && !w.Exists; !r.Loss.Matters(in) {
 			r.Loss = nil
 		}
 		in.Loss, in.Notes = r.Loss, slices.Concat(in.Notes, a.notes(w.Entry, refusal))
-		expired := mayExpire && expire(in, w.Known && !ref.IsBuiltIn() && w.Workload.UID == "")
+		var silence time.Duration
+		if w.Known && !ref.IsBuiltIn() && w.Workload.UID == "" {
+			silence = fleetingLifetime
+		}
+		expired := mayExpire && recommend.Expire(in, silence)
 		if w.Selected && !w.Policy("").Ignore && !isFinal(w.Entry, last.Advice) {
 			r.Published, changed = recommend.Settle(last, recommend.Advise(in), in)
 		}
@@ -94,6 +102,9 @@ func (a *Advisor) refresh(ref workload.Ref) (w update.Advice, changed bool) {
 		for _, c := range w.Advice.Containers {
 			if recommend.Floor(&c) > recommend.Floor(last.Advice.Container(c.Name)) {
 				w.Bumped = append(w.Bumped, c)
+			}
+			if recommend.NewHarm(last.Advice.Container(c.Name), &c) {
+				w.Harmed = append(w.Harmed, c)
 			}
 		}
 		changed = changed || expired && !w.HasHistory
@@ -115,18 +126,9 @@ func (a *Advisor) notes(e catalog.Entry, refusal error) (notes []string) {
 		notes = append(notes, "Some containers have no advice: "+refusal.Error()+".")
 	}
 	if !a.resizing && e.Resizes() {
-		notes = append(notes, "Its mode asks for resizing, which does nothing: the aggregator runs without --resize (the chart's resize.enabled).")
+		notes = append(notes, "Its mode asks for resizing, which does nothing: the chart has neither resize.enabled nor webhook.enabled.")
 	}
 	return notes
-}
-
-// expire says whether any series went altogether.
-func expire(in recommend.Input, fleeting bool) bool {
-	before := len(in.Series)
-	maps.DeleteFunc(in.Series, func(container string, series *history.Series) bool {
-		return fleeting && in.Now.Sub(series.Last()) > fleetingLifetime || series.Expire(in.Now, recommend.Retention(in, container))
-	})
-	return len(in.Series) < before
 }
 
 // isFinal says that an Analytics asked for advice once, and has had it. Pods are never resized by stale advice.

@@ -37,38 +37,46 @@ type process struct {
 }
 
 // Run is the aggregator. It returns nil once ctx has ended and a last checkpoint has been tried.
-func Run(ctx context.Context, options Options, version string) (err error) {
-	p := &process{Options: &options, version: version, started: time.Now(), metrics: prometheus.NewRegistry()}
-	if err := p.check(); err != nil {
+func Run(ctx context.Context, options Options, version string) error {
+	if err := options.check(); err != nil {
 		return err
 	}
-	if p.log, err = p.logger(); err != nil {
-		return err
-	}
-	klog.SetSlogLogger(p.log)
-	if p.flags, err = p.policy(p.log); err != nil {
-		return err
-	}
-	config, err := restConfig(p.kubeconfig)
+	p, err := newProcess(&options, version)
 	if err != nil {
 		return err
 	}
-	config.UserAgent = "snug-aggregator/" + version
-	if p.clients, err = kube.New(config); err != nil {
-		return fmt.Errorf("--kubeconfig: %w", err)
-	}
-	p.events = event.NewRecorder(ctx, p.clients)
-	p.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	if p.http, err = listen(p.Options, p.metrics); err != nil {
-		return err
-	}
 	defer p.http.close()
-
-	p.log.Info("starting", "version", version, "namespace", p.namespace)
+	p.events = event.NewRecorder(ctx, p.clients)
 	if err := p.run(ctx); ctx.Err() == nil || !errors.Is(err, context.Canceled) {
 		return err
 	}
 	return nil
+}
+
+// newProcess does what the aggregator and the webhook both start with.
+func newProcess(options *Options, version string) (p *process, err error) {
+	p = &process{Options: options, version: version, started: time.Now(), metrics: prometheus.NewRegistry()}
+	if p.log, err = p.logger(); err != nil {
+		return nil, err
+	}
+	klog.SetSlogLogger(p.log)
+	if p.flags, err = p.policy(p.log); err != nil {
+		return nil, err
+	}
+	config, err := restConfig(p.kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	config.UserAgent = "snug-aggregator/" + version
+	if p.clients, err = kube.New(config); err != nil {
+		return nil, fmt.Errorf("--kubeconfig: %w", err)
+	}
+	p.metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	if p.http, err = listen(p.Options, p.metrics); err != nil {
+		return nil, err
+	}
+	p.log.Info("starting", "version", version, "namespace", p.namespace)
+	return p, nil
 }
 
 func restConfig(kubeconfig string) (*rest.Config, error) {

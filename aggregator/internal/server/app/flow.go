@@ -15,7 +15,14 @@ func (pl *pipeline) onReport(ctx context.Context, r *update.Report) error {
 	if err := pl.owners.Attribute(ctx, r); err != nil {
 		return err
 	}
+	for i := range r.Pods {
+		r.Pods[i].Pool = pl.catalog.Pool(r.Pods[i].Workload, r.Node)
+	}
 	pl.histories.AddReport(r)
+	pl.pools.AddReport(r)
+	for _, harmed := range pl.harms.AddReport(r) {
+		pl.advisor.Urgent(harmed)
+	}
 	pl.advisor.Sampled(r) // within a window, this leads to onAdvice
 	pl.resizer.Sampled(r)
 	return nil
@@ -26,13 +33,15 @@ func (pl *pipeline) onUrgent(ctx context.Context, u update.Urgent) (err error) {
 	if u.Workload, err = pl.owners.Workload(ctx, owner.OfReported(u.GetPod())); err != nil {
 		return err
 	}
+	u.Pool = pl.catalog.Pool(u.Workload, u.Node)
+	pl.pools.AddUrgent(u)
 	if repeat := pl.histories.AddUrgent(u); repeat {
 		return nil
 	}
+	if harmed := pl.harms.AddUrgent(u); harmed || u.OutOfMemory() && u.Workload != (workload.Ref{}) {
+		pl.advisor.Urgent(u.Workload) // this calls onAdvice before it returns
+	}
 	if u.OutOfMemory() {
-		if u.Workload != (workload.Ref{}) {
-			pl.advisor.Urgent(u.Workload) // this calls onAdvice before it returns
-		}
 		pl.publisher.Announce(u)
 	}
 	pl.resizer.Urgent(u)

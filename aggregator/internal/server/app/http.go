@@ -71,6 +71,9 @@ func answer(w http.ResponseWriter, check func() error) {
 }
 
 func (h *httpServers) serve(flag, address string, handler http.Handler) error {
+	if address == "" {
+		return nil
+	}
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return fmt.Errorf("%s: %w", flag, err)

@@ -25,19 +25,14 @@ type Options struct {
 	checkpointInterval               time.Duration
 	maxSeries                        int
 
-	leaderElect, craneAnnotation, craneObjects, resize bool
+	leaderElect, craneAnnotation, craneObjects, resize, webhook bool
 }
 
 // AddFlags registers the flags.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
+	o.addCommonFlags(flags)
 	o.broker.AddFlags(flags)
-	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "kubeconfig file; without it, the pod's ServiceAccount")
-	flags.StringVar(&o.namespace, "namespace", "", "snug's own namespace; without it, $POD_NAMESPACE or else default")
-	flags.StringVar(&o.configMap, "policy-configmap", "recommendation-config", "ConfigMap in that namespace that holds the cluster's policy")
-	flags.StringArrayVar(&o.set, "set", nil, "policy as `KEY=VALUE`, stronger than the ConfigMap; may be repeated")
-	flags.StringVar(&o.listen, "listen", ":9090", "address for /metrics, /healthz and /readyz")
 	flags.StringVar(&o.apiListen, "api-listen", "127.0.0.1:9091", "loopback address for the read API; the CLI's port-forward needs the default port")
-	flags.StringVar(&o.logLevel, "log-level", "info", "debug, info, warn or error")
 	flags.DurationVar(&o.checkpointInterval, "checkpoint-interval", 5*time.Minute, "how often history is stored and the log is trimmed")
 	flags.IntVar(&o.maxSeries, "max-series", 100_000, "most containers of workloads to keep history for")
 	flags.BoolVar(&o.leaderElect, "leader-elect", false, "wait as a standby until this aggregator holds the Lease")
@@ -45,16 +40,35 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.craneObjects, "crane-objects", true,
 		"let Analytics select workloads, and write Recommendations; when false, or without the CRDs, every workload is selected")
 	flags.BoolVar(&o.resize, "resize", false, "resize running pods where the policy's mode asks for it")
+	flags.BoolVar(&o.webhook, "webhook", false, "the webhook sizes new pods, so mode auto lowers on autoscaled nodes too")
 }
 
-// check names the first flag that is wrong, and fills in the namespace.
-func (o *Options) check() error {
+func (o *Options) addCommonFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "kubeconfig file; without it, the pod's ServiceAccount")
+	flags.StringVar(&o.namespace, "namespace", "", "snug's own namespace; without it, $POD_NAMESPACE or else default")
+	flags.StringVar(&o.configMap, "policy-configmap", "recommendation-config", "ConfigMap in that namespace that holds the cluster's policy")
+	flags.StringArrayVar(&o.set, "set", nil, "policy as `KEY=VALUE`, stronger than the ConfigMap; may be repeated")
+	flags.StringVar(&o.listen, "listen", ":9090", "address for /metrics, /healthz and /readyz")
+	flags.StringVar(&o.logLevel, "log-level", "info", "debug, info, warn or error")
+}
+
+// checkCommon also fills in the namespace.
+func (o *Options) checkCommon() error {
 	o.namespace = cmp.Or(o.namespace, os.Getenv("POD_NAMESPACE"), "default")
 	switch {
 	case len(validation.IsDNS1123Label(o.namespace)) > 0:
 		return fmt.Errorf("--namespace %q is no namespace's name", o.namespace)
 	case len(validation.IsDNS1123Subdomain(o.configMap)) > 0:
 		return fmt.Errorf("--policy-configmap %q is no ConfigMap's name", o.configMap)
+	}
+	return nil
+}
+
+// check names the first flag that is wrong.
+func (o *Options) check() error {
+	switch err := o.checkCommon(); {
+	case err != nil:
+		return err
 	case o.checkpointInterval < 100*time.Millisecond || o.checkpointInterval > 15*time.Minute:
 		return fmt.Errorf("--checkpoint-interval %s is not from 100ms to 15m", o.checkpointInterval)
 	case o.maxSeries < 1:
@@ -81,4 +95,10 @@ func (o *Options) policy(log *slog.Logger) (policy.Layer, error) {
 		log.Info("--set: " + note)
 	}
 	return layer, err
+}
+
+// defaults is the policy that follows from the flags, unless anyone sets another.
+func (o *Options) defaults() policy.Layer {
+	layer, _, _ := policy.ParseFlags([]string{fmt.Sprint("resize-down-on-autoscaled-nodes=", o.webhook)}) // it is valid
+	return layer
 }

@@ -12,10 +12,12 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/kube/catalog"
 	"github.com/snug-dev/snug/aggregator/internal/server/advisor"
 	"github.com/snug-dev/snug/aggregator/internal/server/checkpoint"
+	"github.com/snug-dev/snug/aggregator/internal/server/harms"
 	"github.com/snug-dev/snug/aggregator/internal/server/histories"
 	"github.com/snug-dev/snug/aggregator/internal/server/idlenodes"
 	"github.com/snug-dev/snug/aggregator/internal/server/ingest"
 	"github.com/snug-dev/snug/aggregator/internal/server/owners"
+	"github.com/snug-dev/snug/aggregator/internal/server/pools"
 	"github.com/snug-dev/snug/aggregator/internal/server/problem"
 	"github.com/snug-dev/snug/aggregator/internal/server/publish"
 	"github.com/snug-dev/snug/aggregator/internal/server/readapi"
@@ -37,12 +39,15 @@ type pipeline struct {
 	ingest    *ingest.Ingest
 	owners    *owners.Resolver
 	histories *histories.Histories
+	pools     *pools.Pools
+	harms     *harms.Harms
 	advisor   *advisor.Advisor
 	publisher *publish.Publisher
 	resizer   *resize.Resizer
 
 	catalog     *catalog.Catalog
 	policies    catalog.LastGood
+	stops       resize.Stops
 	checkpoints *checkpoint.Checkpointer
 }
 
@@ -53,7 +58,11 @@ func (p *process) newPipeline() *pipeline {
 	pl.ingest = ingest.New(st, pl.problems, p.log, p.metrics)
 	pl.owners = owners.New(p.clients.Metadata, p.clients.Mapper, pl.problems)
 	pl.histories = histories.New(st, p.maxSeries, pl.problems, p.metrics)
-	parts := map[store.Prefix]checkpoint.Part{store.History: pl.histories, store.Links: pl.owners, store.Policies: checkpoint.Policies{LastGood: &pl.policies}}
+	pl.pools, pl.harms = pools.New(p.maxSeries, pl.problems), harms.New(p.maxSeries)
+	parts := map[store.Prefix]checkpoint.Part{
+		store.History: pl.histories, store.Links: pl.owners, store.Policies: checkpoint.Policies{LastGood: &pl.policies},
+		pools.Prefix: pl.pools, harms.Prefix: pl.harms, resize.Prefix: &pl.stops,
+	}
 	pl.checkpoints = checkpoint.New(st, pl.ingest, parts, pl.problems, p.metrics)
 	return pl
 }
@@ -85,13 +94,14 @@ func (pl *pipeline) connect(ctx context.Context, s *step) error {
 		pl.log.Info("the CRDs of analysis.crane.io are not installed, so every workload is selected and no Recommendation is written")
 	}
 	pl.catalog = catalog.New(catalog.Config{
-		Namespace: pl.namespace, ConfigMap: pl.configMap, Flags: pl.flags, Analytics: pl.objects, LastGood: &pl.policies,
+		Namespace: pl.namespace, ConfigMap: pl.configMap, Flags: pl.flags, Defaults: pl.defaults(), Analytics: pl.objects, LastGood: &pl.policies,
 		Invalid: func(err error) { pl.problems.Note(problem.InvalidPolicy, err) },
 	}, pl.clients, pl.events, pl.log)
-	pl.advisor = advisor.New(pl.catalog, pl.histories, pl.onAdvice, pl.resize, wallClock, pl.problems, pl.metrics)
+	pl.advisor = advisor.New(advisor.Sources{Catalog: pl.catalog, Histories: pl.histories, Pools: pl.pools, Harms: pl.harms},
+		pl.onAdvice, pl.resize || pl.webhook, wallClock, pl.problems, pl.metrics)
 	pl.publisher = publish.New(publish.Config{CraneAnnotation: pl.craneAnnotation, CraneObjects: pl.objects},
 		pl.clients, pl.catalog, pl.events, pl.problems, pl.metrics)
-	pl.resizer = resize.New(pl.clients, pl.catalog, pl.owners.Workload, pl.events, wallClock, pl.problems, pl.metrics)
+	pl.resizer = resize.New(pl.clients, pl.catalog, pl.owners.Workload, &pl.stops, pl.events, wallClock, pl.problems, pl.metrics)
 	return nil
 }
 
@@ -163,7 +173,7 @@ func (pl *pipeline) run(ctx context.Context) error {
 	reading, active := errgroup.WithContext(ctx)
 	reading.Go(func() error { return pl.ingest.Run(active, pl.onReport, pl.onUrgent) })
 	reading.Go(func() error {
-		return pl.checkpoints.RunEagerly(active, pl.owners, checkpoint.Policies{LastGood: &pl.policies})
+		return pl.checkpoints.RunEagerly(active, pl.owners, pl.harms, &pl.stops, checkpoint.Policies{LastGood: &pl.policies})
 	})
 	reading.Go(func() error { return pl.checkpoints.Run(active, pl.checkpointInterval) })
 	return reading.Wait()

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/snug-dev/snug/aggregator/internal/core/recommend"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube/event"
 	"github.com/snug-dev/snug/aggregator/internal/server/update"
@@ -78,5 +79,16 @@ func (p *Publisher) announceBumps(a update.Advice) {
 			advice += " and a limit of " + c.Limits.Memory.String()
 		}
 		p.events.Send(event.OnWorkload(a.Workload), event.OOMBump, "Container %s should have %s: %s", c.Name, advice, c.Reason.Memory)
+	}
+}
+
+// announceHarm tells once of each decrease that did harm.
+func (p *Publisher) announceHarm(a update.Advice) {
+	for _, c := range a.Harmed {
+		reason := event.HarmfulChange
+		if c.Harm.Restored {
+			reason = event.ResizeDownPaused
+		}
+		p.events.Send(event.OnWorkload(a.Workload), reason, "%s", recommend.TellHarm(c))
 	}
 }

@@ -113,6 +113,7 @@ func (p *Publisher) Publish(a update.Advice) {
 		p.routine.Add(ref)
 	}
 	p.announceBumps(a)
+	p.announceHarm(a)
 }
 
 // current joins the advice as last told with the workload as it is now.

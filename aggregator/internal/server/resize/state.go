@@ -4,14 +4,16 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
+	"github.com/snug-dev/snug/aggregator/internal/core/target"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube/event"
 )
 
 const (
-	// A pod that cannot be resized rests twice as long each time. A kill or a warning does not wait for that.
-	firstRest, longestRest = time.Minute, time.Hour
+	// A pod that cannot be resized rests for a window, and then twice as long each time. A kill or a warning does not wait for that.
+	longestRest = time.Hour
 	// A warning is acted on only while it is news.
 	warningLifetime = time.Minute
 )
@@ -20,9 +22,13 @@ const (
 type podState struct {
 	touched  time.Time
 	warnings map[string]warned // by container
-	// throttled and window are from its latest report.
-	throttled float64
-	window    time.Duration
+	// awaited has the Event of each container's resize, until the kubelet has carried it out.
+	awaited []string
+	// The pod is read again and again, for a while after it was asked to change.
+	asked time.Time
+	avoid avoid
+	// window is from its latest report.
+	window time.Duration
 
 	rest      time.Duration
 	restUntil time.Time
@@ -32,7 +38,7 @@ type podState struct {
 
 type warned struct {
 	at time.Time
-	warning
+	target.Warning
 }
 
 func (r *Resizer) edit(key podKey, change func(*podState)) {
@@ -47,11 +53,25 @@ func (r *Resizer) edit(key podKey, change func(*podState)) {
 	change(state)
 }
 
-func (r *Resizer) warningFor(key podKey, container string) (found *warning) {
+// stateOf is a copy, whose maps must be left alone.
+func (r *Resizer) stateOf(key podKey) podState {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return ptr.Deref(r.pods[key], podState{})
+}
+
+// readAgain looks at a pod ever less often after a time, and then leaves it to its reports.
+func (r *Resizer) readAgain(key podKey, since time.Time, patience time.Duration) {
+	if waited := r.clock.Since(since); waited < patience {
+		r.routine.AddAfter(key, min(max(waited/2, 200*time.Millisecond), 5*time.Second))
+	}
+}
+
+func (r *Resizer) warningFor(key podKey, container string) (found *target.Warning) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if state := r.pods[key]; state != nil && r.clock.Since(state.warnings[container].at) < warningLifetime {
-		return new(state.warnings[container].warning)
+		return new(state.warnings[container].Warning)
 	}
 	return nil
 }
@@ -59,8 +79,10 @@ func (r *Resizer) warningFor(key podKey, container string) (found *warning) {
 // backOff leaves a pod's reports unanswered for a while.
 func (r *Resizer) backOff(key podKey) {
 	r.edit(key, func(state *podState) {
-		state.rest = min(max(2*state.rest, firstRest), longestRest)
-		state.restUntil = r.clock.Now().Add(state.rest)
+		if now := r.clock.Now(); now.After(state.restUntil) {
+			state.rest = min(max(2*state.rest, state.window), longestRest)
+			state.restUntil = now.Add(state.rest)
+		}
 	})
 }
 

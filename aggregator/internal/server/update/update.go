@@ -29,6 +29,8 @@ type Pod struct {
 	Usage *report.PodUsage
 	// Workload is filled in by owners.
 	Workload workload.Ref
+	// Pool is that of its node, for a DaemonSet's pod.
+	Pool string
 	// Quiet is set by histories, for usage that gives no cause to raise the advice.
 	Quiet bool
 }
@@ -41,6 +43,8 @@ type Urgent struct {
 	Fresh bool
 	// Workload is the zero Ref for a pod that has none.
 	Workload workload.Ref
+	// Pool is as in Pod.
+	Pool string
 }
 
 // OutOfMemory says that it is a kill or a warning.
@@ -55,6 +59,8 @@ type Advice struct {
 	NoRoom string
 	// Bumped are the containers whose OOM floor has just risen.
 	Bumped []annotation.Container
+	// Harmed are those in which a decrease has just been found to do harm.
+	Harmed []annotation.Container
 	// Urgent advice follows a kill or a warning, and waits for nothing.
 	Urgent bool
 }

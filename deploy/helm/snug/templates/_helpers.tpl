@@ -63,7 +63,7 @@ image: {{ printf "%s@%s" $image.repository $image.digest | quote }}
 image: {{ printf "%s:%s" $image.repository (include "snug.text" ($image.tag | default $.Chart.AppVersion)) | quote }}
 {{- end }}
 imagePullPolicy: {{ $image.pullPolicy }}
-command: [/bin/snug-{{ last . }}]
+command: [/bin/snug-{{ eq (last .) "webhook" | ternary "aggregator, webhook" (last .) }}]
 terminationMessagePolicy: FallbackToLogsOnError
 resources: {{- toYaml (get $.Values (last .)).resources | nindent 2 }}
 startupProbe:

@@ -41,6 +41,9 @@ spec:
             - --crane-annotation={{ .Values.crane.annotation }}
             - --crane-objects={{ .Values.crane.objects }}
             - --resize={{ .Values.resize.enabled }}
+            {{- if .Values.webhook.enabled }}
+            - --webhook
+            {{- end }}
             - --max-disk={{ .Values.aggregator.maxDisk }}
             {{- if $embedded }}
             - --data-dir=/var/lib/snug

@@ -1,5 +1,5 @@
 {{- if .Values.networkPolicy.enabled }}
-{{- range $component := list "agent" "aggregator" }}
+{{- range $component := list "agent" "aggregator" (ternary "webhook" "" .Values.webhook.enabled) | compact }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -9,10 +9,13 @@ spec:
     matchLabels: {{- include "snug.selector" (list $ $component) | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
-    - ports: [{port: 9090, protocol: TCP}]
+    - ports: [{port: {{ (get $.Values $component).metricsPort | default 9090 }}, protocol: TCP}]
       {{- with $.Values.networkPolicy.metricsFrom }}
       from: {{- toYaml . | nindent 8 }}
       {{- end }}
+    {{- if eq $component "webhook" }}
+    - ports: [{port: {{ $.Values.webhook.port }}, protocol: TCP}] # no selector names the API server
+    {{- end }}
     {{- if and (eq $component "aggregator") (include "snug.embedded" $) }}
     - ports: [{port: 4222, protocol: TCP}]
       from:

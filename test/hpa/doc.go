@@ -1,0 +1,2 @@
+// Package hpa proves the joint advice on the real HorizontalPodAutoscaler controller.
+package hpa
