@@ -6,6 +6,8 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
+	"os/exec"
 	"slices"
 	"strconv"
 	"sync"
@@ -26,13 +28,32 @@ import (
 
 func TestMain(m *testing.M) { cluster.Main(m) }
 
+// sharedCluster is that of SNUG_TEST_KUBECONFIG in a guest, which is too slow to run one of its own.
+func sharedCluster(t *testing.T) *cluster.Cluster {
+	if kubeconfig := os.Getenv("SNUG_TEST_KUBECONFIG"); kubeconfig != "" {
+		return cluster.Attach(t, kubeconfig)
+	}
+	return cluster.Shared(t)
+}
+
+// agentProgram builds the agent, unless SNUG_TEST_AGENT names it, as it must where there is no Go.
+func agentProgram(t *testing.T) string {
+	if path := os.Getenv("SNUG_TEST_AGENT"); path != "" {
+		return path
+	}
+	return cluster.Command(t, "snug-agent").Path
+}
+
 // fixture is the real agent between a node and a real NATS, with all that it has published.
 type fixture struct {
 	*testing.T
+	cluster         *cluster.Cluster
 	node            *node.Node
 	namespace       string
 	natsAddr, probe string
 	agent           *cluster.Process
+	// launcher is a command that confines the agent, whose own command line follows it.
+	launcher []string
 
 	mu       sync.Mutex
 	reports  []*report.Report
@@ -41,13 +62,16 @@ type fixture struct {
 
 func newFixture(t *testing.T, options node.Options) *fixture {
 	t.Parallel()
-	f := newFixtureWithoutNATS(t, cluster.Shared(t), options)
+	f := newFixtureWithoutNATS(t, sharedCluster(t), options)
 	f.startNATS(&server.Options{})
 	return f
 }
 
 func newFixtureWithoutNATS(t *testing.T, c *cluster.Cluster, options node.Options) *fixture {
-	return &fixture{T: t, node: node.New(t, c, options), namespace: c.Namespace(t), natsAddr: cluster.FreeAddress(), probe: cluster.FreeAddress()}
+	return &fixture{
+		T: t, cluster: c, node: node.New(t, c, options), namespace: c.Namespace(t),
+		natsAddr: cluster.FreeAddress(), probe: cluster.FreeAddress(),
+	}
 }
 
 func (f *fixture) startNATS(options *server.Options, login ...nats.Option) (stop func()) {
@@ -91,8 +115,9 @@ func (f *fixture) receive(message jetstream.Msg) {
 }
 
 func (f *fixture) launchAgent(flags ...string) {
-	args := slices.Concat(f.node.AgentArgs("nats://"+f.natsAddr), []string{"--listen", f.probe, "--window=1s"}, flags)
-	f.agent = cluster.Run(f.T, cluster.Command(f.T, "snug-agent", args...))
+	args := slices.Concat(f.launcher, []string{agentProgram(f.T)}, f.node.AgentArgs("nats://"+f.natsAddr),
+		[]string{"--listen", f.probe, "--window=1s"}, flags)
+	f.agent = cluster.Run(f.T, exec.Command(args[0], args[1:]...))
 }
 
 func (f *fixture) startAgent(flags ...string) {

@@ -10,7 +10,6 @@ import (
 	"github.com/snug-dev/snug/agent/internal/collect"
 	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
-	"github.com/snug-dev/snug/test/cluster"
 	"github.com/snug-dev/snug/test/node"
 )
 
@@ -192,7 +191,7 @@ func TestEarlierHitsOfTheLimitDoNotExplainTheNodeRunningOut(t *testing.T) {
 func TestKillsOnAnotherNodeOfTheSameKernelAreIgnored(t *testing.T) {
 	f := newFixture(t, node.Options{Layout: node.Kind, RestartDelay: time.Hour})
 	f.startAgentWithEBPF()
-	other := newFixtureWithoutNATS(t, cluster.Shared(t), node.Options{Layout: node.Kind, RestartDelay: time.Hour})
+	other := newFixtureWithoutNATS(t, sharedCluster(t), node.Options{Layout: node.Kind, RestartDelay: time.Hour})
 	theirs := other.deploy(limited(32*unit.Mi, "hold=64Mi"))
 	require.Error(t, f.load(theirs, "app").Wait())
 

@@ -37,7 +37,7 @@ func (f *fixture) awaitUnready(cause string) {
 
 func TestNothingIsLostWhileNATSIsAway(t *testing.T) {
 	t.Parallel()
-	f := newFixtureWithoutNATS(t, cluster.Shared(t), noRestarts)
+	f := newFixtureWithoutNATS(t, sharedCluster(t), noRestarts)
 	f.launchAgent()
 	f.awaitUnready("not connected to NATS")
 	pod := f.deploy(limited(64*unit.Mi, "hold=30Mi", "await", "hold=64Mi"))
@@ -78,7 +78,7 @@ func TestSamplingGoesOnWhileTheAPIServerIsAway(t *testing.T) {
 
 func TestNewTokenAndCANeedNoRestart(t *testing.T) {
 	t.Parallel()
-	c := cluster.Shared(t)
+	c := sharedCluster(t)
 	f := newFixtureWithoutNATS(t, c, node.Options{})
 	tokenFile := filepath.Join(t.TempDir(), "token")
 	require.NoError(t, os.WriteFile(tokenFile, []byte("stale"), 0o600))
@@ -114,7 +114,7 @@ func selfSigned(t *testing.T, name string) (tls.Certificate, []byte) {
 
 func TestWrongFlagsStopTheAgentAndAreNamed(t *testing.T) {
 	t.Parallel()
-	f := newFixtureWithoutNATS(t, cluster.Shared(t), node.Options{})
+	f := newFixtureWithoutNATS(t, sharedCluster(t), node.Options{})
 	missing := filepath.Join(t.TempDir(), "missing")
 	for _, wrong := range []string{
 		"--node-name=", "--node-name=a.*", "--window=0s", "--window=2h", "--window=soon", "--log-level=loud", "--listen=nowhere",

@@ -12,7 +12,6 @@ import (
 
 	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
-	"github.com/snug-dev/snug/test/cluster"
 	"github.com/snug-dev/snug/test/node"
 )
 
@@ -28,7 +27,7 @@ func (f *fixture) resize(pod *node.Pod, request, limit unit.Bytes) {
 
 func (f *fixture) patchResources(pod *node.Pod, resources string) {
 	patch := []byte(`{"spec":{"containers":[{"name":"app","resources":` + resources + `}]}}`)
-	pods := cluster.Shared(f.T).Client.CoreV1().Pods(f.namespace)
+	pods := f.cluster.Client.CoreV1().Pods(f.namespace)
 	_, err := pods.Patch(f.Context(), pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "resize")
 	require.NoError(f, err)
 }

@@ -73,7 +73,7 @@ func TestSIGTERMFlushesTheOpenWindowWithContainersThatEndedInIt(t *testing.T) {
 	f.awaitTicks(2)
 	release() // the status never showed it running
 	f.await("the job's status", func() bool {
-		pod, err := cluster.Shared(t).Client.CoreV1().Pods(f.namespace).Get(t.Context(), job.Name, metav1.GetOptions{})
+		pod, err := f.cluster.Client.CoreV1().Pods(f.namespace).Get(t.Context(), job.Name, metav1.GetOptions{})
 		return err == nil && pod.Status.Phase == corev1.PodSucceeded
 	})
 	f.deploy(node.Container{})
@@ -142,7 +142,7 @@ func TestSandboxedContainerIsNotMeasurableRatherThanIdle(t *testing.T) {
 	pod := f.deploy(node.Container{})
 	status := fmt.Sprintf(`{"status":{"containerStatuses":[{"name":"app","containerID":"containerd://%064d","state":{"running":{"startedAt":%q}}}]}}`,
 		1, time.Now().UTC().Format(time.RFC3339))
-	_, err := cluster.Shared(t).Client.CoreV1().Pods(f.namespace).Patch(t.Context(), pod.Name, types.MergePatchType, []byte(status), metav1.PatchOptions{}, "status")
+	_, err := f.cluster.Client.CoreV1().Pods(f.namespace).Patch(t.Context(), pod.Name, types.MergePatchType, []byte(status), metav1.PatchOptions{}, "status")
 	require.NoError(t, err)
 
 	span := f.awaitUsage("app", anyUsage)
