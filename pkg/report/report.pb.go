@@ -283,8 +283,15 @@ type Node struct {
 	Backlog uint32 `protobuf:"varint,5,opt,name=backlog,proto3" json:"backlog,omitempty"`
 	// Windows lost since the agent started, because the outbox was full.
 	DroppedWindows uint64 `protobuf:"varint,6,opt,name=dropped_windows,json=droppedWindows,proto3" json:"dropped_windows,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The machine, as cAdvisor saw it when the agent started. An older agent leaves out these and all that follows.
+	KernelVersion string `protobuf:"bytes,7,opt,name=kernel_version,json=kernelVersion,proto3" json:"kernel_version,omitempty"`
+	Cores         uint32 `protobuf:"varint,8,opt,name=cores,proto3" json:"cores,omitempty"`
+	MemoryBytes   int64  `protobuf:"varint,9,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	SwapBytes     int64  `protobuf:"varint,10,opt,name=swap_bytes,json=swapBytes,proto3" json:"swap_bytes,omitempty"`
+	// What the agent would rather use, and why it cannot.
+	Unavailable   []*Unavailable `protobuf:"bytes,11,rep,name=unavailable,proto3" json:"unavailable,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Node) Reset() {
@@ -359,6 +366,96 @@ func (x *Node) GetDroppedWindows() uint64 {
 	return 0
 }
 
+func (x *Node) GetKernelVersion() string {
+	if x != nil {
+		return x.KernelVersion
+	}
+	return ""
+}
+
+func (x *Node) GetCores() uint32 {
+	if x != nil {
+		return x.Cores
+	}
+	return 0
+}
+
+func (x *Node) GetMemoryBytes() int64 {
+	if x != nil {
+		return x.MemoryBytes
+	}
+	return 0
+}
+
+func (x *Node) GetSwapBytes() int64 {
+	if x != nil {
+		return x.SwapBytes
+	}
+	return 0
+}
+
+func (x *Node) GetUnavailable() []*Unavailable {
+	if x != nil {
+		return x.Unavailable
+	}
+	return nil
+}
+
+type Unavailable struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "fentry", "kprobe" or "tracepoint" for a better source of kills than oom_source.
+	// "inotify" if the agent polls for new containers.
+	Feature string `protobuf:"bytes,1,opt,name=feature,proto3" json:"feature,omitempty"`
+	// For people to read. At most 300 characters.
+	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Unavailable) Reset() {
+	*x = Unavailable{}
+	mi := &file_report_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Unavailable) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Unavailable) ProtoMessage() {}
+
+func (x *Unavailable) ProtoReflect() protoreflect.Message {
+	mi := &file_report_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Unavailable.ProtoReflect.Descriptor instead.
+func (*Unavailable) Descriptor() ([]byte, []int) {
+	return file_report_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Unavailable) GetFeature() string {
+	if x != nil {
+		return x.Feature
+	}
+	return ""
+}
+
+func (x *Unavailable) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 type PodUsage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Pod   *Pod                   `protobuf:"bytes,1,opt,name=pod,proto3" json:"pod,omitempty"`
@@ -370,7 +467,7 @@ type PodUsage struct {
 
 func (x *PodUsage) Reset() {
 	*x = PodUsage{}
-	mi := &file_report_proto_msgTypes[2]
+	mi := &file_report_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -382,7 +479,7 @@ func (x *PodUsage) String() string {
 func (*PodUsage) ProtoMessage() {}
 
 func (x *PodUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_report_proto_msgTypes[2]
+	mi := &file_report_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -395,7 +492,7 @@ func (x *PodUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodUsage.ProtoReflect.Descriptor instead.
 func (*PodUsage) Descriptor() ([]byte, []int) {
-	return file_report_proto_rawDescGZIP(), []int{2}
+	return file_report_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *PodUsage) GetPod() *Pod {
@@ -426,7 +523,7 @@ type Pod struct {
 
 func (x *Pod) Reset() {
 	*x = Pod{}
-	mi := &file_report_proto_msgTypes[3]
+	mi := &file_report_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -438,7 +535,7 @@ func (x *Pod) String() string {
 func (*Pod) ProtoMessage() {}
 
 func (x *Pod) ProtoReflect() protoreflect.Message {
-	mi := &file_report_proto_msgTypes[3]
+	mi := &file_report_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -451,7 +548,7 @@ func (x *Pod) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pod.ProtoReflect.Descriptor instead.
 func (*Pod) Descriptor() ([]byte, []int) {
-	return file_report_proto_rawDescGZIP(), []int{3}
+	return file_report_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Pod) GetNamespace() string {
@@ -493,7 +590,7 @@ type Owner struct {
 
 func (x *Owner) Reset() {
 	*x = Owner{}
-	mi := &file_report_proto_msgTypes[4]
+	mi := &file_report_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -505,7 +602,7 @@ func (x *Owner) String() string {
 func (*Owner) ProtoMessage() {}
 
 func (x *Owner) ProtoReflect() protoreflect.Message {
-	mi := &file_report_proto_msgTypes[4]
+	mi := &file_report_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -518,7 +615,7 @@ func (x *Owner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Owner.ProtoReflect.Descriptor instead.
 func (*Owner) Descriptor() ([]byte, []int) {
-	return file_report_proto_rawDescGZIP(), []int{4}
+	return file_report_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Owner) GetApiVersion() string {
@@ -561,7 +658,7 @@ type Container struct {
 
 func (x *Container) Reset() {
 	*x = Container{}
-	mi := &file_report_proto_msgTypes[5]
+	mi := &file_report_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -573,7 +670,7 @@ func (x *Container) String() string {
 func (*Container) ProtoMessage() {}
 
 func (x *Container) ProtoReflect() protoreflect.Message {
-	mi := &file_report_proto_msgTypes[5]
+	mi := &file_report_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -586,7 +683,7 @@ func (x *Container) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Container.ProtoReflect.Descriptor instead.
 func (*Container) Descriptor() ([]byte, []int) {
-	return file_report_proto_rawDescGZIP(), []int{5}
+	return file_report_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Container) GetName() string {
@@ -681,7 +778,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_report_proto_msgTypes[6]
+	mi := &file_report_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -693,7 +790,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_report_proto_msgTypes[6]
+	mi := &file_report_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -706,7 +803,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_report_proto_rawDescGZIP(), []int{6}
+	return file_report_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Usage) GetContainer() *Container {
@@ -840,7 +937,7 @@ type Urgent struct {
 
 func (x *Urgent) Reset() {
 	*x = Urgent{}
-	mi := &file_report_proto_msgTypes[7]
+	mi := &file_report_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -852,7 +949,7 @@ func (x *Urgent) String() string {
 func (*Urgent) ProtoMessage() {}
 
 func (x *Urgent) ProtoReflect() protoreflect.Message {
-	mi := &file_report_proto_msgTypes[7]
+	mi := &file_report_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -865,7 +962,7 @@ func (x *Urgent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Urgent.ProtoReflect.Descriptor instead.
 func (*Urgent) Descriptor() ([]byte, []int) {
-	return file_report_proto_rawDescGZIP(), []int{7}
+	return file_report_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Urgent) GetUnixNanos() int64 {
@@ -988,7 +1085,7 @@ type Kill struct {
 
 func (x *Kill) Reset() {
 	*x = Kill{}
-	mi := &file_report_proto_msgTypes[8]
+	mi := &file_report_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1000,7 +1097,7 @@ func (x *Kill) String() string {
 func (*Kill) ProtoMessage() {}
 
 func (x *Kill) ProtoReflect() protoreflect.Message {
-	mi := &file_report_proto_msgTypes[8]
+	mi := &file_report_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1013,7 +1110,7 @@ func (x *Kill) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Kill.ProtoReflect.Descriptor instead.
 func (*Kill) Descriptor() ([]byte, []int) {
-	return file_report_proto_rawDescGZIP(), []int{8}
+	return file_report_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Kill) GetContainerId() string {
@@ -1106,7 +1203,7 @@ type Warning struct {
 
 func (x *Warning) Reset() {
 	*x = Warning{}
-	mi := &file_report_proto_msgTypes[9]
+	mi := &file_report_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1118,7 +1215,7 @@ func (x *Warning) String() string {
 func (*Warning) ProtoMessage() {}
 
 func (x *Warning) ProtoReflect() protoreflect.Message {
-	mi := &file_report_proto_msgTypes[9]
+	mi := &file_report_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1131,7 +1228,7 @@ func (x *Warning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Warning.ProtoReflect.Descriptor instead.
 func (*Warning) Descriptor() ([]byte, []int) {
-	return file_report_proto_rawDescGZIP(), []int{9}
+	return file_report_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Warning) GetUnreclaimableBytes() int64 {
@@ -1164,7 +1261,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_report_proto_msgTypes[10]
+	mi := &file_report_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1176,7 +1273,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_report_proto_msgTypes[10]
+	mi := &file_report_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1189,7 +1286,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_report_proto_rawDescGZIP(), []int{10}
+	return file_report_proto_rawDescGZIP(), []int{11}
 }
 
 // ResizePending says that the kubelet has not carried out a pod's resize. It has no container.
@@ -1204,7 +1301,7 @@ type ResizePending struct {
 
 func (x *ResizePending) Reset() {
 	*x = ResizePending{}
-	mi := &file_report_proto_msgTypes[11]
+	mi := &file_report_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1216,7 +1313,7 @@ func (x *ResizePending) String() string {
 func (*ResizePending) ProtoMessage() {}
 
 func (x *ResizePending) ProtoReflect() protoreflect.Message {
-	mi := &file_report_proto_msgTypes[11]
+	mi := &file_report_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1229,7 +1326,7 @@ func (x *ResizePending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResizePending.ProtoReflect.Descriptor instead.
 func (*ResizePending) Descriptor() ([]byte, []int) {
-	return file_report_proto_rawDescGZIP(), []int{11}
+	return file_report_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ResizePending) GetReason() string {
@@ -1257,7 +1354,7 @@ const file_report_proto_rawDesc = "" +
 	"\x11start_unix_millis\x18\x03 \x01(\x03R\x0fstartUnixMillis\x12&\n" +
 	"\x0fend_unix_millis\x18\x04 \x01(\x03R\rendUnixMillis\x12(\n" +
 	"\x04node\x18\x05 \x01(\v2\x14.snug.report.v1.NodeR\x04node\x12,\n" +
-	"\x04pods\x18\x06 \x03(\v2\x18.snug.report.v1.PodUsageR\x04pods\"\xf1\x01\n" +
+	"\x04pods\x18\x06 \x03(\v2\x18.snug.report.v1.PodUsageR\x04pods\"\xaf\x03\n" +
 	"\x04Node\x12#\n" +
 	"\ragent_version\x18\x01 \x01(\tR\fagentVersion\x12%\n" +
 	"\x0ecgroup_version\x18\x02 \x01(\tR\rcgroupVersion\x125\n" +
@@ -1265,7 +1362,17 @@ const file_report_proto_rawDesc = "" +
 	"oom_source\x18\x03 \x01(\x0e2\x16.snug.report.v1.SourceR\toomSource\x12#\n" +
 	"\rwindow_millis\x18\x04 \x01(\rR\fwindowMillis\x12\x18\n" +
 	"\abacklog\x18\x05 \x01(\rR\abacklog\x12'\n" +
-	"\x0fdropped_windows\x18\x06 \x01(\x04R\x0edroppedWindows\"h\n" +
+	"\x0fdropped_windows\x18\x06 \x01(\x04R\x0edroppedWindows\x12%\n" +
+	"\x0ekernel_version\x18\a \x01(\tR\rkernelVersion\x12\x14\n" +
+	"\x05cores\x18\b \x01(\rR\x05cores\x12!\n" +
+	"\fmemory_bytes\x18\t \x01(\x03R\vmemoryBytes\x12\x1d\n" +
+	"\n" +
+	"swap_bytes\x18\n" +
+	" \x01(\x03R\tswapBytes\x12=\n" +
+	"\vunavailable\x18\v \x03(\v2\x1b.snug.report.v1.UnavailableR\vunavailable\"?\n" +
+	"\vUnavailable\x12\x18\n" +
+	"\afeature\x18\x01 \x01(\tR\afeature\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"h\n" +
 	"\bPodUsage\x12%\n" +
 	"\x03pod\x18\x01 \x01(\v2\x13.snug.report.v1.PodR\x03pod\x125\n" +
 	"\n" +
@@ -1373,46 +1480,48 @@ func file_report_proto_rawDescGZIP() []byte {
 }
 
 var file_report_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_report_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_report_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_report_proto_goTypes = []any{
 	(Role)(0),             // 0: snug.report.v1.Role
 	(Cause)(0),            // 1: snug.report.v1.Cause
 	(Source)(0),           // 2: snug.report.v1.Source
 	(*Report)(nil),        // 3: snug.report.v1.Report
 	(*Node)(nil),          // 4: snug.report.v1.Node
-	(*PodUsage)(nil),      // 5: snug.report.v1.PodUsage
-	(*Pod)(nil),           // 6: snug.report.v1.Pod
-	(*Owner)(nil),         // 7: snug.report.v1.Owner
-	(*Container)(nil),     // 8: snug.report.v1.Container
-	(*Usage)(nil),         // 9: snug.report.v1.Usage
-	(*Urgent)(nil),        // 10: snug.report.v1.Urgent
-	(*Kill)(nil),          // 11: snug.report.v1.Kill
-	(*Warning)(nil),       // 12: snug.report.v1.Warning
-	(*Start)(nil),         // 13: snug.report.v1.Start
-	(*ResizePending)(nil), // 14: snug.report.v1.ResizePending
+	(*Unavailable)(nil),   // 5: snug.report.v1.Unavailable
+	(*PodUsage)(nil),      // 6: snug.report.v1.PodUsage
+	(*Pod)(nil),           // 7: snug.report.v1.Pod
+	(*Owner)(nil),         // 8: snug.report.v1.Owner
+	(*Container)(nil),     // 9: snug.report.v1.Container
+	(*Usage)(nil),         // 10: snug.report.v1.Usage
+	(*Urgent)(nil),        // 11: snug.report.v1.Urgent
+	(*Kill)(nil),          // 12: snug.report.v1.Kill
+	(*Warning)(nil),       // 13: snug.report.v1.Warning
+	(*Start)(nil),         // 14: snug.report.v1.Start
+	(*ResizePending)(nil), // 15: snug.report.v1.ResizePending
 }
 var file_report_proto_depIdxs = []int32{
 	4,  // 0: snug.report.v1.Report.node:type_name -> snug.report.v1.Node
-	5,  // 1: snug.report.v1.Report.pods:type_name -> snug.report.v1.PodUsage
+	6,  // 1: snug.report.v1.Report.pods:type_name -> snug.report.v1.PodUsage
 	2,  // 2: snug.report.v1.Node.oom_source:type_name -> snug.report.v1.Source
-	6,  // 3: snug.report.v1.PodUsage.pod:type_name -> snug.report.v1.Pod
-	9,  // 4: snug.report.v1.PodUsage.containers:type_name -> snug.report.v1.Usage
-	7,  // 5: snug.report.v1.Pod.owner:type_name -> snug.report.v1.Owner
-	0,  // 6: snug.report.v1.Container.role:type_name -> snug.report.v1.Role
-	8,  // 7: snug.report.v1.Usage.container:type_name -> snug.report.v1.Container
-	6,  // 8: snug.report.v1.Urgent.pod:type_name -> snug.report.v1.Pod
-	8,  // 9: snug.report.v1.Urgent.container:type_name -> snug.report.v1.Container
-	11, // 10: snug.report.v1.Urgent.kill:type_name -> snug.report.v1.Kill
-	12, // 11: snug.report.v1.Urgent.warning:type_name -> snug.report.v1.Warning
-	13, // 12: snug.report.v1.Urgent.start:type_name -> snug.report.v1.Start
-	14, // 13: snug.report.v1.Urgent.resize_pending:type_name -> snug.report.v1.ResizePending
-	1,  // 14: snug.report.v1.Kill.cause:type_name -> snug.report.v1.Cause
-	2,  // 15: snug.report.v1.Kill.source:type_name -> snug.report.v1.Source
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	5,  // 3: snug.report.v1.Node.unavailable:type_name -> snug.report.v1.Unavailable
+	7,  // 4: snug.report.v1.PodUsage.pod:type_name -> snug.report.v1.Pod
+	10, // 5: snug.report.v1.PodUsage.containers:type_name -> snug.report.v1.Usage
+	8,  // 6: snug.report.v1.Pod.owner:type_name -> snug.report.v1.Owner
+	0,  // 7: snug.report.v1.Container.role:type_name -> snug.report.v1.Role
+	9,  // 8: snug.report.v1.Usage.container:type_name -> snug.report.v1.Container
+	7,  // 9: snug.report.v1.Urgent.pod:type_name -> snug.report.v1.Pod
+	9,  // 10: snug.report.v1.Urgent.container:type_name -> snug.report.v1.Container
+	12, // 11: snug.report.v1.Urgent.kill:type_name -> snug.report.v1.Kill
+	13, // 12: snug.report.v1.Urgent.warning:type_name -> snug.report.v1.Warning
+	14, // 13: snug.report.v1.Urgent.start:type_name -> snug.report.v1.Start
+	15, // 14: snug.report.v1.Urgent.resize_pending:type_name -> snug.report.v1.ResizePending
+	1,  // 15: snug.report.v1.Kill.cause:type_name -> snug.report.v1.Cause
+	2,  // 16: snug.report.v1.Kill.source:type_name -> snug.report.v1.Source
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_report_proto_init() }
@@ -1420,8 +1529,8 @@ func file_report_proto_init() {
 	if File_report_proto != nil {
 		return
 	}
-	file_report_proto_msgTypes[5].OneofWrappers = []any{}
-	file_report_proto_msgTypes[7].OneofWrappers = []any{
+	file_report_proto_msgTypes[6].OneofWrappers = []any{}
+	file_report_proto_msgTypes[8].OneofWrappers = []any{
 		(*Urgent_Kill)(nil),
 		(*Urgent_Warning)(nil),
 		(*Urgent_Start)(nil),
@@ -1433,7 +1542,7 @@ func file_report_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_report_proto_rawDesc), len(file_report_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -59,10 +59,12 @@ func rootDisk(arch string) (string, error) {
 }
 
 // selinuxPolicy returns the file of Debian 13's policy, the first to confine containers. The tests themselves run in
-// the kernel's own domain, which is made permissive. Every other domain is as Debian ships it.
+// the kernel's own domain, which is made permissive. Two rules make up for there being no runtime: a container may
+// use the files that the tests hand it, and pass through the root disk, which has no labels.
 func selinuxPolicy() (string, error) {
 	// The guests' kernels read no later version.
-	const build = `echo policy-version = 33 >>/etc/selinux/semanage.conf && echo '(typepermissive kernel_t)' >tests.cil &&
+	const build = `echo policy-version = 33 >>/etc/selinux/semanage.conf &&
+		echo '(typepermissive kernel_t) (allow container_t kernel_t (fd (use))) (allow container_t unlabeled_t (dir (search)))' >tests.cil &&
 		semodule --noreload --store default --install tests.cil`
 	dir, err := cached("selinux", build, func(dir string) error {
 		root := filepath.Join(dir, "root")

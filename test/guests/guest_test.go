@@ -63,10 +63,10 @@ func (g guest) run(t *testing.T) {
 		"-drive", "if=virtio,format=raw,cache=unsafe,file=" + g.workDisk(t),
 		"-netdev", "user,id=net,ipv6=off", "-device", "virtio-net-pci,netdev=net,romfile=",
 	})
-	machine := cluster.Run(t, exec.CommandContext(t.Context(), qemu[0], qemu[1:]...))
-	require.NoError(t, machine.Wait())
+	machine, err := cluster.StartProcess(exec.CommandContext(t.Context(), qemu[0], qemu[1:]...), filepath.Join(t.TempDir(), "console"))
+	require.NoError(t, err, "the guests need Debian's qemu-system-x86 and qemu-system-arm")
+	assert.NoError(t, machine.Wait())
 	log := strings.ReplaceAll(machine.Log(), "\r", "")
-	t.Log(log)
 	var missing []string
 	for _, names := range g.tests {
 		for name := range strings.FieldsSeq(names) {
@@ -77,6 +77,7 @@ func (g guest) run(t *testing.T) {
 	}
 	assert.Empty(t, missing, "these did not pass")
 	assert.Empty(t, regexp.MustCompile(`--- (SKIP|FAIL).*`).FindAllString(log, -1))
+	t.Log(log)
 }
 
 // workDisk holds the programs, which the guest finds in /work, and the script that runs them.

@@ -20,3 +20,17 @@ func TestArm64(t *testing.T) {
 		}}.run)
 	}
 }
+
+func TestSELinux(t *testing.T) {
+	guest{kernel: "6.12", commandLine: "security=selinux", selinux: true, setup: "export SNUG_TEST_SELINUX=1", tests: map[string]string{
+		agent: `TestSELinuxContainerThatMayListCgroupsPolls TestSELinuxContainerThatMayNotListCgroupsNamesTheRemedy
+			TestSELinuxPrivilegedContainerLacksNothing`,
+	}}.run(t)
+}
+
+func TestLockdown(t *testing.T) {
+	guest{
+		kernel: "6.12", commandLine: "lockdown=confidentiality", setup: "mount -t securityfs securityfs /sys/kernel/security",
+		tests: map[string]string{agent: "TestKillIsSeenUnderLockdown"},
+	}.run(t)
+}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"runtime/debug"
 	"strings"
 	"time"
 
@@ -20,7 +19,6 @@ import (
 
 	"github.com/snug-dev/snug/agent/internal/cgroups"
 	"github.com/snug-dev/snug/agent/internal/collect"
-	"github.com/snug-dev/snug/agent/internal/oom"
 	"github.com/snug-dev/snug/agent/internal/outbox"
 	"github.com/snug-dev/snug/agent/internal/pods"
 	"github.com/snug-dev/snug/pkg/report"
@@ -59,7 +57,8 @@ func Run(ctx context.Context, o Options, version string) error {
 
 	group, ctx := errgroup.WithContext(ctx)
 	config := collect.Config{Tree: tree, Source: report.Source_SOURCE_COUNTER, Window: o.window}
-	if probe := attachProbe(o.ebpf); probe != nil {
+	probe, unavailable := attachProbe(o.ebpf)
+	if probe != nil {
 		defer probe.Close()
 		config.Kills, config.Source = probe.Kills(), probe.Source()
 		group.Go(func() error { return probe.Run(ctx) })
@@ -69,7 +68,9 @@ func Run(ctx context.Context, o Options, version string) error {
 		CgroupVersion: string(tree.Version()),
 		OomSource:     config.Source,
 		WindowMillis:  uint32(o.window.Milliseconds()),
+		Unavailable:   unavailable,
 	}
+	addMachineFacts(info)
 
 	if o.caConfigMap != "" {
 		o.nats.FetchCA = func() (*x509.CertPool, error) { return fetchCA(context.WithoutCancel(ctx), api, o.caConfigMap) }
@@ -78,7 +79,7 @@ func Run(ctx context.Context, o Options, version string) error {
 	if err != nil {
 		return fmt.Errorf("--nats-url or its credentials: %w", err)
 	}
-	box := outbox.New(o.node, info, nats)
+	box := outbox.New(o.node, func() *report.Node { return describe(info, tree) }, nats)
 	watch := pods.NewWatch(api, o.node)
 	registry := newRegistry(info, box)
 	config.Pods, config.Outbox, config.Metrics = watch.Changes(), box, registry
@@ -87,7 +88,7 @@ func Run(ctx context.Context, o Options, version string) error {
 	slog.Info("Started", "version", version, "node", o.node, "cgroups", tree.Version(), "oom_source", collect.Label(config.Source))
 	ready := func() error { return errors.Join(watch.Ready(), nats.Ready()) }
 	group.Go(func() error { return serve(ctx, listener, registry, collector.Alive, ready) })
-	group.Go(func() error { return tree.Run(ctx) })
+	group.Go(func() error { tree.Run(ctx); return nil })
 	// The informer may be deep in a back-off when ctx ends, and holds nothing worth waiting for.
 	go watch.Run(ctx)
 	group.Go(func() error { collectAndFlush(ctx, collector, box, nats); return nil })
@@ -108,19 +109,6 @@ func collectAndFlush(ctx context.Context, collector *collect.Collector, box *out
 	if left := box.Stats(); left.Reports+left.Urgent > 0 {
 		slog.Warn("Stopped with messages undelivered", "reports", left.Reports, "urgent", left.Urgent)
 	}
-}
-
-func attachProbe(enabled bool) *oom.Probe {
-	if !enabled {
-		return nil
-	}
-	// Decoding the kernel's types leaves megabytes of garbage.
-	defer debug.FreeOSMemory()
-	probe, err := oom.Attach()
-	if err != nil {
-		slog.Warn("No eBPF: OOM kills come from cgroup counters and pod status, a second or more later", "error", err)
-	}
-	return probe
 }
 
 func newClient(kubeconfig, version string) (*rest.RESTClient, error) {

@@ -1,7 +1,6 @@
 package cgroups
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -9,17 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"time"
-)
-
-// Version is how a node has mounted its cgroups.
-type Version string
-
-// In a hybrid layout the controllers are v1, beside an empty v2 hierarchy.
-const (
-	V1     Version = "v1"
-	Hybrid Version = "hybrid"
-	V2     Version = "v2"
 )
 
 // Place is where one container's cgroup is in each controller's hierarchy. Under v2 the three are one.
@@ -35,22 +23,17 @@ type Tree struct {
 	version              Version
 	memory, cpu, cpuacct *hierarchy
 	hierarchies          []*hierarchy // those above, each once
-	watcher              *watcher
 	changed              chan struct{}
 
-	mu       sync.Mutex // guards appeared and the hierarchies
+	mu       sync.Mutex // guards the rest, and the hierarchies
 	appeared []string
-}
-
-// hierarchy is one mount.
-type hierarchy struct {
-	root       string
-	containers map[string]directory // by ID
-}
-
-type directory struct {
-	Identity
-	path string
+	// watcher is nil once inotify has failed, and watchErr says why. The tree is then polled.
+	watcher  *watcher
+	watchErr error
+	// sought is set when Locate has failed since the last scan.
+	sought bool
+	// warned is the last failure to list a directory, which is not logged again at each scan.
+	warned string
 }
 
 // OpenTree finds the containers under root, which is laid out as /sys/fs/cgroup is.
@@ -63,62 +46,24 @@ func OpenTree(root string) (*Tree, error) {
 	if err := t.findHierarchies(root); err != nil {
 		return nil, err
 	}
+	if _, err := os.ReadDir(t.memory.root); err != nil {
+		return nil, fmt.Errorf("list cgroups: %w%s", err, selinuxHint(err))
+	}
 	if t.watcher, err = newWatcher(); err != nil {
-		// By default root has 128 instances, and containerd takes one for each container.
-		slog.Warn("Scanning for new containers instead, so the shortest-lived go unseen", "error", err)
+		t.stopWatching(err)
 	}
-	if err := t.scanAll(); err != nil {
-		return nil, errors.Join(err, t.watcher.close())
-	}
+	t.warn(t.scanAll())
 	t.appeared = nil
 	return t, nil
 }
-
-func (t *Tree) findHierarchies(root string) error {
-	var err error
-	if exists(filepath.Join(root, "cgroup.controllers")) {
-		t.version = V2
-		t.memory, err = t.mount(root)
-		t.cpu, t.cpuacct = t.memory, t.memory
-		return err
-	}
-	t.version = V1
-	if exists(filepath.Join(root, "unified", "cgroup.controllers")) {
-		t.version = Hybrid
-	}
-	for _, controller := range []struct {
-		name      string
-		hierarchy **hierarchy
-	}{{"memory", &t.memory}, {"cpu", &t.cpu}, {"cpuacct", &t.cpuacct}} {
-		if *controller.hierarchy, err = t.mount(filepath.Join(root, controller.name)); err != nil {
-			return fmt.Errorf("%s holds neither cgroup v2 nor the v1 %s controller: %w", root, controller.name, err)
-		}
-	}
-	return nil
-}
-
-// mount resolves links, because cpu and cpuacct usually point to one hierarchy.
-func (t *Tree) mount(path string) (*hierarchy, error) {
-	root, err := filepath.EvalSymlinks(path)
-	if err != nil {
-		return nil, err
-	}
-	if i := slices.IndexFunc(t.hierarchies, func(h *hierarchy) bool { return h.root == root }); i >= 0 {
-		return t.hierarchies[i], nil
-	}
-	h := &hierarchy{root: root}
-	t.hierarchies = append(t.hierarchies, h)
-	return h, nil
-}
-
-// Version returns the node's layout.
-func (t *Tree) Version() Version { return t.version }
 
 // Locate returns where a container is, if it is in every hierarchy.
 func (t *Tree) Locate(containerID string) (Place, bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.locate(containerID)
+	place, found := t.locate(containerID)
+	t.sought = t.sought || !found
+	return place, found
 }
 
 func (t *Tree) locate(id string) (Place, bool) {
@@ -139,36 +84,6 @@ func (t *Tree) Appeared() []string {
 	return ids
 }
 
-// Run keeps the tree up to date until ctx ends, then releases it.
-func (t *Tree) Run(ctx context.Context) error {
-	if t.watcher == nil {
-		t.poll(ctx)
-		return nil
-	}
-	defer context.AfterFunc(ctx, func() { _ = t.watcher.close() })()
-	for {
-		changes, err := t.watcher.next()
-		if ctx.Err() != nil {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		t.apply(changes)
-	}
-}
-
-func (t *Tree) poll(ctx context.Context) {
-	for tick := time.NewTicker(2 * time.Second); ; {
-		select {
-		case <-tick.C:
-			t.apply([]change{{kind: missed}})
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
 func (t *Tree) apply(changes []change) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -182,9 +97,7 @@ func (t *Tree) apply(changes []change) {
 		case missed:
 			err = t.scanAll()
 		}
-		if err != nil {
-			slog.Warn("Some containers may go unseen", "error", err)
-		}
+		t.warn(err)
 	}
 	if len(t.appeared) > 0 {
 		select {
@@ -194,7 +107,15 @@ func (t *Tree) apply(changes []change) {
 	}
 }
 
+func (t *Tree) warn(err error) {
+	if err != nil && err.Error() != t.warned {
+		t.warned = err.Error()
+		slog.Warn("Some containers may go unseen", "error", err)
+	}
+}
+
 func (t *Tree) scanAll() error {
+	t.sought = false
 	known := t.memory.containers
 	pending := len(t.appeared)
 	t.watcher.forgetAll()
@@ -222,10 +143,12 @@ func (t *Tree) add(h *hierarchy, path string) error {
 		return nil
 	}
 	// Watching comes before listing, so that no child falls between the two.
-	if err := t.watcher.watch(h, path); err != nil {
-		return unlessGone(err)
-	}
+	watchErr := unlessGone(t.watcher.watch(h, path))
 	entries, err := os.ReadDir(path)
+	// Polling would see no more than inotify of a directory that cannot be listed either.
+	if watchErr != nil && err == nil {
+		t.stopWatching(watchErr)
+	}
 	err = unlessGone(err)
 	for _, entry := range entries {
 		if entry.IsDir() {

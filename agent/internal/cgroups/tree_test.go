@@ -32,10 +32,10 @@ func makeContainer(t testing.TB, box *sandbox.Sandbox, layout node.Layout, id st
 func openTree(t testing.TB, root string) *Tree {
 	tree, err := OpenTree(root)
 	require.NoError(t, err)
-	done := make(chan error)
+	done := make(chan struct{})
 	ctx, cancel := context.WithCancel(t.Context())
-	go func() { done <- tree.Run(ctx) }()
-	t.Cleanup(func() { cancel(); assert.NoError(t, <-done) })
+	go func() { tree.Run(ctx); close(done) }()
+	t.Cleanup(func() { cancel(); <-done })
 	return tree
 }
 
@@ -130,11 +130,17 @@ func TestWithoutInotifyContainersAreFoundByScans(t *testing.T) {
 	tree, err := OpenTree(box.Root)
 	require.NoError(t, err)
 	require.NoError(t, tree.watcher.close())
-	tree.watcher = nil // as newWatcher leaves it
-	go func() { _ = tree.Run(t.Context()) }()
+	go tree.Run(t.Context())
 
-	makeContainer(t, box, node.Systemd, containerID(1))
+	first := makeContainer(t, box, node.Systemd, containerID(1))
 	assert.Equal(t, []string{containerID(1)}, awaitAppeared(t, tree))
+	assert.ErrorIs(t, tree.WatchError(), os.ErrClosed)
+
+	// A restart leaves as many cgroups as there were.
+	require.NoError(t, first.Remove())
+	makeContainer(t, box, node.Systemd, containerID(2))
+	tree.Locate(containerID(2))
+	assert.Equal(t, []string{containerID(2)}, awaitAppeared(t, tree))
 }
 
 func TestRemovedPodsLeaveNothingBehind(t *testing.T) {

@@ -2,6 +2,7 @@ package cgroups
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -42,6 +43,7 @@ type watchedDir struct {
 func newWatcher() (*watcher, error) {
 	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
 	if err != nil {
+		// By default root has 128 instances, and containerd takes one for each container.
 		return nil, fmt.Errorf("watch cgroups (see the sysctl fs.inotify.max_user_instances): %w", err)
 	}
 	return &watcher{
@@ -57,8 +59,11 @@ func (w *watcher) watch(h *hierarchy, path string) error {
 		return nil
 	}
 	id, err := unix.InotifyAddWatch(w.fd, path, unix.IN_CREATE|unix.IN_DELETE|unix.IN_ONLYDIR)
+	if errors.Is(err, unix.ENOSPC) {
+		return errors.New("watch cgroups: the limit in the sysctl fs.inotify.max_user_watches is reached")
+	}
 	if err != nil {
-		return fmt.Errorf("watch %s (see the sysctl fs.inotify.max_user_watches): %w", path, err)
+		return fmt.Errorf("watch %s: %w%s", path, err, selinuxHint(err))
 	}
 	if old, ok := w.byPath[path]; ok && old != id {
 		w.forget(path)
@@ -69,6 +74,9 @@ func (w *watcher) watch(h *hierarchy, path string) error {
 
 // forget is needed because a watch outlives its cgroup on most kernels.
 func (w *watcher) forget(path string) {
+	if w == nil {
+		return
+	}
 	if id, ok := w.byPath[path]; ok {
 		_, _ = unix.InotifyRmWatch(w.fd, uint32(id)) // fails where the kernel has dropped it
 		delete(w.watched, id)

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -54,10 +53,10 @@ func (f *fixture) restart() {
 	tree, err := cgroups.OpenTree(f.box.Root)
 	require.NoError(f, err)
 	ctx, cancel := context.WithCancel(f.Context())
-	done := make(chan error)
-	go func() { done <- tree.Run(ctx) }()
+	done := make(chan struct{})
+	go func() { tree.Run(ctx); close(done) }()
 	collector := New(Config{Tree: tree, Source: report.Source_SOURCE_COUNTER, Window: time.Minute, Outbox: f, Metrics: prometheus.NewRegistry()})
-	f.Cleanup(func() { collector.finish(f.now); cancel(); assert.NoError(f, <-done) })
+	f.Cleanup(func() { collector.finish(f.now); cancel(); <-done })
 	f.collector, f.now, f.published, f.reports, f.messages = collector, collector.started, nil, nil, nil
 }
 

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"time"
 
 	"github.com/cilium/ebpf"
@@ -31,7 +30,6 @@ type Probe struct {
 
 // A hook is one way to see kills. Each ends in the mark_victim tracepoint; see bpf/oom.c.
 type hook struct {
-	name   string
 	source report.Source
 	// helper is a program that runs before the tracepoint and tells it more.
 	helper string
@@ -39,40 +37,39 @@ type hook struct {
 }
 
 var (
-	fentryHook = hook{"fentry on oom_kill_process", report.Source_SOURCE_FENTRY, bpf.OOMProgOnKillFentry,
+	fentryHook = hook{report.Source_SOURCE_FENTRY, bpf.OOMProgOnKillFentry,
 		func(p *ebpf.Program) (link.Link, error) { return link.AttachTracing(link.TracingOptions{Program: p}) }}
-	kprobeHook = hook{"kprobe on oom_kill_process", report.Source_SOURCE_KPROBE, bpf.OOMProgOnKillKprobe,
+	kprobeHook = hook{report.Source_SOURCE_KPROBE, bpf.OOMProgOnKillKprobe,
 		func(p *ebpf.Program) (link.Link, error) { return link.Kprobe("oom_kill_process", p, nil) }}
-	tracepointHook = hook{name: "mark_victim", source: report.Source_SOURCE_TRACEPOINT}
+	tracepointHook = hook{source: report.Source_SOURCE_TRACEPOINT}
 	// The last, because it runs for every signal on the node.
-	signalHook = hook{"mark_victim with signal_generate", report.Source_SOURCE_TRACEPOINT, bpf.OOMProgOnSignal,
+	signalHook = hook{report.Source_SOURCE_TRACEPOINT, bpf.OOMProgOnSignal,
 		func(p *ebpf.Program) (link.Link, error) { return attachTracepoint("signal_generate", p) }}
 )
 
-// Attach attaches the best hook that the kernel accepts.
-func Attach() (*Probe, error) {
+// Attach attaches the best hook that the kernel accepts, and says why each better source was refused.
+// The probe is nil if they all were.
+func Attach() (*Probe, Refusals) {
 	return attachFirst(fentryHook, kprobeHook, tracepointHook, signalHook)
 }
 
-func attachFirst(hooks ...hook) (*Probe, error) {
+func attachFirst(hooks ...hook) (*Probe, Refusals) {
 	// Only kernels before 5.11 need this, and there the load says so if it failed.
 	_ = rlimit.RemoveMemlock()
 	// The kernel's types take megabytes. They are decoded once, and dropped on return.
 	types := btf.NewCache()
-	var failures []error
+	refusals := Refusals{}
 	for _, h := range hooks {
 		probe := &Probe{source: h.source, kills: make(chan Kill, 64)}
 		err := probe.attach(h, types)
 		if err == nil {
-			for _, failure := range failures {
-				slog.Info("Skipped an eBPF hook", "error", failure)
-			}
-			return probe, nil
+			delete(refusals, h.source)
+			return probe, refusals
 		}
 		probe.Close()
-		failures = append(failures, fmt.Errorf("%s: %w", h.name, err))
+		refusals[h.source] = explain(err)
 	}
-	return nil, errors.Join(failures...)
+	return nil, refusals
 }
 
 func (p *Probe) attach(h hook, types *btf.Cache) error {
@@ -140,7 +137,7 @@ func tracepointGivesTask(types *btf.Cache) error {
 			}
 		}
 	}
-	return errors.New("it gives only a PID on this kernel")
+	return errors.New("mark_victim gives only a PID on this kernel")
 }
 
 func attachTracepoint(name string, program *ebpf.Program) (link.Link, error) {

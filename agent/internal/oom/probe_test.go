@@ -34,10 +34,10 @@ func TestEveryHookOnRealKills(t *testing.T) {
 	cluster.NeedRoot(t, "eBPF")
 	attached := 0
 	for name, h := range map[string]hook{"fentry": fentryHook, "kprobe": kprobeHook, "tracepoint": tracepointHook, "signal": signalHook} {
-		probe, err := attachFirst(h)
-		if err != nil {
+		probe, refusals := attachFirst(h)
+		if err := refusals[h.source]; probe == nil {
 			require.NotContains(t, strings.Split(os.Getenv("SNUG_TEST_HOOKS"), ","), name, err)
-			t.Log("refused:", err)
+			t.Log(name, "is refused:", err)
 			continue
 		}
 		attached++

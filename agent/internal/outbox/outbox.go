@@ -44,7 +44,7 @@ type Stats struct {
 // Outbox has two senders, so that an urgent message never waits behind a report.
 type Outbox struct {
 	node          string
-	info          *report.Node
+	describe      func() *report.Node
 	run           uint64
 	publisher     Publisher
 	usage, urgent sender
@@ -64,9 +64,9 @@ type sender struct {
 	inFlight int
 }
 
-// New returns an outbox for a node. Each report carries a copy of info.
-func New(node string, info *report.Node, publisher Publisher) *Outbox {
-	o := &Outbox{node: node, info: info, run: rand.Uint64(), publisher: publisher}
+// New returns an outbox for a node. describe makes the Node message for each report.
+func New(node string, describe func() *report.Node, publisher Publisher) *Outbox {
+	o := &Outbox{node: node, describe: describe, run: rand.Uint64(), publisher: publisher}
 	o.usage = sender{wake: make(chan struct{}, 1), next: o.nextReport}
 	o.urgent = sender{wake: make(chan struct{}, 1), next: o.nextUrgent}
 	return o
@@ -188,7 +188,7 @@ func (o *Outbox) nextReport() (*Message, error) {
 		return nil, err
 	}
 	r.Run, r.Sequence = o.run, o.sequence+1
-	r.Node = proto.CloneOf(o.info)
+	r.Node = o.describe()
 	r.Node.Backlog, r.Node.DroppedWindows = uint32(len(o.backlog.entries)), o.backlog.droppedWindows
 	data, err := report.Encode(&r)
 	if err != nil {

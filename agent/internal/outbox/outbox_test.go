@@ -40,7 +40,7 @@ type flaky struct {
 
 func start(t *testing.T) (*Outbox, *flaky) {
 	nats := &flaky{t: t, away: never, byID: map[string][]byte{}, finished: make(chan struct{})}
-	box := New("node", &report.Node{}, nats)
+	box := New("node", func() *report.Node { return &report.Node{} }, nats)
 	go func() { box.Run(t.Context()); close(nats.finished) }()
 	return box, nats
 }
