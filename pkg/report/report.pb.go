@@ -23,6 +23,62 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// PressureSource is where Usage.memory_pressure_micros comes from.
+type PressureSource int32
+
+const (
+	// The agent is too old to say. It uses PSI if there is any.
+	PressureSource_PRESSURE_SOURCE_UNSPECIFIED PressureSource = 0
+	// The kernel has neither, so the pressure is always zero.
+	PressureSource_PRESSURE_SOURCE_NONE PressureSource = 1
+	PressureSource_PRESSURE_SOURCE_PSI  PressureSource = 2
+	// An estimate, from the pages that were reclaimed and then needed again.
+	PressureSource_PRESSURE_SOURCE_REFAULTS PressureSource = 3
+)
+
+// Enum value maps for PressureSource.
+var (
+	PressureSource_name = map[int32]string{
+		0: "PRESSURE_SOURCE_UNSPECIFIED",
+		1: "PRESSURE_SOURCE_NONE",
+		2: "PRESSURE_SOURCE_PSI",
+		3: "PRESSURE_SOURCE_REFAULTS",
+	}
+	PressureSource_value = map[string]int32{
+		"PRESSURE_SOURCE_UNSPECIFIED": 0,
+		"PRESSURE_SOURCE_NONE":        1,
+		"PRESSURE_SOURCE_PSI":         2,
+		"PRESSURE_SOURCE_REFAULTS":    3,
+	}
+)
+
+func (x PressureSource) Enum() *PressureSource {
+	p := new(PressureSource)
+	*p = x
+	return p
+}
+
+func (x PressureSource) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (PressureSource) Descriptor() protoreflect.EnumDescriptor {
+	return file_report_proto_enumTypes[0].Descriptor()
+}
+
+func (PressureSource) Type() protoreflect.EnumType {
+	return &file_report_proto_enumTypes[0]
+}
+
+func (x PressureSource) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use PressureSource.Descriptor instead.
+func (PressureSource) EnumDescriptor() ([]byte, []int) {
+	return file_report_proto_rawDescGZIP(), []int{0}
+}
+
 type Role int32
 
 const (
@@ -56,11 +112,11 @@ func (x Role) String() string {
 }
 
 func (Role) Descriptor() protoreflect.EnumDescriptor {
-	return file_report_proto_enumTypes[0].Descriptor()
+	return file_report_proto_enumTypes[1].Descriptor()
 }
 
 func (Role) Type() protoreflect.EnumType {
-	return &file_report_proto_enumTypes[0]
+	return &file_report_proto_enumTypes[1]
 }
 
 func (x Role) Number() protoreflect.EnumNumber {
@@ -69,7 +125,7 @@ func (x Role) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Role.Descriptor instead.
 func (Role) EnumDescriptor() ([]byte, []int) {
-	return file_report_proto_rawDescGZIP(), []int{0}
+	return file_report_proto_rawDescGZIP(), []int{1}
 }
 
 // An aggregator sets aside a kill whose cause it does not know, so it is upgraded before the agents send a new one.
@@ -109,11 +165,11 @@ func (x Cause) String() string {
 }
 
 func (Cause) Descriptor() protoreflect.EnumDescriptor {
-	return file_report_proto_enumTypes[1].Descriptor()
+	return file_report_proto_enumTypes[2].Descriptor()
 }
 
 func (Cause) Type() protoreflect.EnumType {
-	return &file_report_proto_enumTypes[1]
+	return &file_report_proto_enumTypes[2]
 }
 
 func (x Cause) Number() protoreflect.EnumNumber {
@@ -122,7 +178,7 @@ func (x Cause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Cause.Descriptor instead.
 func (Cause) EnumDescriptor() ([]byte, []int) {
-	return file_report_proto_rawDescGZIP(), []int{1}
+	return file_report_proto_rawDescGZIP(), []int{2}
 }
 
 // Source is how a kill was seen. Of two records of one kill, that with the higher number stands.
@@ -165,11 +221,11 @@ func (x Source) String() string {
 }
 
 func (Source) Descriptor() protoreflect.EnumDescriptor {
-	return file_report_proto_enumTypes[2].Descriptor()
+	return file_report_proto_enumTypes[3].Descriptor()
 }
 
 func (Source) Type() protoreflect.EnumType {
-	return &file_report_proto_enumTypes[2]
+	return &file_report_proto_enumTypes[3]
 }
 
 func (x Source) Number() protoreflect.EnumNumber {
@@ -178,7 +234,7 @@ func (x Source) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Source.Descriptor instead.
 func (Source) EnumDescriptor() ([]byte, []int) {
-	return file_report_proto_rawDescGZIP(), []int{2}
+	return file_report_proto_rawDescGZIP(), []int{3}
 }
 
 // Report is one node's usage over one window, or over several that were merged while NATS was away.
@@ -289,9 +345,10 @@ type Node struct {
 	MemoryBytes   int64  `protobuf:"varint,9,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
 	SwapBytes     int64  `protobuf:"varint,10,opt,name=swap_bytes,json=swapBytes,proto3" json:"swap_bytes,omitempty"`
 	// What the agent would rather use, and why it cannot.
-	Unavailable   []*Unavailable `protobuf:"bytes,11,rep,name=unavailable,proto3" json:"unavailable,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Unavailable          []*Unavailable `protobuf:"bytes,11,rep,name=unavailable,proto3" json:"unavailable,omitempty"`
+	MemoryPressureSource PressureSource `protobuf:"varint,12,opt,name=memory_pressure_source,json=memoryPressureSource,proto3,enum=snug.report.v1.PressureSource" json:"memory_pressure_source,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *Node) Reset() {
@@ -399,6 +456,13 @@ func (x *Node) GetUnavailable() []*Unavailable {
 		return x.Unavailable
 	}
 	return nil
+}
+
+func (x *Node) GetMemoryPressureSource() PressureSource {
+	if x != nil {
+		return x.MemoryPressureSource
+	}
+	return PressureSource_PRESSURE_SOURCE_UNSPECIFIED
 }
 
 type Unavailable struct {
@@ -754,7 +818,7 @@ type Usage struct {
 	CpuMicros uint64 `protobuf:"varint,4,opt,name=cpu_micros,json=cpuMicros,proto3" json:"cpu_micros,omitempty"`
 	// Millicores in each second.
 	CpuHistogram []byte `protobuf:"bytes,5,opt,name=cpu_histogram,json=cpuHistogram,proto3" json:"cpu_histogram,omitempty"`
-	// Working set bytes at each second.
+	// Working set bytes at each second. Here and in both peaks, memory that is swapped out counts too.
 	MemoryHistogram []byte `protobuf:"bytes,6,opt,name=memory_histogram,json=memoryHistogram,proto3" json:"memory_histogram,omitempty"`
 	// Each window's mean millicores, counted once for each of its sampled milliseconds. Only in merged reports.
 	CpuMeansHistogram   []byte `protobuf:"bytes,7,opt,name=cpu_means_histogram,json=cpuMeansHistogram,proto3" json:"cpu_means_histogram,omitempty"`
@@ -765,7 +829,7 @@ type Usage struct {
 	// CFS periods that elapsed, and those in which the container was throttled.
 	Periods          uint64 `protobuf:"varint,11,opt,name=periods,proto3" json:"periods,omitempty"`
 	ThrottledPeriods uint64 `protobuf:"varint,12,opt,name=throttled_periods,json=throttledPeriods,proto3" json:"throttled_periods,omitempty"`
-	// Time in which some task waited for the resource. Zero where the kernel does not say.
+	// Time in which some task waited for the resource. Zero where the kernel does not say, but see PressureSource.
 	CpuPressureMicros    uint64 `protobuf:"varint,13,opt,name=cpu_pressure_micros,json=cpuPressureMicros,proto3" json:"cpu_pressure_micros,omitempty"`
 	MemoryPressureMicros uint64 `protobuf:"varint,14,opt,name=memory_pressure_micros,json=memoryPressureMicros,proto3" json:"memory_pressure_micros,omitempty"`
 	// The container runs, but its cgroup is missing or always zero, as in a sandbox. It has no samples.
@@ -1354,7 +1418,7 @@ const file_report_proto_rawDesc = "" +
 	"\x11start_unix_millis\x18\x03 \x01(\x03R\x0fstartUnixMillis\x12&\n" +
 	"\x0fend_unix_millis\x18\x04 \x01(\x03R\rendUnixMillis\x12(\n" +
 	"\x04node\x18\x05 \x01(\v2\x14.snug.report.v1.NodeR\x04node\x12,\n" +
-	"\x04pods\x18\x06 \x03(\v2\x18.snug.report.v1.PodUsageR\x04pods\"\xaf\x03\n" +
+	"\x04pods\x18\x06 \x03(\v2\x18.snug.report.v1.PodUsageR\x04pods\"\x85\x04\n" +
 	"\x04Node\x12#\n" +
 	"\ragent_version\x18\x01 \x01(\tR\fagentVersion\x12%\n" +
 	"\x0ecgroup_version\x18\x02 \x01(\tR\rcgroupVersion\x125\n" +
@@ -1369,7 +1433,8 @@ const file_report_proto_rawDesc = "" +
 	"\n" +
 	"swap_bytes\x18\n" +
 	" \x01(\x03R\tswapBytes\x12=\n" +
-	"\vunavailable\x18\v \x03(\v2\x1b.snug.report.v1.UnavailableR\vunavailable\"?\n" +
+	"\vunavailable\x18\v \x03(\v2\x1b.snug.report.v1.UnavailableR\vunavailable\x12T\n" +
+	"\x16memory_pressure_source\x18\f \x01(\x0e2\x1e.snug.report.v1.PressureSourceR\x14memoryPressureSource\"?\n" +
 	"\vUnavailable\x12\x18\n" +
 	"\afeature\x18\x01 \x01(\tR\afeature\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\"h\n" +
@@ -1450,7 +1515,12 @@ const file_report_proto_rawDesc = "" +
 	"\x05Start\"A\n" +
 	"\rResizePending\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage*5\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage*\x82\x01\n" +
+	"\x0ePressureSource\x12\x1f\n" +
+	"\x1bPRESSURE_SOURCE_UNSPECIFIED\x10\x00\x12\x18\n" +
+	"\x14PRESSURE_SOURCE_NONE\x10\x01\x12\x17\n" +
+	"\x13PRESSURE_SOURCE_PSI\x10\x02\x12\x1c\n" +
+	"\x18PRESSURE_SOURCE_REFAULTS\x10\x03*5\n" +
 	"\x04Role\x12\f\n" +
 	"\bROLE_APP\x10\x00\x12\r\n" +
 	"\tROLE_INIT\x10\x01\x12\x10\n" +
@@ -1479,49 +1549,51 @@ func file_report_proto_rawDescGZIP() []byte {
 	return file_report_proto_rawDescData
 }
 
-var file_report_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_report_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
 var file_report_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_report_proto_goTypes = []any{
-	(Role)(0),             // 0: snug.report.v1.Role
-	(Cause)(0),            // 1: snug.report.v1.Cause
-	(Source)(0),           // 2: snug.report.v1.Source
-	(*Report)(nil),        // 3: snug.report.v1.Report
-	(*Node)(nil),          // 4: snug.report.v1.Node
-	(*Unavailable)(nil),   // 5: snug.report.v1.Unavailable
-	(*PodUsage)(nil),      // 6: snug.report.v1.PodUsage
-	(*Pod)(nil),           // 7: snug.report.v1.Pod
-	(*Owner)(nil),         // 8: snug.report.v1.Owner
-	(*Container)(nil),     // 9: snug.report.v1.Container
-	(*Usage)(nil),         // 10: snug.report.v1.Usage
-	(*Urgent)(nil),        // 11: snug.report.v1.Urgent
-	(*Kill)(nil),          // 12: snug.report.v1.Kill
-	(*Warning)(nil),       // 13: snug.report.v1.Warning
-	(*Start)(nil),         // 14: snug.report.v1.Start
-	(*ResizePending)(nil), // 15: snug.report.v1.ResizePending
+	(PressureSource)(0),   // 0: snug.report.v1.PressureSource
+	(Role)(0),             // 1: snug.report.v1.Role
+	(Cause)(0),            // 2: snug.report.v1.Cause
+	(Source)(0),           // 3: snug.report.v1.Source
+	(*Report)(nil),        // 4: snug.report.v1.Report
+	(*Node)(nil),          // 5: snug.report.v1.Node
+	(*Unavailable)(nil),   // 6: snug.report.v1.Unavailable
+	(*PodUsage)(nil),      // 7: snug.report.v1.PodUsage
+	(*Pod)(nil),           // 8: snug.report.v1.Pod
+	(*Owner)(nil),         // 9: snug.report.v1.Owner
+	(*Container)(nil),     // 10: snug.report.v1.Container
+	(*Usage)(nil),         // 11: snug.report.v1.Usage
+	(*Urgent)(nil),        // 12: snug.report.v1.Urgent
+	(*Kill)(nil),          // 13: snug.report.v1.Kill
+	(*Warning)(nil),       // 14: snug.report.v1.Warning
+	(*Start)(nil),         // 15: snug.report.v1.Start
+	(*ResizePending)(nil), // 16: snug.report.v1.ResizePending
 }
 var file_report_proto_depIdxs = []int32{
-	4,  // 0: snug.report.v1.Report.node:type_name -> snug.report.v1.Node
-	6,  // 1: snug.report.v1.Report.pods:type_name -> snug.report.v1.PodUsage
-	2,  // 2: snug.report.v1.Node.oom_source:type_name -> snug.report.v1.Source
-	5,  // 3: snug.report.v1.Node.unavailable:type_name -> snug.report.v1.Unavailable
-	7,  // 4: snug.report.v1.PodUsage.pod:type_name -> snug.report.v1.Pod
-	10, // 5: snug.report.v1.PodUsage.containers:type_name -> snug.report.v1.Usage
-	8,  // 6: snug.report.v1.Pod.owner:type_name -> snug.report.v1.Owner
-	0,  // 7: snug.report.v1.Container.role:type_name -> snug.report.v1.Role
-	9,  // 8: snug.report.v1.Usage.container:type_name -> snug.report.v1.Container
-	7,  // 9: snug.report.v1.Urgent.pod:type_name -> snug.report.v1.Pod
-	9,  // 10: snug.report.v1.Urgent.container:type_name -> snug.report.v1.Container
-	12, // 11: snug.report.v1.Urgent.kill:type_name -> snug.report.v1.Kill
-	13, // 12: snug.report.v1.Urgent.warning:type_name -> snug.report.v1.Warning
-	14, // 13: snug.report.v1.Urgent.start:type_name -> snug.report.v1.Start
-	15, // 14: snug.report.v1.Urgent.resize_pending:type_name -> snug.report.v1.ResizePending
-	1,  // 15: snug.report.v1.Kill.cause:type_name -> snug.report.v1.Cause
-	2,  // 16: snug.report.v1.Kill.source:type_name -> snug.report.v1.Source
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	5,  // 0: snug.report.v1.Report.node:type_name -> snug.report.v1.Node
+	7,  // 1: snug.report.v1.Report.pods:type_name -> snug.report.v1.PodUsage
+	3,  // 2: snug.report.v1.Node.oom_source:type_name -> snug.report.v1.Source
+	6,  // 3: snug.report.v1.Node.unavailable:type_name -> snug.report.v1.Unavailable
+	0,  // 4: snug.report.v1.Node.memory_pressure_source:type_name -> snug.report.v1.PressureSource
+	8,  // 5: snug.report.v1.PodUsage.pod:type_name -> snug.report.v1.Pod
+	11, // 6: snug.report.v1.PodUsage.containers:type_name -> snug.report.v1.Usage
+	9,  // 7: snug.report.v1.Pod.owner:type_name -> snug.report.v1.Owner
+	1,  // 8: snug.report.v1.Container.role:type_name -> snug.report.v1.Role
+	10, // 9: snug.report.v1.Usage.container:type_name -> snug.report.v1.Container
+	8,  // 10: snug.report.v1.Urgent.pod:type_name -> snug.report.v1.Pod
+	10, // 11: snug.report.v1.Urgent.container:type_name -> snug.report.v1.Container
+	13, // 12: snug.report.v1.Urgent.kill:type_name -> snug.report.v1.Kill
+	14, // 13: snug.report.v1.Urgent.warning:type_name -> snug.report.v1.Warning
+	15, // 14: snug.report.v1.Urgent.start:type_name -> snug.report.v1.Start
+	16, // 15: snug.report.v1.Urgent.resize_pending:type_name -> snug.report.v1.ResizePending
+	2,  // 16: snug.report.v1.Kill.cause:type_name -> snug.report.v1.Cause
+	3,  // 17: snug.report.v1.Kill.source:type_name -> snug.report.v1.Source
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_report_proto_init() }
@@ -1541,7 +1613,7 @@ func file_report_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_report_proto_rawDesc), len(file_report_proto_rawDesc)),
-			NumEnums:      3,
+			NumEnums:      4,
 			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,

@@ -34,7 +34,7 @@ type guest struct {
 	selinux     bool
 	// setup is shell commands that run before the tests.
 	setup string
-	// tests has the names of tests, by package.
+	// tests has the names of tests or benchmarks, by package.
 	tests map[string]string
 }
 
@@ -70,7 +70,7 @@ func (g guest) run(t *testing.T) {
 	var missing []string
 	for _, names := range g.tests {
 		for name := range strings.FieldsSeq(names) {
-			if !strings.Contains(log, "\n--- PASS: "+name+" ") {
+			if !regexp.MustCompile(`\n(--- PASS: ` + name + ` |` + name + `\S*\s+1\s)`).MatchString(log) {
 				missing = append(missing, name)
 			}
 		}
@@ -134,7 +134,8 @@ func (g guest) script() string {
 		"export CI=true TMPDIR=/work/tmp SNUG_TEST_LOAD=/work/load SNUG_TEST_AGENT=/work/snug-agent SNUG_TEST_KUBECONFIG=/work/kubeconfig",
 		g.setup, "set +e")
 	for pkg, names := range g.tests {
-		lines = append(lines, fmt.Sprintf("/work/%s.test -test.v -test.parallel 1 -test.timeout 30m -test.run '^(%s)$'",
+		lines = append(lines, fmt.Sprintf("/work/%s.test -test.v -test.parallel 1 -test.timeout 30m "+
+			"-test.benchtime 1x -test.run '^(%[2]s)$' -test.bench '^(%[2]s)$'",
 			filepath.Base(pkg), strings.Join(strings.Fields(names), "|")))
 	}
 	return strings.Join(lines, "\n") + "\n"

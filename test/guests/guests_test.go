@@ -34,3 +34,23 @@ func TestLockdown(t *testing.T) {
 		tests: map[string]string{agent: "TestKillIsSeenUnderLockdown"},
 	}.run(t)
 }
+
+// Linux 6.1 has the two lists of pages, and 6.12 has generations, so they count refaults differently.
+func TestRefaultEstimateAgainstPSI(t *testing.T) {
+	for _, kernel := range []string{"6.1", "6.12"} {
+		t.Run(kernel, guest{kernel: kernel, tests: map[string]string{cgroups: "BenchmarkRefaultEstimate"}}.run)
+	}
+}
+
+func TestSwap(t *testing.T) {
+	const swapOn = "fallocate -l 512M /var/tmp/swap && mkswap /var/tmp/swap && swapon /var/tmp/swap"
+	tests := map[string]string{agent: "TestMemoryThatIsSwappedOutIsCounted TestReportsDescribeTheNode"}
+	t.Run("v2", guest{kernel: "6.12", setup: swapOn, tests: tests}.run)
+	t.Run("v1", guest{kernel: "6.1", cgroupV1: true, setup: swapOn, tests: tests}.run)
+}
+
+func TestWithoutPSI(t *testing.T) {
+	tests := map[string]string{agent: "TestRefaultsStandInForPSI", cgroups: "TestOnlyACacheThatIsTooSmallShowsPressure"}
+	t.Run("psi=0", guest{kernel: "6.12", commandLine: "psi=0", tests: tests}.run)
+	t.Run("v1", guest{kernel: "6.1", cgroupV1: true, tests: tests}.run)
+}

@@ -3,11 +3,14 @@
 //	cpu=200m             from now on, use this much CPU
 //	bursts=1500m,1s,10s  from now on, use this much more for 1 s in every 10 s
 //	hold=100Mi           take this much more memory, and keep it
+//	touch                read all that is held, which brings it back from swap
 //	spike=700Mi,3s       take this much more memory for 3 s
 //	churn=1Mi,1s         from now on, take this much more and give it back, for 1 s each
 //	grow=2Mi,400Mi       take 2Mi a second until 400Mi is held in all
 //	cache=300Mi,DIR      fill the page cache, through a file in DIR (not a tmpfs)
 //	write=32Mi,DIR       write a file in DIR, and keep it open
+//	reread=96Mi,DIR,HOW,RATE
+//	                     write a file in DIR, and from now on read RATE a second of it: scan, random or mapped
 //	child=512Mi          run a child that takes this much, until it ends or is killed
 //	bystander=20Mi       start an idle child that holds this much and is the OOM killer's first choice
 //	wait=5s              pause
@@ -56,6 +59,8 @@ func run(name string, a *arguments, goOn <-chan os.Signal) error {
 		go burst(a.cores(), a.duration(), a.duration())
 	case "hold":
 		return hold(a.bytes())
+	case "touch":
+		touch()
 	case "spike":
 		return spike(a.bytes(), a.duration())
 	case "churn":
@@ -66,6 +71,8 @@ func run(name string, a *arguments, goOn <-chan os.Signal) error {
 		return fillCache(a.bytes(), a.text())
 	case "write":
 		return writeFile(a.bytes(), a.text())
+	case "reread":
+		return reread(a.bytes(), a.text(), a.text(), a.bytes())
 	case "child":
 		return runChild(a.text())
 	case "bystander":

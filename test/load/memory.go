@@ -14,7 +14,8 @@ import (
 )
 
 var (
-	held int
+	held       int
+	heldMemory [][]byte
 	// kept stops the collector from closing the files whose cache is wanted.
 	kept []*os.File
 )
@@ -30,8 +31,17 @@ func take(size int) ([]byte, error) {
 
 func hold(size int) error {
 	held += size
-	_, err := take(size)
+	memory, err := take(size)
+	heldMemory = append(heldMemory, memory)
 	return err
+}
+
+func touch() {
+	for _, memory := range heldMemory {
+		for i := 0; i < len(memory); i += os.Getpagesize() {
+			touched += memory[i]
+		}
+	}
 }
 
 func spike(size int, length time.Duration) error {

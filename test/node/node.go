@@ -47,6 +47,8 @@ type Options struct {
 	RestartDelay time.Duration
 	// StaticCPUManager makes any change to a Guaranteed pod's CPU Infeasible.
 	StaticCPUManager bool
+	// Swap lets containers use the machine's swap, if it has any.
+	Swap bool
 }
 
 const nodeCPU = 8 * unit.Core
@@ -94,7 +96,10 @@ func Start(ctx context.Context, c *cluster.Cluster, options Options) (*Node, err
 		return nil, err
 	}
 	n := &Node{Name: options.Name, CgroupRoot: box.Root, options: options, cluster: c, sandbox: box, pods: map[types.UID]*Pod{}}
-	if err := n.register(ctx); err != nil {
+	if options.Swap {
+		err = box.AllowSwap()
+	}
+	if err := cmp.Or(err, n.register(ctx)); err != nil {
 		return nil, errors.Join(err, box.Close())
 	}
 

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/snug-dev/snug/pkg/unit"
+	"github.com/snug-dev/snug/test/node/sandbox"
 )
 
 // resizeRetry is the pause before a resize that was Deferred or in error is tried again.
@@ -130,7 +131,7 @@ func (p *Pod) actuate() (refusal, error) {
 	err := p.limitPod()
 	for _, c := range p.containers {
 		if c.cgroup != nil && err == nil {
-			err = c.cgroup.Limit(limitsOf(c))
+			err = p.limit(c.cgroup, limitsOf(c))
 		}
 	}
 	return refusal{}, err
@@ -149,7 +150,14 @@ func (p *Pod) limitPod() error {
 			together += limit
 		}
 	}
-	return p.cgroup.Limit(unit.Resources{Memory: max(together, largestInit)})
+	return p.limit(p.cgroup, unit.Resources{Memory: max(together, largestInit)})
+}
+
+func (p *Pod) limit(cgroup *sandbox.Cgroup, limits unit.Resources) error {
+	if err := cgroup.Limit(limits); err != nil || !p.node.options.Swap {
+		return err
+	}
+	return cgroup.AllowSwap()
 }
 
 func limitsOf(c *container) unit.Resources { return amounts(c.status.Resources.Limits) }

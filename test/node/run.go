@@ -117,7 +117,7 @@ func (p *Pod) runOnce(c *container) (succeeded bool, err error) {
 	}
 	p.mu.Lock()
 	c.cgroup = cgroup
-	err = errors.Join(cgroup.Limit(limitsOf(c)), cgroup.KillAsOne())
+	err = errors.Join(p.limit(cgroup, limitsOf(c)), cgroup.KillAsOne())
 	p.mu.Unlock()
 
 	started := metav1.Now()

@@ -64,11 +64,12 @@ func Run(ctx context.Context, o Options, version string) error {
 		group.Go(func() error { return probe.Run(ctx) })
 	}
 	info := &report.Node{
-		AgentVersion:  version,
-		CgroupVersion: string(tree.Version()),
-		OomSource:     config.Source,
-		WindowMillis:  uint32(o.window.Milliseconds()),
-		Unavailable:   unavailable,
+		AgentVersion:         version,
+		CgroupVersion:        string(tree.Version()),
+		OomSource:            config.Source,
+		WindowMillis:         uint32(o.window.Milliseconds()),
+		MemoryPressureSource: tree.PressureSource(),
+		Unavailable:          unavailable,
 	}
 	addMachineFacts(info)
 

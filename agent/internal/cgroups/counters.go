@@ -1,17 +1,17 @@
 package cgroups
 
 import (
-	"fmt"
-	"io/fs"
-	"path/filepath"
+	"bytes"
+	"cmp"
+	"os"
 	"time"
 
-	"github.com/containerd/cgroups/v3/cgroup1"
-	v1 "github.com/containerd/cgroups/v3/cgroup1/stats"
-	"github.com/containerd/cgroups/v3/cgroup2"
-
+	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
 )
+
+// waitPerRefaultedMi turns refaults into the time that PSI would have shown. See "Memory pressure" in docs/agent.md.
+const waitPerRefaultedMi = 25 * time.Millisecond
 
 // Counters are the figures that change slowly or only add up, so that reading them once a window is enough.
 type Counters struct {
@@ -19,7 +19,7 @@ type Counters struct {
 	MemoryLimit      unit.Bytes
 	Periods          uint64
 	ThrottledPeriods uint64
-	// Pressure is the time in which some task waited. Only v2 has it.
+	// Pressure is the time in which some task waited. Without PSI, that for CPU is zero and that for memory an estimate.
 	CPUPressure, MemoryPressure time.Duration
 }
 
@@ -31,120 +31,83 @@ func Limit(bytes uint64) unit.Bytes {
 	return unit.Bytes(bytes)
 }
 
-// Counters reads the group's counters by path.
+// Counters reads the group's counters, and brings its breakdown of memory up to date.
 func (g *Group) Counters(buffer *Buffer) (Counters, error) {
-	read := g.place.countersV1
-	if g.place.unified {
-		read = g.place.countersV2
-	} else {
+	memoryDir := leaf(g.place.memory)
+	cpuDir := memoryDir
+	if !g.place.unified {
+		cpuDir = leaf(g.place.cpu)
 		g.kills.close() // Kills opens it again, in crun's child if that has appeared since
 	}
-	counters, err := read()
+	var counters Counters
+	var errs [5]error
+	counters.MemoryLimit, errs[0] = g.readLimit(memoryDir, buffer)
+	counters.Periods, counters.ThrottledPeriods, errs[1] = readThrottling(cpuDir, buffer)
+	if g.place.pressure == report.PressureSource_PRESSURE_SOURCE_PSI {
+		counters.CPUPressure, errs[2] = readPressure(cpuDir, "cpu.pressure", buffer)
+		counters.MemoryPressure, errs[3] = readPressure(memoryDir, "memory.pressure", buffer)
+	}
+	// Some of those files are optional, so it takes an open descriptor to show that the cgroup is still there.
+	usage, err := g.usage.readNumber(buffer)
+	if err == nil {
+		errs[4] = g.readBreakdown(usage, buffer)
+	}
+	if g.place.pressure == report.PressureSource_PRESSURE_SOURCE_REFAULTS {
+		counters.MemoryPressure = refaultWait(g.breakdown.refaults)
+	}
+	return counters, cmp.Or(err, cmp.Or(errs[:]...))
+}
+
+func refaultWait(pages int64) time.Duration {
+	return time.Duration(pages) * (waitPerRefaultedMi * time.Duration(os.Getpagesize()) / time.Duration(unit.Mi))
+}
+
+func (g *Group) readLimit(dir string, buffer *Buffer) (unit.Bytes, error) {
+	name := "memory.limit_in_bytes"
+	if g.place.unified {
+		name = "memory.max"
+	}
+	text, err := readFile(dir, name, buffer)
+	// v1 says "no limit" by a number near the largest there is.
+	if err != nil || string(text) == "max\n" || len(text) > len("999999999999999999\n") {
+		return 0, err
+	}
+	limit, err := parseNumber(text)
+	return unit.Bytes(limit), err
+}
+
+// readThrottling gives zeros where the kernel or the cgroup has no CPU limits, and so no such counters.
+func readThrottling(dir string, buffer *Buffer) (periods, throttled uint64, err error) {
+	text, err := readFile(dir, "cpu.stat", buffer)
+	if err != nil || !bytes.Contains(text, []byte("nr_periods ")) {
+		return 0, 0, unlessGone(err)
+	}
+	all, allErr := parseField(text, "nr_periods ")
+	some, someErr := parseField(text, "nr_throttled ")
+	return uint64(all), uint64(some), cmp.Or(allErr, someErr)
+}
+
+// readPressure gives zero for a cgroup that has turned PSI off, which hides the file.
+func readPressure(dir, name string, buffer *Buffer) (time.Duration, error) {
+	text, err := readFile(dir, name, buffer)
 	if err != nil {
-		return Counters{}, fmt.Errorf("read counters: %w", err)
+		return 0, unlessGone(err)
 	}
-	// The library answers with zeros for a cgroup that has been removed. An open descriptor does not.
-	if _, err := g.usage.read(buffer); err != nil {
-		return Counters{}, err
-	}
-	return counters, nil
+	// The first line is that of "some".
+	_, total, _ := bytes.Cut(text, []byte("total="))
+	micros, err := parseNumber(total)
+	return time.Duration(micros) * time.Microsecond, err
 }
 
-func (p Place) countersV1() (Counters, error) {
-	memory, err := statMemoryV1(leaf(p.memory))
-	if err != nil {
-		return Counters{}, err
+// findPressureSource looks at the root of the memory controller's hierarchy.
+func findPressureSource(root string, unified bool) report.PressureSource {
+	var buffer Buffer
+	// With psi=0 the file is missing, or on older kernels cannot be read.
+	if _, err := readFile(root, "memory.pressure", &buffer); err == nil {
+		return report.PressureSource_PRESSURE_SOURCE_PSI
 	}
-	metrics := v1.Metrics{CPU: &v1.CPUStat{Throttling: &v1.Throttle{}}}
-	// The library puts a controller's name after the root; ".." takes it off again.
-	if err := cgroup1.NewCpu("/").Stat(".."+leaf(p.cpu), &metrics); err != nil {
-		return Counters{}, err
+	if stat, _ := readFile(root, "memory.stat", &buffer); unified || bytes.Contains(stat, []byte("workingset_refault")) {
+		return report.PressureSource_PRESSURE_SOURCE_REFAULTS
 	}
-	return Counters{
-		MemoryLimit:      Limit(memory.GetUsage().GetLimit()),
-		Periods:          metrics.GetCPU().GetThrottling().GetPeriods(),
-		ThrottledPeriods: metrics.GetCPU().GetThrottling().GetThrottledPeriods(),
-	}, nil
-}
-
-func statMemoryV1(dir string) (*v1.MemoryStat, error) {
-	ignored := []string{"kmem", "kmem.tcp"}
-	if !exists(filepath.Join(dir, "memory.memsw.failcnt")) {
-		ignored = append(ignored, "memsw")
-	}
-	var metrics v1.Metrics
-	err := cgroup1.NewMemory("/", cgroup1.IgnoreModules(ignored...)).Stat(".."+dir, &metrics)
-	return metrics.GetMemory(), err
-}
-
-func (p Place) countersV2() (Counters, error) {
-	group, err := cgroup2.Load("/", cgroup2.WithMountpoint(leaf(p.memory)))
-	if err != nil {
-		return Counters{}, err
-	}
-	metrics, err := group.StatFiltered(cgroup2.StatCPU | cgroup2.StatMemory)
-	if err != nil {
-		return Counters{}, err
-	}
-	cpu, memory := metrics.GetCPU(), metrics.GetMemory()
-	return Counters{
-		MemoryLimit:      Limit(memory.GetUsageLimit()),
-		Periods:          cpu.GetNrPeriods(),
-		ThrottledPeriods: cpu.GetNrThrottled(),
-		CPUPressure:      time.Duration(cpu.GetPSI().GetSome().GetTotal()) * time.Microsecond,
-		MemoryPressure:   time.Duration(memory.GetPSI().GetSome().GetTotal()) * time.Microsecond,
-	}, nil
-}
-
-// LimitHits is how often a container and its pod have met their memory limits. The counts last as long
-// as the cgroups do, and under v1 reclaiming page cache adds to them, so only their growth says anything.
-type LimitHits struct{ Container, Pod uint64 }
-
-// LimitHits reads the counts. One that cannot be read is zero.
-func (p Place) LimitHits() LimitHits {
-	own, _ := p.readLimitCounters(p.memory)
-	pod, _ := p.readPodLimitCounters()
-	return LimitHits{Container: own.hits, Pod: pod.hits}
-}
-
-// HitLimit judges whether a kill in the container was at its own or its pod's limit, and not for
-// the node's sake. The container's cgroup may be gone; limit is the one that it had, or zero.
-func (p Place) HitLimit(before LimitHits, limit unit.Bytes) bool {
-	own, ownErr := p.readLimitCounters(p.memory)
-	pod, podErr := p.readPodLimitCounters()
-	if own.hits > before.Container || pod.hits > before.Pod {
-		return true
-	}
-	// A v1 pod does not count its containers' hits, but its peak shows whether one was possible.
-	return ownErr != nil && limit > 0 && (podErr != nil || pod.peak >= limit/10*9)
-}
-
-type limitCounters struct {
-	hits uint64
-	peak unit.Bytes // v1 only
-}
-
-func (p Place) readPodLimitCounters() (limitCounters, error) {
-	if !p.InPod {
-		return limitCounters{}, fs.ErrNotExist
-	}
-	return p.readLimitCounters(filepath.Dir(p.memory))
-}
-
-func (p Place) readLimitCounters(dir string) (limitCounters, error) {
-	if !p.unified {
-		// Where swap is accounted, that limit is tried first and takes the hits.
-		memory, err := statMemoryV1(leaf(dir))
-		hits := memory.GetUsage().GetFailcnt() + memory.GetSwap().GetFailcnt()
-		return limitCounters{hits: hits, peak: unit.Bytes(memory.GetUsage().GetMax())}, err
-	}
-	group, err := cgroup2.Load("/", cgroup2.WithMountpoint(dir))
-	if err != nil {
-		return limitCounters{}, err
-	}
-	metrics, err := group.StatFiltered(cgroup2.StatMemoryEvents)
-	if err == nil && metrics.GetMemoryEvents() == nil {
-		err = fs.ErrNotExist
-	}
-	return limitCounters{hits: metrics.GetMemoryEvents().GetOom()}, err
+	return report.PressureSource_PRESSURE_SOURCE_NONE
 }

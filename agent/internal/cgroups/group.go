@@ -2,13 +2,9 @@ package cgroups
 
 import (
 	"errors"
-	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -17,36 +13,20 @@ import (
 type Sample struct {
 	// CPU is all the time used since the container started.
 	CPU time.Duration
-	// WorkingSet is the kubelet's measure: all memory but inactive page cache.
+	// WorkingSet is the kubelet's measure, all memory but inactive page cache, plus what is swapped out.
 	WorkingSet unit.Bytes
-	// Unreclaimable is the part of the working set that the kernel cannot take back.
+	// Unreclaimable is the part of the working set that the kernel cannot drop: it can at most swap it out.
 	Unreclaimable unit.Bytes
 }
-
-// Buffer is room to read one cgroup file in. One serves any number of groups, in turn.
-type Buffer [8 << 10]byte
 
 // Group is an open container cgroup. Its descriptors stay open, because finding and opening a
 // file costs several times as much as reading it.
 type Group struct {
 	place                   Place
 	cpu, usage, stat, kills descriptor
-	breakdown               breakdown
-}
-
-// descriptor is a plain one: os.File would add a lock and a poller registration to each.
-type descriptor int
-
-const closed descriptor = -1
-
-// IsGone reports whether err means that the cgroup has been removed.
-func IsGone(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENODEV) }
-
-func unlessGone(err error) error {
-	if IsGone(err) {
-		return nil
-	}
-	return err
+	// swap is open only under v2, where memory.stat does not have it.
+	swap      descriptor
+	breakdown breakdown
 }
 
 // Open opens the files that Sample reads.
@@ -55,11 +35,15 @@ func (p Place) Open() (*Group, error) {
 	if p.unified {
 		cpu, usage = "cpu.stat", "memory.current"
 	}
-	g := &Group{place: p, kills: closed}
-	var errs [3]error
+	g := &Group{place: p, kills: closed, swap: closed}
+	var errs [4]error
 	g.cpu, errs[0] = open(p.cpuacct, cpu)
 	g.usage, errs[1] = open(p.memory, usage)
 	g.stat, errs[2] = open(p.memory, "memory.stat")
+	if p.unified {
+		g.swap, errs[3] = open(p.memory, "memory.swap.current")
+		errs[3] = unlessGone(errs[3]) // the kernel does not account for swap
+	}
 	if err := errors.Join(errs[:]...); err != nil {
 		g.Close()
 		return nil, err
@@ -69,15 +53,8 @@ func (p Place) Open() (*Group, error) {
 
 // Close releases the descriptors.
 func (g *Group) Close() {
-	for _, d := range []*descriptor{&g.cpu, &g.usage, &g.stat, &g.kills} {
+	for _, d := range []*descriptor{&g.cpu, &g.usage, &g.stat, &g.kills, &g.swap} {
 		d.close()
-	}
-}
-
-func (d *descriptor) close() {
-	if *d != closed {
-		_ = unix.Close(int(*d)) // nothing was written
-		*d = closed
 	}
 }
 
@@ -88,27 +65,34 @@ func (g *Group) Sample(buffer *Buffer, limit unit.Bytes) (Sample, error) {
 	if err != nil {
 		return Sample{}, err
 	}
-	text, err := g.usage.read(buffer)
+	usage, err := g.usage.readNumber(buffer)
+	if err == nil && !g.breakdown.reuse(usage, int64(limit)) {
+		err = g.readBreakdown(usage, buffer)
+	}
 	if err != nil {
 		return Sample{}, err
-	}
-	usage, err := parseNumber(text)
-	if err != nil {
-		return Sample{}, err
-	}
-	if !g.breakdown.reuse(usage, int64(limit)) {
-		if text, err = g.stat.read(buffer); err != nil {
-			return Sample{}, err
-		}
-		stat, err := parseMemoryStat(text, g.place.unified)
-		if err != nil {
-			return Sample{}, err
-		}
-		g.breakdown = breakdown{memoryStat: stat, usage: usage, reuses: maxReuses}
 	}
 	workingSet := max(usage-g.breakdown.inactiveFile, 0)
 	unreclaimable := min(g.breakdown.unreclaimable, workingSet)
-	return Sample{CPU: cpu, WorkingSet: unit.Bytes(workingSet), Unreclaimable: unit.Bytes(unreclaimable)}, nil
+	swapped := g.breakdown.swapped
+	return Sample{CPU: cpu, WorkingSet: unit.Bytes(workingSet + swapped), Unreclaimable: unit.Bytes(unreclaimable + swapped)}, nil
+}
+
+func (g *Group) readBreakdown(usage int64, buffer *Buffer) error {
+	text, err := g.stat.read(buffer)
+	if err != nil {
+		return err
+	}
+	stat, err := parseMemoryStat(text, g.place.unified)
+	if err == nil && g.swap != closed {
+		var swap int64
+		swap, err = g.swap.readNumber(buffer)
+		stat.swapped = max(swap-stat.swapCached, 0)
+	}
+	if err == nil {
+		g.breakdown = breakdown{memoryStat: stat, usage: usage, reuses: maxReuses}
+	}
+	return err
 }
 
 // maxReuses bounds for how many samples pages can move between the kernel's lists unseen.
@@ -185,21 +169,4 @@ func leaf(dir string) string {
 		return child
 	}
 	return dir
-}
-
-func open(dir, name string) (descriptor, error) {
-	path := filepath.Join(dir, name)
-	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return closed, &fs.PathError{Op: "open", Path: path, Err: err}
-	}
-	return descriptor(fd), nil
-}
-
-func (d descriptor) read(buffer *Buffer) ([]byte, error) {
-	n, err := unix.Pread(int(d), buffer[:], 0)
-	if err != nil {
-		return nil, fmt.Errorf("read cgroup: %w", err)
-	}
-	return buffer[:n], nil
 }

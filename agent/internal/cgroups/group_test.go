@@ -39,7 +39,7 @@ func sample(t testing.TB, group *Group) Sample {
 	return s
 }
 
-func oneContainer(t *testing.T, limits unit.Resources) (*sandbox.Cgroup, *Group) {
+func oneContainer(t testing.TB, limits unit.Resources) (*sandbox.Cgroup, *Group) {
 	box := sandbox.New(t)
 	cgroup := makeContainer(t, box, node.Systemd, containerID(1))
 	require.NoError(t, cgroup.Limit(limits))

@@ -38,6 +38,10 @@ func parseField(text []byte, key string) (int64, error) {
 type memoryStat struct {
 	inactiveFile  int64
 	unreclaimable int64
+	// swapped is in swap and not in memory. Only v1 gives it. v2 gives swapCached, which is in both.
+	swapped, swapCached int64
+	// refaults is how many pages were reclaimed and then needed again.
+	refaults int64
 }
 
 // parseMemoryStat adds up what cannot be reclaimed. Subtracting page cache from the usage would be
@@ -46,33 +50,39 @@ type memoryStat struct {
 func parseMemoryStat(text []byte, unified bool) (memoryStat, error) {
 	if !unified {
 		// The totals, which include child cgroups, come last.
-		start := bytes.Index(text, []byte("\ntotal_inactive_anon "))
+		start := bytes.Index(text, []byte("\ntotal_cache "))
 		if start < 0 {
 			return memoryStat{}, errMalformed
 		}
 		text = text[start+1:]
 	}
-	stat := memoryStat{inactiveFile: -1}
+	var stat memoryStat
+	complete := false
 	for len(text) > 0 {
 		line := text
 		_, text, _ = bytes.Cut(text, []byte{'\n'})
 		key, value, _ := bytes.Cut(line, []byte{' '})
-		var err error
+		var sum *int64
 		switch string(bytes.TrimPrefix(key, []byte("total_"))) {
 		case "inactive_file":
-			stat.inactiveFile, err = parseNumber(value)
+			sum, complete = &stat.inactiveFile, true
 		case "inactive_anon", "active_anon", "unevictable", "kernel_stack", "pagetables", "percpu", "sock", "slab_unreclaimable":
-			var part int64
-			part, err = parseNumber(value)
-			if stat.unreclaimable += part; stat.unreclaimable < 0 {
-				err = errMalformed
-			}
+			sum = &stat.unreclaimable
+		case "swap":
+			sum = &stat.swapped
+		case "swapcached":
+			sum = &stat.swapCached
+		case "workingset_refault_file", "workingset_refault_anon", "workingset_refault": // the last before Linux 5.9
+			sum = &stat.refaults
+		default:
+			continue
 		}
-		if err != nil {
-			return memoryStat{}, err
+		part, err := parseNumber(value)
+		if *sum += part; err != nil || *sum < 0 {
+			return memoryStat{}, errMalformed
 		}
 	}
-	if stat.inactiveFile < 0 {
+	if !complete {
 		return memoryStat{}, errMalformed
 	}
 	return stat, nil

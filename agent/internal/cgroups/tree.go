@@ -8,12 +8,15 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+
+	"github.com/snug-dev/snug/pkg/report"
 )
 
 // Place is where one container's cgroup is in each controller's hierarchy. Under v2 the three are one.
 type Place struct {
 	Identity
 	unified              bool
+	pressure             report.PressureSource
 	memory, cpu, cpuacct string
 }
 
@@ -21,6 +24,7 @@ type Place struct {
 // nothing while nothing starts, where walking the tree each second would cost more than all sampling.
 type Tree struct {
 	version              Version
+	pressure             report.PressureSource
 	memory, cpu, cpuacct *hierarchy
 	hierarchies          []*hierarchy // those above, each once
 	changed              chan struct{}
@@ -49,6 +53,7 @@ func OpenTree(root string) (*Tree, error) {
 	if _, err := os.ReadDir(t.memory.root); err != nil {
 		return nil, fmt.Errorf("list cgroups: %w%s", err, selinuxHint(err))
 	}
+	t.pressure = findPressureSource(t.memory.root, t.version == V2)
 	if t.watcher, err = newWatcher(); err != nil {
 		t.stopWatching(err)
 	}
@@ -56,6 +61,9 @@ func OpenTree(root string) (*Tree, error) {
 	t.appeared = nil
 	return t, nil
 }
+
+// PressureSource returns what Counters.MemoryPressure comes from.
+func (t *Tree) PressureSource() report.PressureSource { return t.pressure }
 
 // Locate returns where a container is, if it is in every hierarchy.
 func (t *Tree) Locate(containerID string) (Place, bool) {
@@ -68,7 +76,10 @@ func (t *Tree) Locate(containerID string) (Place, bool) {
 
 func (t *Tree) locate(id string) (Place, bool) {
 	memory, cpu, cpuacct := t.memory.containers[id], t.cpu.containers[id], t.cpuacct.containers[id]
-	place := Place{Identity: memory.Identity, unified: t.version == V2, memory: memory.path, cpu: cpu.path, cpuacct: cpuacct.path}
+	place := Place{
+		Identity: memory.Identity, unified: t.version == V2, pressure: t.pressure,
+		memory: memory.path, cpu: cpu.path, cpuacct: cpuacct.path,
+	}
 	return place, memory.path != "" && cpu.path != "" && cpuacct.path != ""
 }
 

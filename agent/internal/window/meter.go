@@ -100,7 +100,7 @@ func (m *Meter) Take(container *report.Container, startup bool) *report.Usage {
 		Periods:                s.periods,
 		ThrottledPeriods:       min(s.throttledPeriods, s.periods),
 		CpuPressureMicros:      uint64(s.cpuPressure.Microseconds()),
-		MemoryPressureMicros:   uint64(s.memoryPressure.Microseconds()),
+		MemoryPressureMicros:   uint64(min(s.memoryPressure, s.sampled).Microseconds()), // an estimate can be more
 		LostReadiness:          s.lostReadiness,
 	}
 	m.span = span{}

@@ -72,6 +72,15 @@ func TestFastSamplesRaisePeaksOnlyAndCountersAreDeltas(t *testing.T) {
 	assert.InEpsilon(t, 10, decode(t, u.MemoryHistogram).Quantile(1), 0.02)
 }
 
+func TestMemoryPressureIsAtMostTheWholeTime(t *testing.T) {
+	var m Meter
+	for second := range time.Duration(3) {
+		m.Add(epoch.Add(second*time.Second), cgroups.Sample{WorkingSet: 1})
+		m.AddCounters(cgroups.Counters{MemoryPressure: second * time.Minute})
+	}
+	assert.EqualValues(t, 2_000_000, m.Take(app, false).MemoryPressureMicros)
+}
+
 func reportOf(pod string, spans ...*report.Usage) *report.Report {
 	return &report.Report{Pods: []*report.PodUsage{{Pod: &report.Pod{Name: pod}, Containers: spans}}}
 }

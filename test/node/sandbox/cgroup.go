@@ -75,6 +75,14 @@ func (c *Cgroup) Limit(limits unit.Resources) error {
 	return errors.Join(err, c.writeSwap(withSwap, "-1"), write(c.Memory, "memory.limit_in_bytes", limit), c.writeSwap(withSwap, limit))
 }
 
+// AllowSwap undoes Limit's ban on swap.
+func (c *Cgroup) AllowSwap() error {
+	if c.sandbox.unified {
+		return write(c.Memory, "memory.swap.max", "max")
+	}
+	return write(c.Memory, "memory.memsw.limit_in_bytes", "-1")
+}
+
 func (c *Cgroup) writeSwap(name, value string) error {
 	if !exists(filepath.Join(c.Memory, name)) {
 		return nil
