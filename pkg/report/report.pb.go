@@ -190,6 +190,8 @@ const (
 	Source_SOURCE_TRACEPOINT Source = 2
 	Source_SOURCE_KPROBE     Source = 3
 	Source_SOURCE_FENTRY     Source = 4
+	// An OOM handler outside the kernel wrote to the pod's cgroup.kill. The cause is CAUSE_NODE. Never a node's oom_source.
+	Source_SOURCE_CGROUP_KILL Source = 5
 )
 
 // Enum value maps for Source.
@@ -200,13 +202,15 @@ var (
 		2: "SOURCE_TRACEPOINT",
 		3: "SOURCE_KPROBE",
 		4: "SOURCE_FENTRY",
+		5: "SOURCE_CGROUP_KILL",
 	}
 	Source_value = map[string]int32{
-		"SOURCE_POD_STATUS": 0,
-		"SOURCE_COUNTER":    1,
-		"SOURCE_TRACEPOINT": 2,
-		"SOURCE_KPROBE":     3,
-		"SOURCE_FENTRY":     4,
+		"SOURCE_POD_STATUS":  0,
+		"SOURCE_COUNTER":     1,
+		"SOURCE_TRACEPOINT":  2,
+		"SOURCE_KPROBE":      3,
+		"SOURCE_FENTRY":      4,
+		"SOURCE_CGROUP_KILL": 5,
 	}
 )
 
@@ -1529,13 +1533,14 @@ const file_report_proto_rawDesc = "" +
 	"\vCAUSE_LIMIT\x10\x00\x12\x0e\n" +
 	"\n" +
 	"CAUSE_NODE\x10\x01\x12\x12\n" +
-	"\x0eCAUSE_EVICTION\x10\x02*p\n" +
+	"\x0eCAUSE_EVICTION\x10\x02*\x88\x01\n" +
 	"\x06Source\x12\x15\n" +
 	"\x11SOURCE_POD_STATUS\x10\x00\x12\x12\n" +
 	"\x0eSOURCE_COUNTER\x10\x01\x12\x15\n" +
 	"\x11SOURCE_TRACEPOINT\x10\x02\x12\x11\n" +
 	"\rSOURCE_KPROBE\x10\x03\x12\x11\n" +
-	"\rSOURCE_FENTRY\x10\x04B%Z#github.com/snug-dev/snug/pkg/reportb\x06proto3"
+	"\rSOURCE_FENTRY\x10\x04\x12\x16\n" +
+	"\x12SOURCE_CGROUP_KILL\x10\x05B%Z#github.com/snug-dev/snug/pkg/reportb\x06proto3"
 
 var (
 	file_report_proto_rawDescOnce sync.Once

@@ -31,7 +31,7 @@ func TestSELinux(t *testing.T) {
 func TestLockdown(t *testing.T) {
 	guest{
 		kernel: "6.12", commandLine: "lockdown=confidentiality", setup: "mount -t securityfs securityfs /sys/kernel/security",
-		tests: map[string]string{agent: "TestKillIsSeenUnderLockdown"},
+		tests: map[string]string{agent: "TestKillIsSeenUnderLockdown TestPodKilledThroughItsCgroupIsTheNodeRunningOut"},
 	}.run(t)
 }
 
@@ -53,4 +53,12 @@ func TestWithoutPSI(t *testing.T) {
 	tests := map[string]string{agent: "TestRefaultsStandInForPSI", cgroups: "TestOnlyACacheThatIsTooSmallShowsPressure"}
 	t.Run("psi=0", guest{kernel: "6.12", commandLine: "psi=0", tests: tests}.run)
 	t.Run("v1", guest{kernel: "6.1", cgroupV1: true, tests: tests}.run)
+}
+
+func TestCgroupV2(t *testing.T) {
+	guest{kernel: "6.12", tests: map[string]string{
+		agent: "TestPodKilledThroughItsCgroupIsTheNodeRunningOut TestOrdinarySIGKILLsAreNoOOMKills TestPageCacheFillingTheLimitIsNoWarning",
+		cgroups: `TestWorkingSetAndCPUAgreeWithCAdvisor TestEveryLayoutIsFoundOnceAndRead TestCountersShowThrottlingAndNoLimit
+			TestVanishedCgroupIsAnErrorNeverAZero TestWithoutInotifyContainersAreFoundByScans TestOnlyACacheThatIsTooSmallShowsPressure`,
+	}}.run(t)
 }

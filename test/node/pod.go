@@ -114,6 +114,17 @@ func (p *Pod) SetReady(name string, ready bool) {
 	})
 }
 
+// KillCgroup writes to the cgroup.kill of a running container, as a runtime may to stop it. With no name it writes
+// to the pod's, as Talos's OOM handler does.
+func (p *Pod) KillCgroup(name string) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if name == "" {
+		return p.cgroup.Kill()
+	}
+	return p.container(name).cgroup.Kill()
+}
+
 // Delete deletes the pod's object at once. The node then kills it.
 func (p *Pod) Delete(ctx context.Context) error {
 	return p.node.cluster.Client.CoreV1().Pods(p.Namespace).Delete(ctx, p.Name, *metav1.NewDeleteOptions(0))

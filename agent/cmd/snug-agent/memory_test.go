@@ -1,6 +1,8 @@
 package main
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -52,4 +54,42 @@ func TestRefaultsStandInForPSI(t *testing.T) {
 	f.awaitUsage("tight", func(u *report.Usage) bool { return u.MemoryPressureMicros > u.SampledMillis*1000/20 })
 	f.awaitReports(2)
 	assert.Less(t, f.usage("roomy")[len(f.usage("roomy"))-1].MemoryPressureMicros, uint64(10_000))
+}
+
+func (f *fixture) needCgroupKill() {
+	if _, err := os.Stat(filepath.Join(f.node.CgroupRoot, "cgroup.kill")); err != nil {
+		f.Skip("needs cgroup v2 on Linux 5.14 or later")
+	}
+}
+
+func TestPodKilledThroughItsCgroupIsTheNodeRunningOut(t *testing.T) {
+	f := newFixture(t, noRestarts)
+	f.needCgroupKill()
+	f.startAgent()
+	pod := f.deploy(node.Container{Name: "modest", Requests: memory(128 * unit.Mi), Load: []string{"hold=60Mi"}}, limited(128*unit.Mi, "hold=40Mi"))
+	f.awaitUsage("modest", holds(60*unit.Mi))
+	f.awaitUsage("app", holds(40*unit.Mi))
+	require.NoError(t, pod.KillCgroup(""))
+
+	message := f.awaitOnly(1, isKill)[0]
+	kill := message.GetKill()
+	assert.Equal(t, "app", message.Container.Name, "the one above its request")
+	assert.Equal(t, report.Cause_CAUSE_NODE, kill.Cause)
+	assert.Equal(t, report.Source_SOURCE_CGROUP_KILL, kill.Source)
+	assert.InEpsilon(t, int64(42*unit.Mi), kill.UsageBytes, 0.1)
+}
+
+func TestOrdinarySIGKILLsAreNoOOMKills(t *testing.T) {
+	f := newFixture(t, noRestarts)
+	f.needCgroupKill()
+	f.startAgent()
+	pod := f.deploy(node.Container{Name: "stopped"}, node.Container{Name: "signalled"}, limited(64*unit.Mi))
+	for _, name := range []string{"stopped", "signalled", "app"} {
+		f.awaitUsage(name, anyUsage)
+	}
+	require.NoError(t, pod.KillCgroup("stopped"))
+	f.load(pod, "signalled").Kill()
+	f.await("their end", func() bool { return pod.Status("stopped").State.Terminated != nil })
+	require.NoError(t, pod.Delete(t.Context()))
+	f.awaitOnly(0, isKill)
 }

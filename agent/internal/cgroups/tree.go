@@ -29,8 +29,9 @@ type Tree struct {
 	hierarchies          []*hierarchy // those above, each once
 	changed              chan struct{}
 
-	mu       sync.Mutex // guards the rest, and the hierarchies
-	appeared []string
+	mu         sync.Mutex // guards the rest, and the hierarchies
+	appeared   []string
+	killedPods []string
 	// watcher is nil once inotify has failed, and watchErr says why. The tree is then polled.
 	watcher  *watcher
 	watchErr error
@@ -83,7 +84,7 @@ func (t *Tree) locate(id string) (Place, bool) {
 	return place, memory.path != "" && cpu.path != "" && cpuacct.path != ""
 }
 
-// Changed receives when Appeared has something new.
+// Changed receives when Appeared or KilledPods has something new.
 func (t *Tree) Changed() <-chan struct{} { return t.changed }
 
 // Appeared returns the containers whose cgroups were made since the last call, or since the tree was opened.
@@ -93,6 +94,16 @@ func (t *Tree) Appeared() []string {
 	ids := t.appeared
 	t.appeared = nil
 	return ids
+}
+
+// KilledPods returns the UIDs of the pods whose own cgroup.kill was written since the last call. Talos's OOM handler
+// does that. A runtime that stops a container writes that of the container, which does not count.
+func (t *Tree) KilledPods() []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	uids := t.killedPods
+	t.killedPods = nil
+	return uids
 }
 
 func (t *Tree) apply(changes []change) {
@@ -105,12 +116,15 @@ func (t *Tree) apply(changes []change) {
 			err = t.add(c.hierarchy, c.path)
 		case removed:
 			t.remove(c.hierarchy, c.path)
+		case killed:
+			uid, _ := podUID(filepath.Base(c.path))
+			t.killedPods = append(t.killedPods, uid)
 		case missed:
 			err = t.scanAll()
 		}
 		t.warn(err)
 	}
-	if len(t.appeared) > 0 {
+	if len(t.appeared)+len(t.killedPods) > 0 {
 		select {
 		case t.changed <- struct{}{}:
 		default:

@@ -158,3 +158,17 @@ func TestRemovedPodsLeaveNothingBehind(t *testing.T) {
 		return len(tree.memory.containers) == 0 && len(tree.watcher.watched) == len(tree.hierarchies)
 	}, cluster.Patience, 10*time.Millisecond)
 }
+
+// Plain directories again, so that this runs under v1 too.
+func TestOnlyAPodsOwnCgroupKillCounts(t *testing.T) {
+	root := t.TempDir()
+	pod, container := node.Systemd.Paths(podID, containerID(1))
+	require.NoError(t, os.MkdirAll(filepath.Join(root, container), 0o755))
+	require.NoError(t, os.WriteFile(filepath.Join(root, "cgroup.controllers"), nil, 0o644))
+	tree := openTree(t, root)
+	for _, file := range []string{container + "/cgroup.kill", "kubepods.slice/cgroup.kill", pod + "/memory.max", pod + "/cgroup.kill"} {
+		require.NoError(t, os.WriteFile(filepath.Join(root, file), []byte("1"), 0o644))
+	}
+	assert.Empty(t, awaitAppeared(t, tree))
+	assert.Equal(t, []string{podID}, tree.KilledPods())
+}

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// change is a directory that was made or removed, or a notice that some changes were missed.
+// change is a directory that was made, removed or killed, or a notice that some changes were missed.
 type change struct {
 	kind      changeKind
 	hierarchy *hierarchy
@@ -22,6 +22,7 @@ type changeKind int
 const (
 	made changeKind = iota
 	removed
+	killed
 	missed
 )
 
@@ -58,7 +59,12 @@ func (w *watcher) watch(h *hierarchy, path string) error {
 	if w == nil {
 		return nil
 	}
-	id, err := unix.InotifyAddWatch(w.fd, path, unix.IN_CREATE|unix.IN_DELETE|unix.IN_ONLYDIR)
+	var events uint32 = unix.IN_CREATE | unix.IN_DELETE | unix.IN_ONLYDIR
+	if _, isPod := podUID(filepath.Base(path)); isPod {
+		// For cgroup.kill. IN_MODIFY would also come each time that the kernel changed memory.events.
+		events |= unix.IN_CLOSE_WRITE
+	}
+	id, err := unix.InotifyAddWatch(w.fd, path, events)
 	if errors.Is(err, unix.ENOSPC) {
 		return errors.New("watch cgroups: the limit in the sysctl fs.inotify.max_user_watches is reached")
 	}
@@ -114,6 +120,8 @@ func (w *watcher) next() ([]change, error) {
 		switch {
 		case event.Mask&unix.IN_Q_OVERFLOW != 0:
 			changes = append(changes, change{kind: missed})
+		case known && event.Mask&unix.IN_CLOSE_WRITE != 0 && name == "cgroup.kill":
+			changes = append(changes, change{killed, parent.hierarchy, parent.path})
 		case !known || event.Mask&unix.IN_ISDIR == 0:
 		case event.Mask&unix.IN_CREATE != 0:
 			changes = append(changes, change{made, parent.hierarchy, filepath.Join(parent.path, name)})

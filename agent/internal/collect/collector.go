@@ -86,7 +86,7 @@ func (c *Collector) Run(ctx context.Context) {
 			fastTick = nil
 			c.sampleFast(time.Now())
 		case <-c.config.Tree.Changed():
-			c.cgroupsAppeared(time.Now())
+			c.treeChanged(time.Now())
 		case change := <-c.config.Pods:
 			c.podChanged(time.Now(), change)
 		case kill := <-c.config.Kills:

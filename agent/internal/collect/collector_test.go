@@ -11,6 +11,7 @@ import (
 
 	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
+	"github.com/snug-dev/snug/test/cluster"
 )
 
 func TestStartupEndsAfterTwoMinutesInTheMiddleOfAWindow(t *testing.T) {
@@ -203,6 +204,24 @@ func TestKillInTheCounterAndTheStatusIsSentOnce(t *testing.T) {
 	assert.Equal(t, report.Source_SOURCE_COUNTER, kills[0].Source)
 	assert.Equal(t, report.Cause_CAUSE_LIMIT, kills[0].Cause)
 	assert.Greater(t, kills[0].UsageBytes, int64(15*unit.Mi), "that of the living container")
+}
+
+func TestKilledPodIsOneRecordUnlessItIsTerminating(t *testing.T) {
+	for terminating, want := range map[bool]int{false: 1, true: 0} {
+		f := newFixture(t)
+		f.start(0, "hold=8Mi")
+		f.status().Resources.Requests = cluster.ResourceList(unit.Resources{Memory: unit.Gi})
+		if terminating {
+			f.pod.DeletionTimestamp = new(metav1.Now())
+		}
+		f.publish()
+		for range 2 {
+			f.pass(time.Second)
+			f.collector.podKilled(f.now, f.published)
+		}
+		f.pass(time.Second)
+		assert.Len(t, sent(f, (*report.Urgent).GetKill), want)
+	}
 }
 
 func TestLivenessFailsWhenTicksStop(t *testing.T) {

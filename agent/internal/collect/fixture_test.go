@@ -79,7 +79,7 @@ func (f *fixture) start(limit unit.Bytes, steps ...string) (*sandbox.Cgroup, *sa
 	case <-time.After(cluster.Patience):
 		require.Fail(f, "the cgroup did not appear")
 	}
-	f.collector.cgroupsAppeared(f.now)
+	f.collector.treeChanged(f.now)
 
 	load, err := cgroup.Start(f.Context(), steps...)
 	require.NoError(f, err)

@@ -3,6 +3,7 @@ package collect
 import (
 	"cmp"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/snug-dev/snug/agent/internal/oom"
@@ -75,6 +76,35 @@ func (c *Collector) addKill(now time.Time, ctr *container, kill oom.Kill) {
 		kill.Cause = report.Cause_CAUSE_LIMIT
 	}
 	c.dedup.Add(now, kill)
+}
+
+// podKilled takes in a kill by the node's own OOM handler, which the kernel does not count. All the pod's containers
+// die of it, so it is laid at those above their request, as an eviction is, or else at the largest.
+func (c *Collector) podKilled(now time.Time, pod *pods.Pod) {
+	if pod == nil || pod.Terminating {
+		return
+	}
+	var victims []*container
+	for _, run := range pod.Runs {
+		if ctr := c.containers[run.ID]; run.Running && ctr.place != nil && ctr.place.InPod {
+			victims = append(victims, ctr)
+		}
+	}
+	slices.SortFunc(victims, func(a, b *container) int { return cmp.Compare(b.beforeKill.bytes, a.beforeKill.bytes) })
+	withinRequest := func(ctr *container) bool {
+		return int64(ctr.beforeKill.bytes) <= ctr.run.Container.GetMemoryRequestBytes()
+	}
+	blamed := slices.DeleteFunc(slices.Clone(victims), withinRequest)
+	if len(blamed) == 0 {
+		blamed = victims[:min(len(victims), 1)]
+	}
+	for _, ctr := range blamed {
+		// As 1, it is dropped if the kernel's OOM killer came first.
+		c.dedup.Add(now, oom.Kill{
+			ContainerID: ctr.id, Ordinal: 1, At: now, Source: report.Source_SOURCE_CGROUP_KILL, Cause: report.Cause_CAUSE_NODE,
+			Limit: ctr.memoryLimit(), Usage: ctr.beforeKill.bytes,
+		})
+	}
 }
 
 // recordKill sends a kill, or returns false if it is not yet known whose it is.

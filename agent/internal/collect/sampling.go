@@ -11,13 +11,16 @@ import (
 	"github.com/snug-dev/snug/pkg/report"
 )
 
-func (c *Collector) cgroupsAppeared(now time.Time) {
+func (c *Collector) treeChanged(now time.Time) {
 	for _, id := range c.config.Tree.Appeared() {
 		ctr := c.track(now, id)
 		if ctr.place == nil {
 			ctr.seenCreated = true
 		}
 		c.openGroup(now, ctr)
+	}
+	for _, uid := range c.config.Tree.KilledPods() {
+		c.podKilled(now, c.pods[uid])
 	}
 }
 

@@ -12,6 +12,8 @@ import (
 )
 
 func (c *Collector) podChanged(now time.Time, change pods.Change) {
+	// The cgroups are ahead of the status: a new one must be seen to be new, and a killed pod as it was before.
+	c.treeChanged(now)
 	old, pod := change.Old, change.New
 	if old != nil {
 		c.markUnlisted(now, old, pod)
@@ -24,8 +26,6 @@ func (c *Collector) podChanged(now time.Time, change pods.Change) {
 	}
 	c.pods[pod.CgroupUID] = pod
 
-	// A new container's cgroup is there before its status, and must be seen to be new.
-	c.cgroupsAppeared(now)
 	for _, run := range pod.Runs {
 		c.runChanged(now, pod, run)
 	}

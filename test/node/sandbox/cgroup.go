@@ -98,6 +98,9 @@ func (c *Cgroup) KillAsOne() error {
 	return write(c.Memory, "memory.oom.group", "1")
 }
 
+// Kill sends SIGKILL to all that runs in the cgroup and below it, through v2's cgroup.kill.
+func (c *Cgroup) Kill() error { return write(c.Memory, "cgroup.kill", "1") }
+
 // Kills returns the kernel's count of OOM kills.
 func (c *Cgroup) Kills() (kills int, err error) {
 	name := "memory.oom_control"
