@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -39,9 +41,14 @@ func startOneNode(b *testing.B, aggregatorFlags ...string) *oneNode {
 }
 
 func (o *oneNode) startAgent(flags ...string) {
+	o.runAgent(cluster.Command(o.B, "snug-agent", flags...))
+}
+
+func (o *oneNode) runAgent(cmd *exec.Cmd) {
 	probe := cluster.FreeAddress()
 	o.agentURL = "http://" + probe
-	o.agent = cluster.Run(o.B, cluster.Command(o.B, "snug-agent", append(append(o.node.AgentArgs(o.natsURL), "--listen", probe), flags...)...))
+	cmd.Args = slices.Insert(cmd.Args, 1, append(o.node.AgentArgs(o.natsURL), "--listen", probe)...)
+	o.agent = cluster.Run(o.B, cmd)
 	require.NoError(o, o.agent.AwaitHTTP(o.Context(), o.agentURL+"/readyz"))
 }
 
@@ -76,28 +83,55 @@ func (o *oneNode) numberAfter(text, label string) (number float64) {
 // container uses some CPU in each second. Half of them also change their memory in each second,
 // which makes them dearer to sample. /metrics is scraped every 30 s.
 func BenchmarkHeadlineAgent(b *testing.B) {
+	measureAgents(b, "", []string{"churn=512Ki,1s"}, []string{"hold=2Mi"})
+}
+
+// BenchmarkHeadlineAgentWithCache is the same where memory.stat is needed most: every container has page cache, and
+// half of them move their memory by 2Mi in each second.
+func BenchmarkHeadlineAgentWithCache(b *testing.B) {
+	const cache = "cache=8Mi,/var/tmp"
+	measureAgents(b, "_with_cache", []string{cache, "churn=2Mi,1s"}, []string{cache, "hold=2Mi"})
+}
+
+// measureAgents runs the program in SNUG_BENCH_BASELINE_AGENT too, such as a release, on the same containers at
+// the same time. On a noisy machine only such a comparison says much.
+func measureAgents(b *testing.B, suffix string, appLoad, proxyLoad []string) {
 	const pods, scrapes = 125, 4
 	o := startOneNode(b)
-	container := func(name, memory string) node.Container {
-		return node.Container{Name: name, Limits: unit.Resources{CPU: 500, Memory: 64 * unit.Mi}, Load: []string{memory, "bursts=2m,60ms,1s"}}
+	container := func(name string, memory []string) node.Container {
+		return node.Container{Name: name, Limits: unit.Resources{CPU: 500, Memory: 64 * unit.Mi}, Load: append(memory, "bursts=2m,60ms,1s")}
 	}
-	o.deploy(pods, container("app", "churn=512Ki,1s"), container("proxy", "hold=2Mi"))
+	o.deploy(pods, container("app", appLoad), container("proxy", proxyLoad))
+	agents := map[string]*oneNode{"agent": o}
 	o.startAgent()
-	require.Eventually(b, func() bool { return o.agentMetric("snug_agent_containers") == 2*pods }, cluster.Patience, time.Second)
+	if program := os.Getenv("SNUG_BENCH_BASELINE_AGENT"); program != "" {
+		time.Sleep(400 * time.Millisecond) // so that neither finds the processor's caches warmed by the other
+		agents["baseline_agent"] = new(*o)
+		agents["baseline_agent"].runAgent(exec.Command(program))
+	}
+	for _, a := range agents {
+		require.Eventually(b, func() bool { return a.agentMetric("snug_agent_containers") == 2*pods }, cluster.Patience, time.Second)
+	}
 
-	start, before := time.Now(), o.agentCPU()
+	start, before := time.Now(), map[string]time.Duration{}
+	for name, a := range agents {
+		before[name] = a.agentCPU()
+	}
 	for range scrapes {
 		time.Sleep(30 * time.Second)
-		require.EqualValues(b, 2*pods, o.agentMetric("snug_agent_containers"))
+		for _, a := range agents {
+			require.EqualValues(b, 2*pods, a.agentMetric("snug_agent_containers"))
+		}
 	}
-	b.ReportMetric(100*(o.agentCPU()-before).Seconds()/time.Since(start).Seconds(), "agent_cpu_percent")
-
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", o.agent.PID()))
-	require.NoError(b, err)
-	for label, name := range map[string]string{"VmRSS:": "agent_rss_mib", "VmHWM:": "agent_peak_rss_mib", "RssAnon:": "agent_anonymous_mib"} {
-		b.ReportMetric(o.numberAfter(string(status), label)/1024, name)
+	for name, a := range agents {
+		b.ReportMetric(100*(a.agentCPU()-before[name]).Seconds()/time.Since(start).Seconds(), name+"_cpu_percent"+suffix)
+		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", a.agent.PID()))
+		require.NoError(b, err)
+		for label, figure := range map[string]string{"VmRSS:": "_rss_mib", "VmHWM:": "_peak_rss_mib", "RssAnon:": "_anonymous_mib"} {
+			b.ReportMetric(a.numberAfter(string(status), label)/1024, name+figure+suffix)
+		}
+		require.Zero(b, a.agentMetric("snug_agent_read_errors_total"))
 	}
-	require.Zero(b, o.agentMetric("snug_agent_read_errors_total"))
 }
 
 // agentCPU reads the process's own clock, which is exact where /proc counts hundredths of a second.
