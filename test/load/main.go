@@ -4,6 +4,7 @@
 //	bursts=1500m,1s,10s  from now on, use this much more for 1 s in every 10 s
 //	hold=100Mi           take this much more memory, and keep it
 //	touch                read all that is held, which brings it back from swap
+//	free                 give back all that is held
 //	spike=700Mi,3s       take this much more memory for 3 s
 //	churn=1Mi,1s         from now on, take this much more and give it back, for 1 s each
 //	grow=2Mi,400Mi       take 2Mi a second until 400Mi is held in all
@@ -61,6 +62,8 @@ func run(name string, a *arguments, goOn <-chan os.Signal) error {
 		return hold(a.bytes())
 	case "touch":
 		touch()
+	case "free":
+		return free()
 	case "spike":
 		return spike(a.bytes(), a.duration())
 	case "churn":

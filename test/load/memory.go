@@ -36,6 +36,14 @@ func hold(size int) error {
 	return err
 }
 
+func free() (err error) {
+	for _, memory := range heldMemory {
+		err = errors.Join(err, unix.Munmap(memory))
+	}
+	held, heldMemory = 0, nil
+	return err
+}
+
 func touch() {
 	for _, memory := range heldMemory {
 		for i := 0; i < len(memory); i += os.Getpagesize() {

@@ -8,6 +8,9 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
+	"runtime"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -42,6 +45,7 @@ func Run(ctx context.Context, o Options, version string) error {
 		return err
 	}
 
+	saveMemory()
 	api, err := newClient(o.kubeconfig, version)
 	if err != nil {
 		return err
@@ -109,6 +113,14 @@ func collectAndFlush(ctx context.Context, collector *collect.Collector, box *out
 	box.Run(sending)
 	if left := box.Stats(); left.Reports+left.Urgent > 0 {
 		slog.Warn("Stopped with messages undelivered", "reports", left.Reports, "urgent", left.Urgent)
+	}
+}
+
+// saveMemory gives up little: the agent serves no profiles, and makes so little garbage that collecting is rare.
+func saveMemory() {
+	runtime.MemProfileRate = 0
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
 	}
 }
 

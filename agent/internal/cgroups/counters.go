@@ -37,7 +37,9 @@ func (g *Group) Counters(buffer *Buffer) (Counters, error) {
 	cpuDir := memoryDir
 	if !g.place.unified {
 		cpuDir = leaf(g.place.cpu)
-		g.kills.close() // Kills opens it again, in crun's child if that has appeared since
+		if memoryDir != g.place.memory {
+			g.kills.close() // Kills opens it again, in crun's child, which may have appeared since
+		}
 	}
 	var counters Counters
 	var errs [5]error

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -35,10 +36,12 @@ func open(dir, name string) (descriptor, error) {
 	return descriptor(fd), nil
 }
 
+// read goes round Go's scheduler, as these files never wait for I/O. An ordinary call wakes its monitor thread, which
+// then polls every 20 µs for as long as sampling lasts.
 func (d descriptor) read(buffer *Buffer) ([]byte, error) {
-	n, err := unix.Pread(int(d), buffer[:], 0)
-	if err != nil {
-		return nil, fmt.Errorf("read cgroup: %w", err)
+	n, _, errno := unix.RawSyscall6(unix.SYS_PREAD64, uintptr(d), uintptr(unsafe.Pointer(buffer)), uintptr(len(buffer)), 0, 0, 0)
+	if errno != 0 {
+		return nil, fmt.Errorf("read cgroup: %w", errno)
 	}
 	return buffer[:n], nil
 }
@@ -66,3 +69,5 @@ func readFile(dir, name string, buffer *Buffer) ([]byte, error) {
 	defer d.close()
 	return d.read(buffer)
 }
+
+func exists(path string) bool { return unix.Access(path, unix.F_OK) == nil }

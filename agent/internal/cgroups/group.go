@@ -58,8 +58,7 @@ func (g *Group) Close() {
 	}
 }
 
-// Sample reads the group without allocating. Once the cgroup is removed, it fails. memory.stat costs several times as
-// much as the other files together, so it is skipped for a few samples while usage stands still, far from limit.
+// Sample reads the group without allocating. Once the cgroup is removed, it fails.
 func (g *Group) Sample(buffer *Buffer, limit unit.Bytes) (Sample, error) {
 	cpu, err := g.readCPU(buffer)
 	if err != nil {
@@ -72,10 +71,8 @@ func (g *Group) Sample(buffer *Buffer, limit unit.Bytes) (Sample, error) {
 	if err != nil {
 		return Sample{}, err
 	}
-	workingSet := max(usage-g.breakdown.inactiveFile, 0)
-	unreclaimable := min(g.breakdown.unreclaimable, workingSet)
-	swapped := g.breakdown.swapped
-	return Sample{CPU: cpu, WorkingSet: unit.Bytes(workingSet + swapped), Unreclaimable: unit.Bytes(unreclaimable + swapped)}, nil
+	workingSet, unreclaimable := g.breakdown.split(usage)
+	return Sample{CPU: cpu, WorkingSet: workingSet, Unreclaimable: unreclaimable}, nil
 }
 
 func (g *Group) readBreakdown(usage int64, buffer *Buffer) error {
@@ -90,30 +87,9 @@ func (g *Group) readBreakdown(usage int64, buffer *Buffer) error {
 		stat.swapped = max(swap-stat.swapCached, 0)
 	}
 	if err == nil {
-		g.breakdown = breakdown{memoryStat: stat, usage: usage, reuses: maxReuses}
+		g.breakdown = newBreakdown(stat, usage)
 	}
 	return err
-}
-
-// maxReuses bounds for how many samples pages can move between the kernel's lists unseen.
-const maxReuses = 4
-
-// breakdown is the last reading of memory.stat, and the usage that it broke down.
-type breakdown struct {
-	memoryStat
-	usage  int64
-	reuses int // that are left
-}
-
-// reuse allows a drift of 0.5% of the working set, well within a histogram's bucket. Near the limit
-// a steady usage says nothing, since the heap may be growing at the cost of page cache.
-func (b *breakdown) reuse(usage, limit int64) bool {
-	drift := max(usage-b.usage, b.usage-usage)
-	if b.reuses == 0 || drift > (b.usage-b.inactiveFile)/200 || limit > 0 && usage > limit/10*8 {
-		return false
-	}
-	b.reuses--
-	return true
 }
 
 func (g *Group) readCPU(buffer *Buffer) (time.Duration, error) {

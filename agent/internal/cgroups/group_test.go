@@ -98,20 +98,6 @@ func TestSampleSeesAChangeAtOnceAndHeapThatDisplacesCache(t *testing.T) {
 	assert.Greater(t, follow(), int64(40*unit.Mi))
 }
 
-func TestMemoryStatIsReusedOnlyBrieflyAndFarFromTheLimit(t *testing.T) {
-	fresh := func() *breakdown { return &breakdown{memoryStat{inactiveFile: 6000}, 10_000, maxReuses} }
-	assert.True(t, fresh().reuse(10_020, 0))
-	assert.True(t, fresh().reuse(9_980, 20_000))
-	assert.False(t, fresh().reuse(10_021, 0))
-	assert.False(t, fresh().reuse(9_979, 0))
-	assert.False(t, fresh().reuse(10_000, 12_000))
-	steady := fresh()
-	for range maxReuses {
-		assert.True(t, steady.reuse(10_000, 0))
-	}
-	assert.False(t, steady.reuse(10_000, 0))
-}
-
 func TestSampleDoesNotAllocate(t *testing.T) {
 	cgroup, group := oneContainer(t, unit.Resources{})
 	startLoad(t, cgroup, "hold=1Mi")
@@ -255,6 +241,6 @@ func BenchmarkHeadlineSample(b *testing.B) {
 }
 
 func (g *Group) sampleAfresh(buffer *Buffer) (Sample, error) {
-	g.breakdown.reuses = 0
+	g.breakdown.valid = false
 	return g.Sample(buffer, 0)
 }

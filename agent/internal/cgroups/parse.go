@@ -38,6 +38,8 @@ func parseField(text []byte, key string) (int64, error) {
 type memoryStat struct {
 	inactiveFile  int64
 	unreclaimable int64
+	// cache is all that can be reclaimed, inactiveFile included.
+	cache int64
 	// swapped is in swap and not in memory. Only v1 gives it. v2 gives swapCached, which is in both.
 	swapped, swapCached int64
 	// refaults is how many pages were reclaimed and then needed again.
@@ -68,6 +70,8 @@ func parseMemoryStat(text []byte, unified bool) (memoryStat, error) {
 			sum, complete = &stat.inactiveFile, true
 		case "inactive_anon", "active_anon", "unevictable", "kernel_stack", "pagetables", "percpu", "sock", "slab_unreclaimable":
 			sum = &stat.unreclaimable
+		case "active_file", "slab_reclaimable":
+			sum = &stat.cache
 		case "swap":
 			sum = &stat.swapped
 		case "swapcached":
@@ -85,5 +89,6 @@ func parseMemoryStat(text []byte, unified bool) (memoryStat, error) {
 	if !complete {
 		return memoryStat{}, errMalformed
 	}
+	stat.cache += stat.inactiveFile
 	return stat, nil
 }

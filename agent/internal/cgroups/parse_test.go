@@ -21,11 +21,11 @@ const (
 func TestMemoryStatLeavesOutWhatCanBeReclaimed(t *testing.T) {
 	stat, err := parseMemoryStat([]byte(statV1), false)
 	require.NoError(t, err)
-	assert.Equal(t, memoryStat{inactiveFile: 5000, unreclaimable: 123, swapped: 600, refaults: 70}, stat)
+	assert.Equal(t, memoryStat{inactiveFile: 5000, unreclaimable: 123, cache: 9000, swapped: 600, refaults: 70}, stat)
 
 	stat, err = parseMemoryStat([]byte(statV2), true)
 	require.NoError(t, err)
-	assert.Equal(t, memoryStat{inactiveFile: 5000, unreclaimable: 31123, swapCached: 50, refaults: 70}, stat)
+	assert.Equal(t, memoryStat{inactiveFile: 5000, unreclaimable: 31123, cache: 79000, swapCached: 50, refaults: 70}, stat)
 }
 
 func TestMalformedFilesAreErrorsNotZeros(t *testing.T) {

@@ -195,8 +195,3 @@ func (t *Tree) remove(h *hierarchy, path string) {
 func identifyPath(path string) (Identity, bool) {
 	return Identify(filepath.Base(filepath.Dir(path)), filepath.Base(path))
 }
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}

@@ -26,6 +26,22 @@ func TestStartupEndsAfterTwoMinutesInTheMiddleOfAWindow(t *testing.T) {
 	assert.Equal(t, []uint64{30_000, 60_000, 30_000, 30_000}, each(f.spans(), (*report.Usage).GetSampledMillis))
 }
 
+func TestPeakOfOneSecondIsReportedAfterALongCalm(t *testing.T) {
+	f := newFixture(t)
+	_, load := f.start(0, "hold=16Mi", "await", "hold=24Mi", "await", "free")
+	f.publish()
+	f.pass(90 * time.Second)
+	for _, step := range []string{"hold=24Mi", "free"} {
+		load.GoOn()
+		require.NoError(t, load.AwaitStep(t.Context(), step))
+		f.pass(time.Second)
+	}
+	f.pass(88 * time.Second)
+
+	peaks := each(f.spans(), func(u *report.Usage) int64 { return u.UnreclaimablePeakBytes / int64(unit.Mi) })
+	assert.InDeltaSlice(t, []int64{17, 41, 1}, peaks, 3)
+}
+
 func TestSamplesWaitForALateStatus(t *testing.T) {
 	f := newFixture(t)
 	f.start(0, "hold=8Mi")
