@@ -55,8 +55,9 @@ func TestWithoutPSI(t *testing.T) {
 	t.Run("v1", guest{kernel: "6.1", cgroupV1: true, tests: tests}.run)
 }
 
+// On 6.1, because from 6.12 Debian's kernel no longer counts a page as active once it is read twice.
 func TestCgroupV2(t *testing.T) {
-	guest{kernel: "6.12", tests: map[string]string{
+	guest{kernel: "6.1", tests: map[string]string{
 		agent: "TestPodKilledThroughItsCgroupIsTheNodeRunningOut TestOrdinarySIGKILLsAreNoOOMKills TestPageCacheFillingTheLimitIsNoWarning",
 		cgroups: `TestWorkingSetAndCPUAgreeWithCAdvisor TestEveryLayoutIsFoundOnceAndRead TestCountersShowThrottlingAndNoLimit
 			TestVanishedCgroupIsAnErrorNeverAZero TestWithoutInotifyContainersAreFoundByScans TestOnlyACacheThatIsTooSmallShowsPressure`,
