@@ -116,9 +116,11 @@ func collectAndFlush(ctx context.Context, collector *collect.Collector, box *out
 	}
 }
 
-// saveMemory gives up little: the agent serves no profiles, and makes so little garbage that collecting is rare.
+// saveMemory gives up little: the agent serves no profiles, does its work on one goroutine, and makes so little
+// garbage that collecting is rare. Go's caches for each of 64 cores would take 3 MiB.
 func saveMemory() {
 	runtime.MemProfileRate = 0
+	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 2))
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50)
 	}

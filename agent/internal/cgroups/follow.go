@@ -48,9 +48,13 @@ func (t *Tree) stopWatching(cause error) {
 	slog.Warn("Polling for new containers, so the shortest-lived go unseen", "interval", pollInterval, "error", cause)
 }
 
-// poll saves most scans under v2, which counts its cgroups. The count misses one that takes another's place, but
-// that one is sought as soon as its pod's status names it.
+// poll saves most scans by the kernel's count of cgroups. That misses one that takes another's place, but
+// such a one is sought as soon as its pod's status names it.
 func (t *Tree) poll(ctx context.Context) {
+	countFile := "/proc/cgroups"
+	if t.version == V2 {
+		countFile = filepath.Join(t.memory.root, "cgroup.stat")
+	}
 	var scanned string
 	for tick := time.Tick(pollInterval); ; {
 		select {
@@ -58,7 +62,7 @@ func (t *Tree) poll(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		count, err := os.ReadFile(filepath.Join(t.memory.root, "cgroup.stat"))
+		count, err := os.ReadFile(countFile)
 		t.mu.Lock()
 		due := err != nil || string(count) != scanned || t.sought
 		t.mu.Unlock()

@@ -33,6 +33,8 @@ func explain(err error) error {
 		return errors.New("eBPF may not read the kernel's memory, as under lockdown=confidentiality")
 	case !verified && errors.Is(err, unix.EACCES):
 		return errors.New("permission denied (under SELinux, the agent needs a type such as spc_t)")
+	case errors.Is(err, unix.EPERM):
+		return errors.New("the kernel does not permit it (before Linux 5.11, see RLIMIT_MEMLOCK)")
 	}
 	return err
 }
