@@ -43,9 +43,15 @@ var emulators = map[string][]string{
 	"arm64": {"qemu-system-aarch64", "-machine", "virt", "-cpu", "cortex-a72"},
 }
 
+// cloudDisk reads no faster than a cloud's default disk: 3,000 times and 125 MiB a second.
+const cloudDisk = "throttling.iops-read=3000,throttling.bps-read=131072000"
+
 var consoles = map[string]string{"amd64": "ttyS0", "arm64": "ttyAMA0"}
 
-func (g guest) run(t *testing.T) {
+func (g guest) run(t *testing.T) { g.boot(t) }
+
+// boot returns what the guest printed.
+func (g guest) boot(t testing.TB) string {
 	cluster.NeedRoot(t, "unpacking Debian's packages")
 	g.arch = cmp.Or(g.arch, "amd64")
 	root, err := rootDisk(g.arch)
@@ -57,8 +63,7 @@ func (g guest) run(t *testing.T) {
 		"-accel", "tcg", "-m", "2G", "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot", "-kernel", kernels[0],
 		"-append", "root=/dev/nvme0n1 rw rootwait init=/init panic=-1 loglevel=1 mitigations=off nowatchdog no_timer_check console=" +
 			consoles[g.arch] + " " + g.commandLine,
-		// As fast as a cloud's default disk, so that a refault or a swap-in takes as long as it does there.
-		"-drive", "id=root,if=none,format=raw,snapshot=on,throttling.iops-read=3000,throttling.bps-read=131072000,file=" + filepath.Join(root, "root.img"),
+		"-drive", "id=root,if=none,format=raw,snapshot=on," + cloudDisk + ",file=" + filepath.Join(root, "root.img"),
 		"-device", "nvme,drive=root,serial=root",
 		"-drive", "if=virtio,format=raw,cache=unsafe,file=" + g.workDisk(t),
 		"-netdev", "user,id=net,ipv6=off", "-device", "virtio-net-pci,netdev=net,romfile=",
@@ -78,10 +83,11 @@ func (g guest) run(t *testing.T) {
 	assert.Empty(t, missing, "these did not pass")
 	assert.Empty(t, regexp.MustCompile(`--- (SKIP|FAIL).*`).FindAllString(log, -1))
 	t.Log(log)
+	return log
 }
 
 // workDisk holds the programs, which the guest finds in /work, and the script that runs them.
-func (g guest) workDisk(t *testing.T) string {
+func (g guest) workDisk(t testing.TB) string {
 	dir, image := t.TempDir(), filepath.Join(t.TempDir(), "work.img")
 	setup := filepath.Join(dir, "setup")
 	require.NoError(t, os.Mkdir(setup, 0o755))
@@ -100,7 +106,7 @@ func (g guest) workDisk(t *testing.T) string {
 	return image
 }
 
-func (g guest) build(t *testing.T, verb string, args ...string) {
+func (g guest) build(t testing.TB, verb string, args ...string) {
 	cmd := exec.Command("go", append([]string{verb, "-C", tools.Repo(), "-ldflags=-s -w"}, args...)...)
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux", "GOARCH="+g.arch)
 	_, err := tools.Output(cmd)
@@ -108,7 +114,7 @@ func (g guest) build(t *testing.T, verb string, args ...string) {
 }
 
 // writeKubeconfig points to the host's API server. QEMU shows the host's loopback to a guest as 10.0.2.2.
-func writeKubeconfig(t *testing.T, path string) {
+func writeKubeconfig(t testing.TB, path string) {
 	config, err := clientcmd.LoadFromFile(cluster.Shared(t).Kubeconfig)
 	require.NoError(t, err)
 	for _, c := range config.Clusters {

@@ -35,13 +35,6 @@ func TestLockdown(t *testing.T) {
 	}.run(t)
 }
 
-// Linux 6.1 has the two lists of pages, and 6.12 has generations, so they count refaults differently.
-func TestRefaultEstimateAgainstPSI(t *testing.T) {
-	for _, kernel := range []string{"6.1", "6.12"} {
-		t.Run(kernel, guest{kernel: kernel, tests: map[string]string{cgroups: "BenchmarkRefaultEstimate"}}.run)
-	}
-}
-
 func TestSwap(t *testing.T) {
 	const swapOn = "fallocate -l 512M /var/tmp/swap && mkswap /var/tmp/swap && swapon /var/tmp/swap"
 	tests := map[string]string{agent: "TestMemoryThatIsSwappedOutIsCounted TestReportsDescribeTheNode"}
