@@ -47,7 +47,7 @@ func free() (err error) {
 func touch() {
 	for _, memory := range heldMemory {
 		for i := 0; i < len(memory); i += os.Getpagesize() {
-			touched += memory[i]
+			readByte(memory, i)
 		}
 	}
 }

@@ -10,8 +10,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// touched keeps the compiler from dropping a read of mapped memory.
-var touched byte
+// readByte is a call, so that the compiler cannot drop a read whose result nothing uses.
+//
+//go:noinline
+func readByte(memory []byte, i int) byte { return memory[i] }
 
 // reread uses a file as a database does: by scans, by reading pages at random, or by touching them in a mapping.
 func reread(size int, dir, how string, perSecond int) error {
@@ -28,7 +30,7 @@ func reread(size int, dir, how string, perSecond int) error {
 	next := map[string]func(int){
 		"scan":   func(count int) { readAt(count % pages) },
 		"random": func(int) { readAt(random.IntN(pages)) },
-		"mapped": func(int) { touched += mapping[random.IntN(pages)*len(page)] },
+		"mapped": func(int) { readByte(mapping, random.IntN(pages)*len(page)) },
 	}[how]
 	if next == nil {
 		return fmt.Errorf("%q is not scan, random or mapped", how)

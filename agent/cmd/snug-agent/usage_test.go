@@ -142,7 +142,8 @@ func TestSandboxedContainerIsNotMeasurableRatherThanIdle(t *testing.T) {
 	pod := f.deploy(node.Container{})
 	status := fmt.Sprintf(`{"status":{"containerStatuses":[{"name":"app","containerID":"containerd://%064d","state":{"running":{"startedAt":%q}}}]}}`,
 		1, time.Now().UTC().Format(time.RFC3339))
-	_, err := f.cluster.Client.CoreV1().Pods(f.namespace).Patch(t.Context(), pod.Name, types.MergePatchType, []byte(status), metav1.PatchOptions{}, "status")
+	pods := f.cluster.Client.CoreV1().Pods(f.namespace)
+	_, err := pods.Patch(t.Context(), pod.Name, types.MergePatchType, []byte(status), metav1.PatchOptions{}, "status")
 	require.NoError(t, err)
 
 	span := f.awaitUsage("app", anyUsage)

@@ -20,10 +20,13 @@ type breakdown struct {
 	usage  int64
 	reuses int // so far
 	valid  bool
+	// settled is set unless the usage had just jumped. memory.stat can lag the usage by 2 s.
+	settled bool
 }
 
-func newBreakdown(stat memoryStat, usage int64) breakdown {
-	return breakdown{memoryStat: stat, usage: usage, valid: true}
+func (b *breakdown) update(stat memoryStat, usage int64) {
+	settled := b.valid && max(usage-b.usage, b.usage-usage) <= negligible
+	*b = breakdown{memoryStat: stat, usage: usage, valid: true, settled: settled}
 }
 
 // reuse reports whether the breakdown will do for one more sample.
@@ -38,7 +41,7 @@ func (b *breakdown) reuse(usage, limit int64) bool {
 	// Below half the limit there are no warnings to get right. A fall can hide no peak, so it has more room.
 	if limit == 0 || usage+b.swapped < limit/2 {
 		rise, fall = max(rise, chargeBatch), max(fall, negligible)
-		if b.cache+b.swapped <= fall {
+		if b.settled && b.cache+b.swapped <= fall {
 			reuses = maxReusesWithoutCache
 		}
 	}

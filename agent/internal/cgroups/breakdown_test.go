@@ -27,7 +27,7 @@ func (m *model) usage() int64 { return m.heap + m.inactive + m.active }
 
 func (m *model) sample() (workingSet, unreclaimable int64) {
 	if !m.breakdown.reuse(m.usage(), m.limit) {
-		m.breakdown = newBreakdown(memoryStat{inactiveFile: m.inactive, unreclaimable: m.heap, cache: m.inactive + m.active}, m.usage())
+		m.breakdown.update(memoryStat{inactiveFile: m.inactive, unreclaimable: m.heap, cache: m.inactive + m.active}, m.usage())
 		m.reads++
 	}
 	w, u := m.breakdown.split(m.usage())
@@ -104,6 +104,20 @@ func TestHeapThatDisplacesCacheFarFromTheLimitIsSeenInFiveSamples(t *testing.T) 
 	assert.Equal(t, m.heap, unreclaimable)
 }
 
+func TestReadingThatLaggedAJumpIsCorrectedInFiveSamples(t *testing.T) {
+	m := &model{heap: 100 * mi}
+	for range 10 {
+		m.sample()
+	}
+	m.heap = 116 * mi
+	m.breakdown.update(memoryStat{unreclaimable: 100 * mi}, m.usage())
+	for range 4 {
+		m.sample()
+	}
+	_, unreclaimable := m.sample()
+	assert.Equal(t, m.heap, unreclaimable)
+}
+
 func TestWhenMemoryStatIsRead(t *testing.T) {
 	steady := func(int) int64 { return 0 }
 	sawtooth := func(size int64) func(int) int64 { return func(second int) int64 { return -int64(second%2) * size } }
@@ -112,8 +126,8 @@ func TestWhenMemoryStatIsRead(t *testing.T) {
 		move         func(second int) int64
 		want         int
 	}{
-		"steady":                           {0, 0, steady, 1},
-		"small falls":                      {0, 0, sawtooth(mi), 1},
+		"steady":                           {0, 0, steady, 2},
+		"small falls":                      {0, 0, sawtooth(mi), 3},
 		"large falls":                      {0, 0, sawtooth(2 * mi), 60},
 		"growing":                          {0, 0, func(second int) int64 { return int64(second) * mi }, 60},
 		"steady with cache":                {0, 2 * mi, steady, 12},

@@ -87,7 +87,7 @@ func (g *Group) readBreakdown(usage int64, buffer *Buffer) error {
 		stat.swapped = max(swap-stat.swapCached, 0)
 	}
 	if err == nil {
-		g.breakdown = newBreakdown(stat, usage)
+		g.breakdown.update(stat, usage)
 	}
 	return err
 }

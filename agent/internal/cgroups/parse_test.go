@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	statV1 = "cache 900\nswap 6\nrss 10\ninactive_anon 1\nactive_anon 2\ninactive_file 3\nunevictable 4\nhierarchical_memory_limit 9223372036854771712\n" +
+	statV1 = "cache 900\nswap 6\nrss 10\ninactive_anon 1\nactive_anon 2\ninactive_file 3\nunevictable 4\n" +
+		"hierarchical_memory_limit 9223372036854771712\n" +
 		"total_cache 9000\ntotal_workingset_refault_anon 30\ntotal_workingset_refault_file 40\ntotal_swap 600\n" +
 		"total_inactive_anon 100\ntotal_active_anon 20\ntotal_inactive_file 5000\ntotal_active_file 4000\ntotal_unevictable 3\n"
 	statV2 = "anon 100\nfile 9020\nkernel 999\nkernel_stack 1000\npagetables 2000\nsec_pagetables 7\npercpu 4000\nsock 8000\nshmem 20\n" +

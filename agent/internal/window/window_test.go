@@ -74,9 +74,9 @@ func TestFastSamplesRaisePeaksOnlyAndCountersAreDeltas(t *testing.T) {
 
 func TestMemoryPressureIsAtMostTheWholeTime(t *testing.T) {
 	var m Meter
-	for second := range time.Duration(3) {
-		m.Add(epoch.Add(second*time.Second), cgroups.Sample{WorkingSet: 1})
-		m.AddCounters(cgroups.Counters{MemoryPressure: second * time.Minute})
+	for _, elapsed := range []time.Duration{0, time.Second, 2 * time.Second} {
+		m.Add(epoch.Add(elapsed), cgroups.Sample{WorkingSet: 1})
+		m.AddCounters(cgroups.Counters{MemoryPressure: 60 * elapsed})
 	}
 	assert.EqualValues(t, 2_000_000, m.Take(app, false).MemoryPressureMicros)
 }
