@@ -122,7 +122,7 @@ func saveMemory() {
 	runtime.MemProfileRate = 0
 	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 2))
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50)
+		debug.SetGCPercent(25)
 	}
 }
 
