@@ -35,7 +35,7 @@ func (s *site) day(names ...string) map[string][]int {
 
 // fewestDuring returns the fewest replicas that a Deployment is given while a function runs.
 func (s *site) fewestDuring(name string, run func()) int {
-	watch, err := s.Client.AppsV1().Deployments(namespace).Watch(s.t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=" + name})
+	watch, err := s.Client.AppsV1().Deployments(namespace).Watch(s.t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=" + name, ResourceVersion: "0"})
 	require.NoError(s.t, err)
 	fewest := make(chan int)
 	go func() {
@@ -49,7 +49,9 @@ func (s *site) fewestDuring(name string, run func()) int {
 	}()
 	run()
 	watch.Stop()
-	return <-fewest
+	least := <-fewest
+	require.Less(s.t, least, math.MaxInt, "the watch saw nothing")
+	return least
 }
 
 func sum(replicas []int) (total float64) {
@@ -71,8 +73,10 @@ func prove(t testing.TB) float64 {
 		return string(out)
 	}
 
+	s.deploy("naive", unit.Core)
 	s.load.Store(int64(loadAt(6)))
 	running := s.settle("web")
+	s.settle("naive")
 	s.startTime.Store(int64(2 * time.Second))
 	fewest := s.fewestDuring("web", func() {
 		t.Log(snug())
@@ -80,6 +84,17 @@ func prove(t testing.TB) float64 {
 	})
 	assert.GreaterOrEqual(t, fewest, running, "during a slow rollout")
 	assert.Contains(t, snug(), "unchanged")
+
+	assert.Less(t, s.fewestDuring("naive", func() {
+		for _, change := range [][]string{
+			{"set", "resources", "deploy/naive", "--requests=cpu=" + request.String()},
+			{"patch", "hpa/naive", "--type=json", "-p", `[{"op": "add", "path": "/spec/metrics/0/resource/target/averageUtilization", "value": 80}]`},
+			{"rollout", "status", "deploy/naive"},
+		} {
+			_, err := s.Kubectl(t.Context(), "", append(change, "-n", namespace)...)
+			require.NoError(t, err)
+		}
+	}), running, "both written at once")
 
 	s.startTime.Store(0)
 	s.deploy("alone", request)

@@ -47,9 +47,10 @@ func newSite(t testing.TB) *site {
 {apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1beta1.metrics.k8s.io}, spec: {group: metrics.k8s.io, version: v1beta1,
   groupPriorityMinimum: 100, versionPriority: 100, insecureSkipTLSVerify: true, service: {namespace: shop, name: metrics, port: %d}}}`,
 		server.Listener.Addr().(*net.TCPAddr).Port)))
-	// With no window for scaling down, any moment at which the HPA wants fewer pods shows.
+	// The window for scaling down is far shorter than a rollout. With none, the HPA dips in any rollout, when a pod goes
+	// between its reading of the metrics and of the pods.
 	s.ControllerManagerFlags = []string{
-		"--horizontal-pod-autoscaler-sync-period=200ms", "--horizontal-pod-autoscaler-downscale-stabilization=0s",
+		"--horizontal-pod-autoscaler-sync-period=200ms", "--horizontal-pod-autoscaler-downscale-stabilization=1s",
 		"--horizontal-pod-autoscaler-cpu-initialization-period=0s", "--horizontal-pod-autoscaler-initial-readiness-delay=0s",
 	}
 	_, err := s.StartControllerManager("deployment", "replicaset", "horizontalpodautoscaling")
@@ -126,7 +127,7 @@ func (s *site) settle(name string) (replicas int) {
 		ready, starting := s.pods(ctx, "app="+name)
 		status := hpa.Status
 		if replicas = len(ready); len(starting) > 0 || int(status.DesiredReplicas) != replicas || int(status.CurrentReplicas) != replicas ||
-			len(status.CurrentMetrics) == 0 || status.CurrentMetrics[0].Resource == nil ||
+			strings.Contains(status.String(), "ScaleDownStabilized") || len(status.CurrentMetrics) == 0 || status.CurrentMetrics[0].Resource == nil ||
 			status.CurrentMetrics[0].Resource.Current.AverageValue.MilliValue() != s.load.Load()/int64(replicas) {
 			return fmt.Errorf("%d pods are ready, and the HPA says %v", replicas, status.String())
 		}
