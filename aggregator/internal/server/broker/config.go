@@ -47,7 +47,7 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.Cert, "nats-cert", "", "client certificate file for the outside NATS")
 	flags.StringVar(&c.Key, "nats-key", "", "key file for --nats-cert")
 	flags.IntVar(&c.Replicas, "nats-stream-replicas", 1, "copies of the log and the checkpoints in the outside NATS")
-	flags.TextVar(&c.MaxDisk, "max-disk", defaultMaxDisk, "a `quantity`: the most space for the log and the checkpoints together")
+	flags.TextVar(&c.MaxDisk, "max-disk", defaultMaxDisk, "a `quantity`: the most space for the log, the checkpoints and the record of savings together")
 	// Not the flag's default, which --help would print with its password.
 	c.URL = os.Getenv("SNUG_NATS_URL")
 }

@@ -21,6 +21,8 @@ const (
 	// Links and Policies have many to a value, so their keys have a number for a name.
 	Links    Prefix = "link"
 	Policies Prefix = "policy"
+	// Archive has a value for each of its shards, and one for the cluster.
+	Archive  Prefix = "archive"
 	progress Prefix = "progress"
 )
 

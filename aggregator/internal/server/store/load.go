@@ -89,6 +89,11 @@ func (l *loader) findWhole(ctx context.Context) error {
 	return nil
 }
 
+func (l *loader) read(ctx context.Context, from, until uint64, handle func(*jetstream.RawStreamMsg) error) (err error) {
+	l.last, err = reader{l.stream, subjectPrefix + ">"}.read(ctx, from, until, handle)
+	return err
+}
+
 func (l *loader) damaged(revision uint64, err error) {
 	l.Damage = append(l.Damage, err)
 	l.Lost = l.Lost || revision <= l.whole.last || l.whole.first == 0

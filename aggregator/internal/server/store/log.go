@@ -85,9 +85,12 @@ func (l *Log) Attach(ctx context.Context, furthest Position) (intact bool, err e
 	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return false, err
 	}
+	config := l.config
 	l.id = 0
 	if err == nil {
 		l.id = identity(stream.CachedInfo())
+		// Under a limit below what it holds, NATS would drop messages that are not read yet. Trim lowers the limit later.
+		config.MaxBytes = max(config.MaxBytes, int64(stream.CachedInfo().State.Bytes))
 	}
 	intact = furthest.Sequence == 0
 	if !intact && l.id == furthest.Log {
@@ -101,7 +104,6 @@ func (l *Log) Attach(ctx context.Context, furthest Position) (intact bool, err e
 	if l.id == 0 {
 		l.id = rand.Uint64() | 1
 	}
-	config := l.config
 	config.Metadata = map[string]string{identityKey: strconv.FormatUint(l.id, 10)}
 	if _, err := l.js.CreateOrUpdateStream(ctx, config); err != nil {
 		return false, fmt.Errorf("set up stream %s: %w", config.Name, err)
@@ -203,6 +205,22 @@ func (l *Log) Trim(ctx context.Context, p Position) error {
 	}
 	if err := stream.Purge(ctx, jetstream.WithPurgeSequence(p.Sequence)); err != nil {
 		return fmt.Errorf("trim stream %s: %w", l.config.Name, err)
+	}
+	return l.shrink(ctx, stream)
+}
+
+// shrink lowers a limit that Attach could not, once the log is so far below it that nothing can be dropped meanwhile.
+func (l *Log) shrink(ctx context.Context, stream jetstream.Stream) error {
+	if stream.CachedInfo().Config.MaxBytes <= l.config.MaxBytes {
+		return nil
+	}
+	info, err := stream.Info(ctx)
+	if err == nil && int64(info.State.Bytes) < l.config.MaxBytes/2 {
+		info.Config.MaxBytes = l.config.MaxBytes
+		_, err = l.js.UpdateStream(ctx, info.Config)
+	}
+	if err != nil {
+		return fmt.Errorf("shrink stream %s: %w", l.config.Name, err)
 	}
 	return nil
 }

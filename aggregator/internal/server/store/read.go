@@ -12,31 +12,38 @@ import (
 // readPatience is how long a consumer may be silent before its next message is asked for by number.
 const readPatience = 500 * time.Millisecond
 
-// read hands over the bucket's messages from one revision up to another, or until it is level with the stream's leader.
-func (l *loader) read(ctx context.Context, from, until uint64, handle func(*jetstream.RawStreamMsg) error) error {
+// reader reads the messages of a stream that match a subject.
+type reader struct {
+	stream  jetstream.Stream
+	subject string
+}
+
+// read hands over the messages from one revision up to another, or until it is level with the stream's leader. It
+// returns the stream's last revision.
+func (r reader) read(ctx context.Context, from, until uint64, handle func(*jetstream.RawStreamMsg) error) (last uint64, err error) {
 	for next := max(from, 1); ; {
-		info, err := l.stream.Info(ctx)
+		info, err := r.stream.Info(ctx)
 		if err != nil {
-			return err
+			return 0, err
 		}
-		l.last = info.State.LastSeq
-		end := min(until, l.last+1)
+		last = info.State.LastSeq
+		end := min(until, last+1)
 		if next = max(next, info.State.FirstSeq); next >= end || info.State.Msgs == 0 {
-			return nil
+			return last, nil
 		}
-		if next, err = l.consume(ctx, next, end, handle); err != nil {
-			return err
+		if next, err = r.consume(ctx, next, end, handle); err != nil {
+			return 0, err
 		}
 		if next >= end {
 			continue
 		}
 		// A consumer stalls at a damaged file, and is silent if the last messages are gone.
-		m, err := l.stream.GetMsg(ctx, next, jetstream.WithGetMsgSubject(subjectPrefix+">"))
+		m, err := r.stream.GetMsg(ctx, next, jetstream.WithGetMsgSubject(r.subject))
 		switch {
 		case errors.Is(err, jetstream.ErrMsgNotFound):
 			next = end
 		case err != nil:
-			return err
+			return 0, err
 		default:
 			next = m.Sequence
 		}
@@ -44,9 +51,10 @@ func (l *loader) read(ctx context.Context, from, until uint64, handle func(*jets
 }
 
 // consume returns the next revision to read, once it is at the end or the consumer falls silent.
-func (l *loader) consume(ctx context.Context, next, end uint64, handle func(*jetstream.RawStreamMsg) error) (uint64, error) {
-	consumer, err := l.stream.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
+func (r reader) consume(ctx context.Context, next, end uint64, handle func(*jetstream.RawStreamMsg) error) (uint64, error) {
+	consumer, err := r.stream.OrderedConsumer(ctx, jetstream.OrderedConsumerConfig{
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: next, InactiveThreshold: 10 * time.Second,
+		FilterSubjects: []string{r.subject},
 	})
 	if err != nil {
 		return next, err

@@ -1,4 +1,5 @@
-// Package store is the aggregator's state in JetStream: two logs of agents' messages, and a bucket of checkpoints.
+// Package store is the aggregator's state in JetStream: two logs of agents' messages, a bucket of checkpoints, and two
+// streams of past days and sizes.
 //
 // The bucket is only ever appended to, and cut at its start, so NATS never reads a file to drop a value from it, and any
 // gap is a loss. Each write names the bucket's last revision and carries its writer's term, so an aggregator that has
@@ -46,6 +47,7 @@ var (
 // Store is one aggregator's hold on the state. Load comes first, then Claim, then writes.
 type Store struct {
 	Usage, Urgent *Log
+	Days, Sizes   *Past
 
 	js       jetstream.JetStream
 	replicas int
@@ -65,12 +67,14 @@ type Store struct {
 	unfinished *Progress
 }
 
-// New shares maxBytes among the logs and the bucket, and keeps some back for NATS's own use.
+// New shares maxBytes among the streams, and keeps some back for NATS's own use.
 func New(js jetstream.JetStream, replicas int, maxBytes unit.Bytes) *Store {
 	percent := int64(maxBytes / 100)
 	return &Store{
-		Usage:  newLog(js, UsageStream, report.UsagePrefix, replicas, 50*percent),
+		Usage:  newLog(js, UsageStream, report.UsagePrefix, replicas, 40*percent),
 		Urgent: newLog(js, UrgentStream, report.UrgentPrefix, replicas, 5*percent),
+		Days:   newPast(js, DaysStream, DaysPrefix, replicas, 10*percent),
+		Sizes:  newPast(js, SizesStream, SizesPrefix, replicas, 2*percent),
 		js:     js, replicas: replicas, maxBytes: 40 * percent,
 	}
 }
