@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -13,28 +14,33 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
+	"github.com/snug-dev/snug/aggregator/internal/cli/waste"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
 func newGet(env *env) *cobra.Command {
 	var selected selection
+	var arranged arrangement
 	var noHeaders bool
 	cmd := &cobra.Command{
 		Use:   "get [TYPE[/NAME] ...]",
 		Short: "Compare what workloads request with what they need",
 		Long: `Compare what workloads request with what they need, greatest waste first.
-It needs only the right to read the workloads, and does not contact the aggregator.`,
+It needs only the right to read the workloads, and does not contact the aggregator.
+It shows money where the cluster's policy has prices.`,
 		Example: `  snug get -A
+  snug get -A --by label:team --sort-by money
   snug get deploy/web -o wide
-  snug get -n shop -l team=checkout -o csv`,
+  snug get -n shop -l team=checkout -L owner -o csv`,
 		ValidArgsFunction: env.completeWorkloads,
 	}
 	selected.addFlags(cmd)
+	arranged.addFlags(cmd)
 	output := addOutputFlag(cmd, "wide", "json", "yaml", "csv")
 	cmd.Flags().BoolVar(&noHeaders, "no-headers", false, "Leave out the header and the totals")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := selected.parse(env, args); err != nil {
+		if err := cmp.Or(arranged.parse(), selected.parse(env, args)); err != nil {
 			return err
 		}
 		client, err := env.workloads()
@@ -45,9 +51,11 @@ It needs only the right to read the workloads, and does not contact the aggregat
 		if failed != nil && len(items) == 0 {
 			return failed
 		}
-		apply.Sort(items)
+		summary, err := arranged.summarize(cmd.Context(), env, client, selected.query.Namespace, items)
+		if err != nil {
+			return err
+		}
 		env.printNotes(&selected, items)
-		summary := summarize(items)
 		switch {
 		case output.isData():
 			err = printer.Data(env.Out, output.format, summary)
@@ -55,6 +63,8 @@ It needs only the right to read the workloads, and does not contact the aggregat
 			err = summary.printCSV(env.Out, !noHeaders)
 		case len(items) == 0:
 			selected.printNoneFound(env)
+		case summary.By != "":
+			summary.printGroups(env.Out, !noHeaders)
 		default:
 			table := getTable{namespaces: selected.allNamespaces, wide: output.format == "wide", now: time.Now()}
 			table.print(env.Out, summary, !noHeaders)
@@ -74,23 +84,30 @@ type getTable struct {
 
 func (t getTable) print(out io.Writer, s adviceSummary, headers bool) {
 	var rows [][]string
-	add := func(namespace string, lead, limits, frees []string, reason string) {
+	add := func(namespace string, lead, limits, frees []string, reason string, labels func(key string) string) {
 		if t.namespaces {
 			lead = append([]string{namespace}, lead...)
 		}
 		if !t.wide {
 			limits = nil
 		}
-		rows = append(rows, slices.Concat(lead, limits, frees, []string{reason}))
+		if s.Total.Monthly == nil {
+			frees = frees[:2]
+		}
+		row := slices.Concat(lead, limits, frees, []string{reason})
+		for _, key := range s.labelKeys {
+			row = append(row, labels(key))
+		}
+		rows = append(rows, row)
 	}
 	if headers {
 		add("NAMESPACE", []string{"NAME", "PODS", "CONTAINER", "CPU", "MEMORY"}, []string{"CPU LIMIT", "MEMORY LIMIT"},
-			[]string{"FREES CPU", "FREES MEMORY"}, "REASON")
+			[]string{"FREES CPU", "FREES MEMORY", "FREES/MONTH"}, "REASON", labelHeader)
 	}
 	for _, w := range s.Items {
-		frees := []string{printer.CPU(w.Freed.CPU), printer.Memory(w.Freed.Memory)}
+		frees := []string{printer.CPU(w.Freed.CPU), printer.Memory(w.Freed.Memory), printer.Money(cmp.Or(w.Monthly, &waste.Monthly{}).Freed, s.Prices.Currency)}
 		if w.NoAdvice != "" {
-			frees = []string{"-", "-"}
+			frees = []string{"-", "-", "-"}
 		}
 		pods := strconv.Itoa(w.Pods)
 		if w.MeanPods > 0 {
@@ -106,19 +123,19 @@ func (t getTable) print(out io.Writer, s adviceSummary, headers bool) {
 			}
 			reason := t.reason(w, c)
 			if i > 0 {
-				frees = []string{"", ""}
+				frees = []string{"", "", ""}
 				if w.NoAdvice != "" {
 					reason = "no advice"
 				}
 			}
 			lead := append([]string{apply.Name(w.item.Ref), pods, c.label()}, amounts(from.Requests, to.Requests)...)
-			add(w.Namespace, lead, amounts(from.Limits, to.Limits), frees, reason)
+			add(w.Namespace, lead, amounts(from.Limits, to.Limits), frees, reason, func(key string) string { return w.Labels[key] })
 		}
 	}
 	printer.Columns(out, "", rows)
 	if headers {
 		fmt.Fprintln(out)
-		s.Total.print(out)
+		s.printTotal(out)
 	}
 }
 

@@ -1,98 +1,27 @@
 package commands
 
 import (
-	"encoding/json"
 	"math"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
+	"github.com/snug-dev/snug/aggregator/internal/cli/waste"
+	"github.com/snug-dev/snug/aggregator/internal/core/group"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/annotation"
-	"github.com/snug-dev/snug/pkg/unit"
 )
 
 // adviceSummary is what `snug get` prints in every format. Scripts rely on its JSON.
 type adviceSummary struct {
-	Items []workloadSummary `json:"items"`
-	Total totals            `json:"total"`
-}
+	Items  []workloadSummary `json:"items"`
+	Total  waste.Total       `json:"total"`
+	Prices annotation.Prices `json:"prices,omitzero"`
+	By     group.By          `json:"by,omitempty"`
+	Groups []waste.Group     `json:"groups,omitzero"`
 
-type totals struct {
-	Workloads int `json:"workloads"`
-	Advised   int `json:"advised"`
-	requestSums
+	labelKeys []string
 }
-
-// requestSums are requests over all pods.
-type requestSums struct {
-	Requested   amounts `json:"requested"`
-	Recommended amounts `json:"recommended"`
-	Freed       amounts `json:"freed"`
-	// Held is the waste that is left after that, by its cause.
-	Held []held `json:"held"`
-	// FreedWithHPA is how much of that `snug apply --with-hpa` would free.
-	FreedWithHPA amounts `json:"freedWithHPA"`
-	// TemplateExtra is what templates request above their pods, which were resized in place.
-	TemplateExtra amounts `json:"templateExtra"`
-}
-
-type held struct {
-	apply.Hold
-	Amount amounts `json:"amount"`
-}
-
-func sumsOf(item apply.Item) requestSums {
-	s := requestSums{
-		Requested: amounts(item.Requested()), Recommended: amounts(item.Recommended()), Freed: amounts(item.Freed()),
-		Held: []held{}, TemplateExtra: amounts(item.TemplateExtra()), FreedWithHPA: amounts(item.FreedWithHPA()),
-	}
-	for by, amount := range item.Held() {
-		s.hold(by, amounts(amount))
-	}
-	return s
-}
-
-func (s *requestSums) add(other requestSums) {
-	s.Requested.add(other.Requested)
-	s.Recommended.add(other.Recommended)
-	s.Freed.add(other.Freed)
-	s.FreedWithHPA.add(other.FreedWithHPA)
-	s.TemplateExtra.add(other.TemplateExtra)
-	for _, h := range other.Held {
-		s.hold(h.Hold, h.Amount)
-	}
-}
-
-func (s *requestSums) hold(by apply.Hold, amount amounts) {
-	i, found := slices.BinarySearchFunc(s.Held, by, func(h held, by apply.Hold) int {
-		return slices.Index(apply.Holds, h.Hold) - slices.Index(apply.Holds, by)
-	})
-	if !found {
-		s.Held = slices.Insert(s.Held, i, held{Hold: by})
-	}
-	s.Held[i].Amount.add(amount)
-}
-
-func (s requestSums) totalHeld() (total amounts) {
-	for _, h := range s.Held {
-		total.add(h.Amount)
-	}
-	return total
-}
-
-// amounts are sums. They can be zero or less, and scripts add them up, so they are plain numbers.
-type amounts struct {
-	CPU    unit.Millicores
-	Memory unit.Bytes
-}
-
-func (a amounts) MarshalJSON() ([]byte, error) {
-	return json.Marshal(map[string]int64{"cpuMillicores": int64(a.CPU), "memoryBytes": int64(a.Memory)})
-}
-
-func (a *amounts) add(b amounts) { a.CPU, a.Memory = a.CPU+b.CPU, a.Memory+b.Memory }
 
 type workloadSummary struct {
 	APIVersion  string              `json:"apiVersion"`
@@ -109,7 +38,10 @@ type workloadSummary struct {
 	Warnings    []string            `json:"warnings,omitempty"`
 	Notes       []string            `json:"notes,omitempty"`
 	WithHPA     *annotation.WithHPA `json:"withHPA,omitempty"`
-	requestSums
+	// Labels are those that -L names, and Group is the workload's under --by.
+	Labels map[string]string `json:"labels,omitempty"`
+	Group  string            `json:"group,omitempty"`
+	waste.Sums
 	Containers []containerSummary `json:"containers"`
 
 	item apply.Item
@@ -135,25 +67,24 @@ type containerSummary struct {
 }
 
 func summarize(items []apply.Item) adviceSummary {
-	s := adviceSummary{Items: make([]workloadSummary, len(items)), Total: totals{Workloads: len(items)}}
-	s.Total.Held = []held{}
+	prices := waste.Prices(items)
+	s := adviceSummary{Items: make([]workloadSummary, len(items)), Total: waste.TotalOf(items, prices), Prices: prices}
 	for i, item := range items {
-		w := summarizeWorkload(item)
-		s.Items[i] = w
-		s.Total.add(w.requestSums)
-		if w.NoAdvice == "" {
-			s.Total.Advised++
-		}
+		s.Items[i] = summarizeAt(item, prices)
 	}
 	return s
 }
 
 func summarizeWorkload(item apply.Item) workloadSummary {
+	return summarizeAt(item, waste.Prices([]apply.Item{item}))
+}
+
+func summarizeAt(item apply.Item, prices annotation.Prices) workloadSummary {
 	w := workloadSummary{
 		APIVersion: item.APIVersion, Kind: item.Kind, Namespace: item.Namespace, Name: item.Name, Pods: item.Replicas,
 		NoAdvice: item.NoAdvice, Provisional: item.Advice.Provisional, SettlesAt: item.Advice.SettlesAt,
 		ManagedBy: item.ManagedBy, Blocked: item.Blocked, Warnings: item.Plan.Warnings,
-		MeanPods: item.Advice.MeanPods, Notes: item.Notes, WithHPA: item.Advice.WithHPA, requestSums: sumsOf(item),
+		MeanPods: item.Advice.MeanPods, Notes: item.Notes, WithHPA: item.Advice.WithHPA, Sums: waste.Of(item, prices),
 		Containers: []containerSummary{}, item: item,
 	}
 	if item.TemplatePath == nil && item.Advice.MeanPods > 0 {

@@ -2,6 +2,8 @@ package printer
 
 import (
 	"regexp"
+	"strconv"
+	"strings"
 )
 
 // What a spreadsheet would run as a formula, and what it would take for a number, a date or a truth value.
@@ -24,4 +26,13 @@ func CSVText(text string) string {
 		return "'" + text
 	}
 	return CSVKey(text)
+}
+
+// CSVNumber has no exponent, and no digits past the sixth decimal, which are the noise of sums.
+func CSVNumber(value float64) string {
+	text := strings.TrimSuffix(strings.TrimRight(strconv.FormatFloat(value, 'f', 6, 64), "0"), ".")
+	if text == "-0" {
+		return "0"
+	}
+	return text
 }

@@ -1,0 +1,139 @@
+package commands
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
+	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
+	"github.com/snug-dev/snug/aggregator/internal/cli/waste"
+	"github.com/snug-dev/snug/aggregator/internal/core/group"
+)
+
+// arrangement is how `snug get` groups, sorts and labels its rows.
+type arrangement struct {
+	byText, orderText string
+	labelKeys         []string
+
+	by    group.By
+	order waste.Order
+}
+
+func (a *arrangement) addFlags(cmd *cobra.Command) {
+	var orders []string
+	for _, order := range waste.Orders {
+		orders = append(orders, string(order))
+	}
+	cmd.Flags().StringVar(&a.byText, "by", "", "Add up by namespace, or by label:KEY (the workload's label, else its namespace's)")
+	cmd.Flags().StringVar(&a.orderText, "sort-by", string(waste.Waste), "What to put first: "+strings.Join(orders, ", "))
+	cmd.Flags().StringSliceVarP(&a.labelKeys, "label-columns", "L", nil, "Labels to show as columns: the workload's, else its namespace's")
+	completeWith(cmd, "sort-by", orders...)
+	completeWith(cmd, "by", "namespace", "label:")
+}
+
+func completeWith(cmd *cobra.Command, flag string, words ...string) {
+	directive := cobra.ShellCompDirectiveNoFileComp
+	if slices.Contains(words, "label:") {
+		directive |= cobra.ShellCompDirectiveNoSpace
+	}
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(words, directive)))
+}
+
+func (a *arrangement) parse() (err error) {
+	if a.by, err = group.Parse(a.byText); err != nil {
+		return err
+	}
+	if a.by != "" && len(a.labelKeys) > 0 {
+		return errors.New("-L labels workloads, and --by shows groups in their place: give one of them")
+	}
+	for _, key := range a.labelKeys {
+		if err := group.CheckKey(key); err != nil {
+			return err
+		}
+	}
+	a.order, err = waste.ParseOrder(a.orderText)
+	return err
+}
+
+// summarize puts the items in order.
+func (a *arrangement) summarize(ctx context.Context, env *env, client *apply.Client, namespace string, items []apply.Item) (adviceSummary, error) {
+	apply.Sort(items)
+	s := summarize(items)
+	if a.order == waste.Money && s.Total.Monthly == nil && len(items) > 0 {
+		return s, errors.New("cannot sort by money: the cluster's policy has no cpu-price or mem-price")
+	}
+	var namespaces waste.Namespaces
+	if a.by.Key() != "" || len(a.labelKeys) > 0 {
+		var err error
+		if namespaces, err = waste.ReadNamespaces(ctx, client, namespace); err != nil {
+			env.printWarning("only the workloads' own labels count, since their namespace's cannot be read: " + err.Error())
+		}
+	}
+	for i := range s.Items {
+		a.label(&s.Items[i], namespaces)
+	}
+	if s.labelKeys = a.labelKeys; a.by != "" {
+		s.By, s.Groups = a.by, waste.Groups(items, a.by, namespaces, s.Prices, a.order)
+	}
+	if a.order != waste.Waste {
+		slices.SortFunc(s.Items, func(x, y workloadSummary) int {
+			return cmp.Or(a.order.Compare(x.Sums, y.Sums), cmp.Compare(x.Namespace, y.Namespace), cmp.Compare(x.Name, y.Name), cmp.Compare(x.Kind, y.Kind))
+		})
+	}
+	return s, nil
+}
+
+func (a *arrangement) label(w *workloadSummary, namespaces waste.Namespaces) {
+	if a.by != "" {
+		w.Group = a.by.Of(w.item.Ref, namespaces.Labels(w.item))
+	}
+	if len(a.labelKeys) > 0 {
+		w.Labels = map[string]string{}
+	}
+	for _, key := range a.labelKeys {
+		w.Labels[key] = namespaces.Labels(w.item).Get(key)
+	}
+}
+
+// labelHeader is as in kubectl: the key without its prefix.
+func labelHeader(key string) string { return strings.ToUpper(key[strings.LastIndexByte(key, '/')+1:]) }
+
+func groupHeader(by group.By) string { return labelHeader(cmp.Or(by.Key(), string(by))) }
+
+// groupName is kubectl's word for the unlabelled, which no label can have for a value.
+func groupName(name string) string { return cmp.Or(name, "<none>") }
+
+func (s adviceSummary) printGroups(out io.Writer, headers bool) {
+	var rows [][]string
+	add := func(lead, frees, held []string, money ...string) {
+		if s.Total.Monthly != nil {
+			frees, held = append(frees, money[0]), append(held, money[1])
+		}
+		rows = append(rows, slices.Concat(lead, frees, held))
+	}
+	if headers {
+		add([]string{groupHeader(s.By), "WORKLOADS", "CPU", "MEMORY"}, []string{"FREES CPU", "FREES MEMORY"}, []string{"HELD CPU", "HELD MEMORY"},
+			"FREES/MONTH", "HELD/MONTH")
+	}
+	amounts := func(a waste.Amounts) []string { return []string{printer.CPU(a.CPU), printer.Memory(a.Memory)} }
+	for _, g := range s.Groups {
+		monthly := cmp.Or(g.Monthly, &waste.Monthly{})
+		add([]string{
+			groupName(g.Name), strconv.Itoa(g.Workloads),
+			printer.Shift(g.Requested.CPU, g.Recommended.CPU, printer.CPU), printer.Shift(g.Requested.Memory, g.Recommended.Memory, printer.Memory),
+		}, amounts(g.Freed), amounts(g.TotalHeld()), printer.Money(monthly.Freed, s.Prices.Currency), printer.Money(monthly.Held, s.Prices.Currency))
+	}
+	printer.Columns(out, "", rows)
+	if headers {
+		fmt.Fprintln(out)
+		s.printTotal(out)
+	}
+}
