@@ -65,6 +65,7 @@ linters:
             - {pkg: github.com/snug-dev/snug/aggregator/internal/server/resize, desc: only app imports a stage}
             - {pkg: github.com/snug-dev/snug/aggregator/internal/server/idlenodes, desc: only app imports a stage}
             - {pkg: github.com/snug-dev/snug/aggregator/internal/server/checkpoint, desc: only app imports a stage}
+            - {pkg: github.com/snug-dev/snug/aggregator/internal/server/exporter, desc: only app imports a stage}
             - {pkg: github.com/snug-dev/snug/aggregator/internal/server/readapi, desc: only app imports a stage}
             - {pkg: github.com/snug-dev/snug/aggregator/internal/server/app, desc: only app imports a stage}
         histories:

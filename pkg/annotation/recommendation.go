@@ -34,6 +34,8 @@ type Recommendation struct {
 	NoAdvice string `json:"noAdvice,omitempty"`
 	// Notes are for people: settings that are refused or have no effect, and whatever else limits the advice.
 	Notes []string `json:"notes,omitempty"`
+	// Prices are here so that whoever may read the workload can put a price on its advice.
+	Prices Prices `json:"prices,omitzero"`
 }
 
 // Pool is the advice for the pods on one node pool.

@@ -20,6 +20,7 @@ const Kubernetes = "1.34.3"
 type tool struct {
 	conda    string                       // conda-forge package and version
 	module   string                       // a Go program and its version, for one that conda-forge lacks
+	debian   string                       // a Debian package that has it, which is far quicker than building the module
 	program  string                       // the file's name, where that is not the tool's
 	upstream func(dir, name string) error // puts the program in dir, for machines without micromamba
 }
@@ -35,6 +36,8 @@ var pinned = map[string]tool{
 	"helm":                    {conda: "kubernetes-helm=4.2.0", upstream: fromModule("helm.sh/helm/v4/cmd/helm@v4.2.0")},
 	"helm3":                   {conda: "kubernetes-helm=3.19.0", program: "helm", upstream: fromModule("helm.sh/helm/v3/cmd/helm@v3.19.0")},
 	"coredns":                 {conda: "coredns=1.8.4", upstream: fromModule("github.com/coredns/coredns@v1.12.4")},
+	"prometheus":              {conda: "prometheus=2.34.0", upstream: fromModule("github.com/prometheus/prometheus/cmd/prometheus@v0.316.0")},
+	"promtool":                {debian: "prometheus", module: "github.com/prometheus/prometheus/cmd/promtool@v0.316.0"},
 	"apidiff":                 {module: "golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5"},
 	"golangci-lint":           {conda: "golangci-lint=2.12.2", upstream: fromModule("github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2")},
 }
@@ -58,7 +61,9 @@ func Path(name string) (string, error) {
 		return Run("micromamba", "create", "--yes", "--quiet", "--root-prefix", filepath.Join(Dir(), "conda"),
 			"--prefix", dir, "--channel", "conda-forge", tool.conda)
 	}
-	if tool.module != "" {
+	if tool.debian != "" && debianHas(tool.debian) {
+		entry, fetch = "debian-"+name, func(dir string) error { return fromDebian(tool.debian, filepath.Join(dir, "bin"), program) }
+	} else if tool.module != "" {
 		entry, fetch = filepath.Base(tool.module), func(dir string) error { return fromModule(tool.module)(filepath.Join(dir, "bin"), program) }
 	} else if _, err := exec.LookPath("micromamba"); err != nil && !exists(filepath.Join(Dir(), entry+doneSuffix)) {
 		if path, err := exec.LookPath(name); err == nil {

@@ -35,6 +35,20 @@ func fromModule(module string) func(dir, name string) error {
 	}
 }
 
+// debianHas says that apt's lists have a package.
+func debianHas(pkg string) bool { return Run("apt-cache", "show", pkg) == nil }
+
+// fromDebian unpacks a program without installing its package, which would start a server.
+func fromDebian(pkg, dir, name string) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	unpack := exec.Command("sh", "-ec", `apt-get download "$1"; dpkg-deb -x ./*.deb root; mv "root/usr/bin/$2" .; rm -r root ./*.deb`, "-", pkg, name)
+	unpack.Dir = dir
+	_, err := Output(unpack)
+	return err
+}
+
 func fromRelease(dir, name string) error {
 	url := fmt.Sprintf("https://dl.k8s.io/release/v%s/bin/%s/%s/%s", Kubernetes, runtime.GOOS, runtime.GOARCH, name)
 	return download(url, filepath.Join(dir, name))

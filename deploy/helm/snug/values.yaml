@@ -21,7 +21,7 @@ extraLabels: {} # {"additionalProperties": {"type": "string"}}
 logLevel: info # {"enum": ["debug", "info", "warn", "error"]}
 
 # Policy for the whole cluster, such as `warm-up: 48h`. The keys are in docs/configuration.md. A change needs no restart.
-config: {} # {"additionalProperties": {"type": ["string", "number", "boolean"]}, "propertyNames": {"pattern": "^(resource\\.)?(ignore|mode|limits|period|warm-up|heap-size|hpa-max-target|startup-boost|oom-(protection|bump-ratio|history-length)|resize-(max-ratio|down-on-autoscaled-nodes)|(cpu|mem)-(min|max|risk|model-history-length|request-percentile|request-margin-fraction|target-utilization)|((cpu|mem)-)?(sample-interval|histogram-bucket-size|histogram-max-value|specification|specification-config|history-completion-check)|replicas\\..*)$"}}
+config: {} # {"additionalProperties": {"type": ["string", "number", "boolean"]}, "propertyNames": {"pattern": "^(resource\\.)?(ignore|mode|limits|period|warm-up|heap-size|hpa-max-target|startup-boost|currency|oom-(protection|bump-ratio|history-length)|resize-(max-ratio|down-on-autoscaled-nodes)|(cpu|mem)-(price|min|max|risk|model-history-length|request-percentile|request-margin-fraction|target-utilization)|((cpu|mem)-)?(sample-interval|histogram-bucket-size|histogram-max-value|specification|specification-config|history-completion-check)|replicas\\..*)$"}}
 
 # The ConfigMap that holds `config`.
 configMapName: recommendation-config # {"minLength": 1}
@@ -129,7 +129,7 @@ agent:
 aggregator:
   # More than one needs an outside NATS. One is active and the others stand by.
   replicas: 1 # {"minimum": 0}
-  # The most space for the log and the checkpoints.
+  # The most space for the log, the checkpoints and the record of savings.
   maxDisk: 4Gi # {"pattern": "^[1-9][0-9]*(Mi|Gi|Ti)$"}
   # More flags, from docs/flags.md.
   extraArgs: [] # {"items": {"type": "string"}}
@@ -173,3 +173,35 @@ podMonitor:
   interval: 1m
   # Labels by which your Prometheus selects monitors.
   labels: {} # {"additionalProperties": {"type": "string"}}
+
+serviceMonitor:
+  # Installs a ServiceMonitor for the Prometheus operator, in place of the PodMonitor.
+  enabled: false
+  # The scrape interval.
+  interval: 1m
+  # Labels by which your Prometheus selects monitors.
+  labels: {} # {"additionalProperties": {"type": "string"}}
+
+workloadMetrics:
+  # Exports metrics for each workload and node. docs/monitoring.md lists them.
+  enabled: false
+  # The most containers of workloads to export, with up to 12 series each.
+  maxContainers: 5000 # {"minimum": 1}
+  # Keys of labels, such as `team`, that the series carry as `label_team`: the workload's, else its namespace's.
+  labels: [] # {"uniqueItems": true, "items": {"type": "string", "pattern": "^([a-z0-9.-]+/)?[A-Za-z0-9]([A-Za-z0-9_.-]*[A-Za-z0-9])?$"}}
+
+prometheusRule:
+  # Installs alerts as a PrometheusRule. It needs `workloadMetrics.enabled`.
+  enabled: false
+  # Alerts to leave out.
+  disabled: [] # {"items": {"enum": ["SnugOOMKill", "SnugSuspectedLeak", "SnugHarmfulChange", "SnugAdviceStale", "SnugNodeSilent", "SnugAggregatorDown"]}}
+  # Labels by which your Prometheus selects rules.
+  labels: {} # {"additionalProperties": {"type": "string"}}
+
+grafanaDashboard:
+  # Installs a dashboard as a ConfigMap, for Grafana's sidecar. It needs `workloadMetrics.enabled`.
+  enabled: false
+  # Where the sidecar looks. Empty means the release's namespace.
+  namespace: ""
+  # Labels by which the sidecar selects dashboards.
+  labels: {grafana_dashboard: "1"} # {"type": "object", "additionalProperties": {"type": "string"}}

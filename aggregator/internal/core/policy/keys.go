@@ -49,6 +49,7 @@ var keys = slices.Concat(
 		flagKey("resize-down-on-autoscaled-nodes", func(p *Policy) *bool { return &p.ResizeDownOnAutoscaledNodes }),
 		flagKey("startup-boost", func(p *Policy) *bool { return &p.StartupBoost }),
 	},
+	priceKeys,
 )
 
 func modelKeys(prefix string, model func(*Policy) *Model) []*key {

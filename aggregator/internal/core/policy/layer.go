@@ -21,6 +21,7 @@ type setting struct {
 	container string // "" is every container
 	key       *key
 	value     float64
+	text      string // the currency, which is no number
 }
 
 // Parse reads flat keys, as a ConfigMap or an Analytics has them. The
@@ -70,6 +71,10 @@ func ParseAnnotations(annotations map[string]string) (layer Layer, notes []strin
 		container, name := "", strings.TrimPrefix(written, AnnotationPrefix)
 		if before, after, ok := strings.Cut(name, "."); ok {
 			container, name = before, after
+		}
+		if slices.ContainsFunc(priceKeys, func(k *key) bool { return k.name == name }) {
+			r.notes = append(r.notes, written+" has no effect: only the cluster's policy sets prices")
+			continue
 		}
 		r.read(written, container, name, annotations[written])
 	}
@@ -142,7 +147,11 @@ func (r *reader) read(written, container, name, text string) {
 		r.faults = append(r.faults, fmt.Errorf("%s is %.64q: %w", written, text, err))
 		return
 	}
-	r.layer.settings = append(r.layer.settings, setting{container, keys[i], value})
+	s := setting{container: container, key: keys[i], value: value}
+	if s.key == currencyKey {
+		s.text = strings.TrimSpace(text)
+	}
+	r.layer.settings = append(r.layer.settings, s)
 }
 
 func (r *reader) finish() (Layer, []string, error) {

@@ -40,6 +40,7 @@ func TestEveryKeyReachesItsField(t *testing.T) {
 		"cpu-min": "10m", "cpu-max": "1.5", "mem-min": " 32Mi\n", "mem-max": "1G",
 		"oom-protection": "false", "oom-bump-ratio": "1.5", "oom-history-length": "48h",
 		"hpa-max-target": "0.8", "startup-boost": "false", "heap-size": "2Gi", "resize-max-ratio": "4", "resize-down-on-autoscaled-nodes": "true",
+		"cpu-price": "0.03", "mem-price": "0.004", "currency": "EUR",
 	}
 	require.Len(t, all, len(keys))
 	assert.Equal(t, Policy{

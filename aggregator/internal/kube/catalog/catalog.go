@@ -101,6 +101,8 @@ type Catalog struct {
 	namespaces *informer.Informer[settings]
 	nodes      *informer.Informer[Node]
 
+	namespaceLabels *informer.Informer[workload.LabelSet]
+
 	mu          sync.RWMutex
 	kinds       map[schema.GroupKind]*kind
 	analytics   map[string][]*Analytics
@@ -122,6 +124,7 @@ func New(config Config, clients *kube.Clients, events *event.Recorder, log *slog
 	c.followWorkloads()
 	c.followConstraints()
 	c.followPolicy()
+	c.followNamespaceLabels()
 	if config.Analytics {
 		c.followAnalytics()
 	}

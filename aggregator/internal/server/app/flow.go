@@ -20,6 +20,7 @@ func (pl *pipeline) onReport(ctx context.Context, r *update.Report) error {
 	}
 	pl.histories.AddReport(r)
 	pl.pools.AddReport(r)
+	pl.archive.AddReport(r)
 	for _, harmed := range pl.harms.AddReport(r) {
 		pl.advisor.Urgent(harmed)
 	}
@@ -35,6 +36,7 @@ func (pl *pipeline) onUrgent(ctx context.Context, u update.Urgent) (err error) {
 	}
 	u.Pool = pl.catalog.Pool(u.Workload, u.Node)
 	pl.pools.AddUrgent(u)
+	pl.archive.AddUrgent(u)
 	if repeat := pl.histories.AddUrgent(u); repeat {
 		return nil
 	}
@@ -50,6 +52,7 @@ func (pl *pipeline) onUrgent(ctx context.Context, u update.Urgent) (err error) {
 
 // onAdvice takes a workload's advice from the advisor.
 func (pl *pipeline) onAdvice(a update.Advice) {
+	a.Advice.Prices = pl.catalog.Prices()
 	pl.publisher.Publish(a)
 	if pl.resize {
 		pl.resizer.Advised(a)

@@ -13,11 +13,13 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/core/policy"
 	"github.com/snug-dev/snug/aggregator/internal/server/broker"
+	"github.com/snug-dev/snug/aggregator/internal/server/exporter"
 )
 
 // Options are the aggregator's flags.
 type Options struct {
-	broker broker.Config
+	broker   broker.Config
+	exporter exporter.Config
 
 	kubeconfig, namespace, configMap string
 	listen, apiListen, logLevel      string
@@ -32,6 +34,7 @@ type Options struct {
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	o.addCommonFlags(flags)
 	o.broker.AddFlags(flags)
+	o.exporter.AddFlags(flags)
 	flags.StringVar(&o.apiListen, "api-listen", "127.0.0.1:9091", "loopback address for the read API; the CLI's port-forward needs the default port")
 	flags.DurationVar(&o.checkpointInterval, "checkpoint-interval", 5*time.Minute, "how often history is stored and the log is trimmed")
 	flags.IntVar(&o.maxSeries, "max-series", 100_000, "most containers of workloads to keep history for")
@@ -78,7 +81,7 @@ func (o *Options) check() error {
 	case o.leaderElect && o.broker.URL == "":
 		return errors.New("--leader-elect needs --nats-url: two embedded servers would each have a state of their own")
 	}
-	return o.broker.Validate()
+	return cmp.Or(o.exporter.Validate(), o.broker.Validate())
 }
 
 func (o *Options) logger() (*slog.Logger, error) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/kube/catalog"
 	"github.com/snug-dev/snug/aggregator/internal/server/advisor"
+	"github.com/snug-dev/snug/aggregator/internal/server/archive"
 	"github.com/snug-dev/snug/aggregator/internal/server/checkpoint"
 	"github.com/snug-dev/snug/aggregator/internal/server/harms"
 	"github.com/snug-dev/snug/aggregator/internal/server/histories"
@@ -41,6 +42,7 @@ type pipeline struct {
 	histories *histories.Histories
 	pools     *pools.Pools
 	harms     *harms.Harms
+	archive   *archive.Archive
 	advisor   *advisor.Advisor
 	publisher *publish.Publisher
 	resizer   *resize.Resizer
@@ -59,9 +61,10 @@ func (p *process) newPipeline() *pipeline {
 	pl.owners = owners.New(p.clients.Metadata, p.clients.Mapper, pl.problems)
 	pl.histories = histories.New(st, p.maxSeries, pl.problems, p.metrics)
 	pl.pools, pl.harms = pools.New(p.maxSeries, pl.problems), harms.New(p.maxSeries)
+	pl.archive = archive.New(st, archiveSource{pl}, wallClock, pl.problems)
 	parts := map[store.Prefix]checkpoint.Part{
 		store.History: pl.histories, store.Links: pl.owners, store.Policies: checkpoint.Policies{LastGood: &pl.policies},
-		pools.Prefix: pl.pools, harms.Prefix: pl.harms, resize.Prefix: &pl.stops,
+		pools.Prefix: pl.pools, harms.Prefix: pl.harms, resize.Prefix: &pl.stops, store.Archive: pl.archive,
 	}
 	pl.checkpoints = checkpoint.New(st, pl.ingest, parts, pl.problems, p.metrics)
 	return pl
@@ -162,11 +165,14 @@ func (pl *pipeline) run(ctx context.Context) error {
 	running.Go(func() { pl.advisor.Run(ctx, pl.ingest.CaughtUp()) })
 	running.Go(func() { pl.publisher.Run(ctx, pl.advisor.Swept()) })
 	running.Go(func() { pl.resizer.Run(ctx) })
+	running.Go(func() { pl.archive.Run(ctx, pl.ingest.CaughtUp(), pl.checkpointInterval) })
+	after(pl.ingest.CaughtUp(), pl.exportWorkloads)
 	if pl.objects {
 		period := func() time.Duration { return pl.catalog.ClusterPolicy().Period }
 		running.Go(func() { idlenodes.Run(ctx, pl.clients, pl.namespace, period, pl.problems) })
 	}
-	pl.http.phase.Store(&phase{ready: pl.ready, alive: pl.alive, api: readapi.Handler(pl.histories, pl.catalog, wallClock, pl.status, pl.resizer.Notes)})
+	reads := readapi.Handler(pl.histories, pl.catalog, wallClock, pl.status, pl.resizer.Notes)
+	pl.http.phase.Store(&phase{ready: pl.ready, alive: pl.alive, api: readapi.WithSavings(reads, pl.archive, pl.catalog.Prices)})
 	workloads, series, _ := pl.histories.Size()
 	pl.log.Info("active", "workloads", workloads, "series", series)
 	// Each of these fails only if the state is no longer this aggregator's.

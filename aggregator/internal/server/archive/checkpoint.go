@@ -65,7 +65,7 @@ func (a *Archive) packToFit(s *shard) []byte {
 		largest := slices.SortedFunc(slices.Values(s.workloads), func(a, b *tracked) int { return cmp.Compare(sizes[b], sizes[a]) })
 		largest = largest[:1+len(largest)/32]
 		a.problems.NoteMany(problem.ArchiveRoom, len(largest), fmt.Errorf("the sizes, days and labels of %s take too much space", largest[0].ref))
-		s.workloads = slices.DeleteFunc(s.workloads, func(w *tracked) bool { return slices.Contains(largest, w) })
+		s.drop(func(w *tracked) bool { return slices.Contains(largest, w) })
 	}
 }
 

@@ -111,7 +111,7 @@ func (a *Archive) closeShard(n int) []*stored.ArchiveOutgoing {
 			s.dropDay(d)
 		}
 	}
-	s.workloads = slices.DeleteFunc(s.workloads, func(w *tracked) bool { return len(w.containers)+len(w.days) == 0 })
+	s.drop(func(w *tracked) bool { return len(w.containers)+len(w.days) == 0 })
 	return s.outgoing
 }
 

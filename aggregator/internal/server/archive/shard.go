@@ -22,15 +22,17 @@ const (
 	mostWorkloads, mostContainers = 4096, 64
 )
 
-// shardOf is FNV-1a, without the allocations of the library's.
-func shardOf(ref workload.Ref) int {
+func shardOf(ref workload.Ref) int { return int(hashOf(ref) % shardCount) }
+
+// hashOf is FNV-1a, folded, without the allocations of the library's.
+func hashOf(ref workload.Ref) uint32 {
 	hash := uint32(2166136261)
 	for _, text := range [...]string{ref.Namespace, ref.Name} {
 		for i := range len(text) {
 			hash = (hash ^ uint32(text[i])) * 16777619
 		}
 	}
-	return int((hash ^ hash>>16) % shardCount)
+	return hash ^ hash>>16
 }
 
 // A shard is stored as one value.
@@ -39,6 +41,8 @@ type shard struct {
 	position store.Position
 	// workloads are in order, which takes less memory than a map, and less space once they are compressed.
 	workloads []*tracked
+	// byHash spares each pod of each report the search. It may lack any workload.
+	byHash map[uint32]*tracked
 	// dayIDs has the open days. A day's ID is the time of the message that opened it, so a replay gives the same.
 	dayIDs map[day]uint64
 	// outgoing is what has been closed, and may not have reached its stream. It is stored with the shard that it left.
@@ -72,7 +76,11 @@ func compareRefs(a, b workload.Ref) int {
 
 // open finds or adds a workload. It returns nil if there is no room.
 func (a *Archive) open(ref workload.Ref) *tracked {
-	s := &a.shards[shardOf(ref)]
+	hash := hashOf(ref)
+	s := &a.shards[hash%shardCount]
+	if w := s.byHash[hash]; w != nil && w.ref == ref {
+		return w
+	}
 	i, found := s.find(ref)
 	if !found {
 		if len(s.workloads) >= mostWorkloads {
@@ -82,7 +90,15 @@ func (a *Archive) open(ref workload.Ref) *tracked {
 		labels, _ := a.source.Labels(ref)
 		s.workloads = slices.Insert(s.workloads, i, &tracked{ref: ref, labels: labels})
 	}
+	if s.byHash == nil {
+		s.byHash = map[uint32]*tracked{}
+	}
+	s.byHash[hash] = s.workloads[i]
 	return s.workloads[i]
+}
+
+func (s *shard) drop(goes func(*tracked) bool) {
+	s.workloads, s.byHash = slices.DeleteFunc(s.workloads, goes), nil
 }
 
 // container finds or adds one, and returns its index, or -1 if the workload has the most already.

@@ -45,6 +45,11 @@ spec:
             - --webhook
             {{- end }}
             - --max-disk={{ .Values.aggregator.maxDisk }}
+            {{- if .Values.workloadMetrics.enabled }}
+            - --workload-metrics
+            - --workload-metrics-max-containers={{ int .Values.workloadMetrics.maxContainers }}
+            - --workload-metrics-labels={{ join "," .Values.workloadMetrics.labels }}
+            {{- end }}
             {{- if $embedded }}
             - --data-dir=/var/lib/snug
             - --nats-listen=:4222

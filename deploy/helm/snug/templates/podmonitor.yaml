@@ -12,5 +12,5 @@ spec:
       app.kubernetes.io/instance: {{ quote .Release.Name }}
   podTargetLabels: [app.kubernetes.io/component]
   podMetricsEndpoints:
-    - {port: metrics, interval: {{ quote .Values.podMonitor.interval }}}
+    - {port: metrics, interval: {{ quote .Values.podMonitor.interval }}, honorLabels: true}
 {{- end }}
