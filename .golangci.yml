@@ -55,10 +55,12 @@ linters:
           files: ["**/aggregator/internal/server/**"]
           deny:
             - {pkg: github.com/snug-dev/snug/aggregator/internal/cli, desc: the server knows nothing of the CLI}
+            - {pkg: github.com/prometheus/client_golang/api, desc: only the CLI queries Prometheus}
         stages:
           files: ["**/aggregator/internal/server/**", "!**/server/app/**", "!$test"]
           deny:
             - {pkg: github.com/snug-dev/snug/aggregator/internal/server/ingest, desc: only app imports a stage}
+            - {pkg: github.com/snug-dev/snug/aggregator/internal/server/imports, desc: only app imports a stage}
             - {pkg: github.com/snug-dev/snug/aggregator/internal/server/owners, desc: only app imports a stage}
             - {pkg: github.com/snug-dev/snug/aggregator/internal/server/advisor, desc: only app imports a stage}
             - {pkg: github.com/snug-dev/snug/aggregator/internal/server/publish, desc: only app imports a stage}

@@ -81,6 +81,8 @@ type Container struct {
 	Harm       *Harm           `json:"harm,omitempty"`
 	// HeapSize is the policy key heap-size where it is set: a quantity, or "none".
 	HeapSize string `json:"heapSize,omitempty"`
+	// Imported says that some of the history is from `snug import`, and not from the agents.
+	Imported bool `json:"imported,omitempty"`
 }
 
 // Size is a container's requests and limits.

@@ -149,6 +149,8 @@ type Hour struct {
 	MemoryPeakBytes   int64     `json:"memoryPeakBytes"`
 	// Pods is how many ran, on average.
 	Pods float64 `json:"pods"`
+	// Imported says that it comes from `snug import`, and not from the agents.
+	Imported bool `json:"imported,omitempty"`
 }
 
 // Bin is one bucket of a distribution. Bins rise, each at least 4% above the last, and their shares sum to 1.

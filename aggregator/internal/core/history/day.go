@@ -38,6 +38,8 @@ type Hour struct {
 	CPUMillis uint64
 	// CPUHigh holds the mean of the busiest window of any pod.
 	CPUHigh histogram.Bucket
+	// Imported says that the agents did not report it. Read sets it.
+	Imported bool
 	// WorkingSet and Unreclaimable are peaks, rounded up to a whole Mi.
 	WorkingSet, Unreclaimable unit.Bytes
 }
@@ -141,6 +143,7 @@ func (h *Hour) merge(other *Hour) {
 	h.Seconds += other.Seconds
 	h.CPUMillis += other.CPUMillis
 	h.CPUHigh = max(h.CPUHigh, other.CPUHigh)
+	h.Imported = h.Imported || other.Imported
 	h.WorkingSet = max(h.WorkingSet, other.WorkingSet)
 	h.Unreclaimable = max(h.Unreclaimable, other.Unreclaimable)
 }

@@ -64,8 +64,13 @@ func (s *Series) AddKill(k *report.Kill) (isNew bool) {
 	return known < 0 && slices.ContainsFunc(s.kills, kill.same)
 }
 
-// Kills returns the kills, oldest first. The slice is the series' own: read it before the series next changes.
-func (s *Series) Kills() []Kill { return s.kills }
+// Kills returns the kills, oldest first. The slice may be the series' own: read it before the series next changes.
+func (s *Series) Kills() []Kill {
+	if imported := s.imports().kills; len(imported) > 0 {
+		return mergeKills(s.kills, imported)
+	}
+	return s.kills
+}
 
 func (k Kill) same(other Kill) bool {
 	return k.container == other.container && k.ordinal == other.ordinal

@@ -30,6 +30,9 @@ func (s *Series) Stored(container string) *stored.Series {
 			GrowingSeconds: uint32(k.Growing / time.Second), ContainerHash: k.container, Ordinal: k.ordinal,
 		})
 	}
+	if in := s.imported; in != nil {
+		out.Imported, out.ImportDigest = in.series.Stored(""), in.digest
+	}
 	return out
 }
 
@@ -49,6 +52,13 @@ func FromStored(in *stored.Series) (*Series, error) {
 			Limit: unit.Bytes(amount(k.GetLimitBytes())), Request: unit.Bytes(amount(k.GetRequestBytes())), Usage: unit.Bytes(amount(k.GetUsageBytes())),
 			Growing: time.Duration(k.GetGrowingSeconds()) * time.Second, container: k.GetContainerHash(), ordinal: k.GetOrdinal(),
 		})
+	}
+	if in.GetImported() != nil {
+		imported, err := FromStored(in.GetImported())
+		if err != nil {
+			return s, fmt.Errorf("imported %w", err)
+		}
+		s.imported = &Import{*imported, in.GetImportDigest()}
 	}
 	return s, s.check()
 }

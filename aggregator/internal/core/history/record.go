@@ -27,6 +27,7 @@ type record struct {
 const (
 	lengthSize = 4
 	daySeconds = 24 * 3600
+	hourMillis = 3600_000
 	lastDay    = 1 << 21 // in the eighth millennium
 )
 
@@ -34,6 +35,15 @@ func keyOf(day int64, startup bool) uint64 { return uint64(day)<<1 | bit(startup
 
 func (r record) day() int64    { return int64(r.key >> 1) }
 func (r record) startup() bool { return r.key&1 == 1 }
+
+// hours is the mask of those with samples.
+func (r record) hours() uint64 {
+	in := reader{data: r.body}
+	for range 7 { // the tally
+		in.number()
+	}
+	return in.number()
+}
 
 func (r record) endsAfter(t time.Time) bool { return endsAfter(r.day(), t) }
 

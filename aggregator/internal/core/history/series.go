@@ -30,6 +30,8 @@ type Series struct {
 	newest int
 	kills  []Kill // oldest first
 	warned warning
+	// imported is nil in most series.
+	imported *Import
 }
 
 // A warning is the highest early warning of the last day that had any.
@@ -40,9 +42,9 @@ type warning struct {
 
 // Container is a container as it last ran.
 type Container struct {
-	Role report.Role
-	workload.Requirements
+	Role         report.Role
 	Unmeasurable bool
+	workload.Requirements
 }
 
 // Retention says how long a series keeps each kind of record.
@@ -75,6 +77,7 @@ func (s *Series) Add(start, end time.Time, u *report.Usage) (notable bool) {
 	defer scratches.Put(work)
 
 	hour := min(max(start.Unix(), 0)/3600, lastDay*24)
+	s.dropImportedHour(hour)
 	key := keyOf(hour/24, u.GetStartup())
 	from, to, isNewest := s.find(key)
 	work.day.reset(hour / 24)
@@ -184,23 +187,32 @@ func (s *Series) Expire(now time.Time, keep Retention) (empty bool) {
 	}
 	s.packed, s.newest = slices.Delete(s.packed, 0, cut), max(s.newest-cut, 0)
 	if len(s.packed) == 0 && s.last <= since.UnixMilli() {
-		*s = Series{kills: s.kills, warned: s.warned}
+		*s = Series{kills: s.kills, warned: s.warned, imported: s.imported}
 	}
 	if s.Warned(since) == 0 {
 		s.warned = warning{}
 	}
 	s.kills = expireKills(s.kills, now.Add(-keep.Kills))
-	return s.last == 0 && len(s.kills) == 0 && s.warned == warning{}
+	s.expireImport(now, keep)
+	return s.last == 0 && len(s.kills) == 0 && s.warned == warning{} && s.imported == nil
 }
 
-// First is the start of the first report, even if its day has expired. It is zero before any report.
-func (s *Series) First() time.Time { return stored.Time(s.first) }
+// First is the start of the first report or imported hour, even if its day has expired. It is zero before any.
+func (s *Series) First() time.Time {
+	imported := s.imports().first
+	return stored.Time(min(cmp.Or(s.first, imported), cmp.Or(imported, s.first)))
+}
 
-// Last is the time of the latest report or kill. It is zero for an empty series.
+// FirstReported is First without what was imported.
+func (s *Series) FirstReported() time.Time { return stored.Time(s.first) }
+
+// Last is the time of the latest report, imported hour or kill. It is zero for an empty series.
 func (s *Series) Last() time.Time {
-	last := stored.Time(s.last)
-	if n := len(s.kills); n > 0 && s.kills[n-1].Time.After(last) {
-		return s.kills[n-1].Time
+	last := stored.Time(max(s.last, s.imports().last))
+	for _, kills := range [][]Kill{s.kills, s.imports().kills} {
+		if n := len(kills); n > 0 && kills[n-1].Time.After(last) {
+			last = kills[n-1].Time
+		}
 	}
 	return last
 }
@@ -212,7 +224,7 @@ func (s *Series) Latest() Container { return s.latest }
 func (s *Series) Totals() Totals {
 	var totals Totals
 	var day Day
-	for r := range records(s.packed) {
+	for r := range s.allRecords {
 		day.unpack(r)
 		totals.SampledMillis += day.SampledMillis
 		totals.CPUMicros += day.CPUMicros

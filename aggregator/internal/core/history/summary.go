@@ -26,6 +26,7 @@ type Point struct {
 	CPUMean, CPUHigh unit.Millicores
 	MemoryPeak       unit.Bytes
 	Pods             float64
+	Imported         bool
 }
 
 // Bin is one bucket of a distribution. Bins rise, and their shares sum to 1.
@@ -57,7 +58,7 @@ func (s *Series) Summary(job bool) Summary {
 		summary.Outline = append(summary.Outline, Point{
 			Start:   time.Unix(number*3600, 0).UTC(),
 			CPUMean: mean, CPUHigh: max(mean, unit.Millicores(math.Round(h.CPUHigh.Value()))),
-			MemoryPeak: h.WorkingSet, Pods: s.pods(number, h),
+			MemoryPeak: h.WorkingSet, Pods: s.pods(number, h), Imported: h.Imported,
 		})
 	}
 	return summary
@@ -90,7 +91,9 @@ func (c *Counts) bins() []Bin {
 
 // pods is the mean over the part of an hour that the series covers.
 func (s *Series) pods(number int64, h *Hour) float64 {
-	const hour = 3600_000
-	covered := min(s.last, (number+1)*hour) - max(s.first, number*hour)
-	return math.Round(100*h.Pods()*hour/float64(max(covered, 1000))) / 100
+	covered := min(s.last, (number+1)*hourMillis) - max(s.first, number*hourMillis)
+	if h.Imported {
+		covered = hourMillis
+	}
+	return math.Round(100*h.Pods()*hourMillis/float64(max(covered, 1000))) / 100
 }

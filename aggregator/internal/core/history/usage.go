@@ -21,7 +21,7 @@ type Usage struct {
 func (s *Series) Read(u *Usage, since time.Time, job bool) {
 	u.Days, u.Startup = u.Days[:0], u.Startup[:0]
 	var millis [2]uint64
-	for r := range records(s.packed) {
+	for r := range s.allRecords {
 		if r.endsAfter(since) {
 			in := reader{data: r.body}
 			millis[bit(r.startup())] += in.number()
@@ -29,18 +29,22 @@ func (s *Series) Read(u *Usage, since time.Time, job bool) {
 	}
 	apart := !job && millis[0] > millis[1]/10
 
-	for r := range records(s.packed) {
-		switch n := len(u.Days); {
-		case !r.endsAfter(since):
-		case r.startup() && apart:
-			extend(&u.Startup).unpack(r)
-		case n > 0 && u.Days[n-1].Number == r.day():
-			startup := extend(&u.Startup)
-			startup.unpack(r)
-			u.Days[n-1].merge(startup)
-			u.Startup = u.Startup[:0]
-		default:
-			extend(&u.Days).unpack(r)
+	for r, imported := range s.allRecords {
+		if !r.endsAfter(since) {
+			continue
+		}
+		days := &u.Days
+		if r.startup() && apart {
+			days = &u.Startup
+		}
+		day := extend(days)
+		day.unpack(r)
+		for i := 0; imported && i < len(day.Hours); i++ {
+			day.Hours[i].Imported = day.Hours[i].Seconds > 0
+		}
+		if n := len(*days) - 1; n > 0 && (*days)[n-1].Number == day.Number {
+			(*days)[n-1].merge(day)
+			*days = (*days)[:n]
 		}
 	}
 }

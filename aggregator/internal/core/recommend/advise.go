@@ -146,6 +146,7 @@ func (s *subject) assess(work *scratch) (c annotation.Container, ok bool) {
 		HeapSize:      heapSize(s.policy),
 		SuspectedLeak: s.oom.leak,
 		LastOOM:       s.oom.last,
+		Imported:      s.series.ImportDigest() != 0,
 	}
 	if !measured && s.oom.floor == 0 {
 		if !seen || !s.series.Latest().Unmeasurable {

@@ -29,7 +29,7 @@ const (
 func (s *subject) needCPU(work *scratch, provisional bool) sizing[unit.Millicores] {
 	z := sizing[unit.Millicores]{
 		basis: "its bursts plus a margin", grain: 1, guaranteed: s.guaranteed, rule: s.policy.Limits,
-		oldRequest: s.current.Requests.CPU, oldLimit: s.current.Limits.CPU,
+		oldRequest: s.current.Requests.CPU, oldLimit: s.current.Limits.CPU, keepsLimit: s.keepsLimits(work.usage.Days),
 	}
 	since := s.since(s.policy.CPU.History)
 	days, startup := history.Since(work.usage.Days, since), history.Since(work.usage.Startup, since)
@@ -58,7 +58,8 @@ func (s *subject) needCPU(work *scratch, provisional bool) sizing[unit.Millicore
 			z.request, percent(model.Risk), s.seen(days, since),
 			unit.Millicores(minutes.Quantile(0.5).Value()+0.5), unit.Millicores(minutes.Quantile(1).Value()+0.5))
 	}
-	steady, starting := bursts(work, days), bursts(work, startup)
+	z.reason.noteImport(s, days)
+	steady, starting := s.bursts(work, days), s.bursts(work, startup)
 	if starting > max(z.request, steady) {
 		z.reason.add("Start-up is counted apart, and reaches %v.", starting)
 	}
@@ -107,7 +108,16 @@ func merged(work *scratch, days []history.Day, pick func(*history.Day) *history.
 	return &work.counts
 }
 
-func bursts(work *scratch, days []history.Day) unit.Millicores {
+// bursts are the busiest seconds. Imported history has only minutes, whose seconds were at least as busy.
+func (s *subject) bursts(work *scratch, days []history.Day) unit.Millicores {
+	bursts := busiestSeconds(work, days)
+	if s.series.ImportDigest() != 0 {
+		bursts = max(bursts, ceil[unit.Millicores](merged(work, days, cpuMinutes).Quantile(burstQuantile).Value()))
+	}
+	return bursts
+}
+
+func busiestSeconds(work *scratch, days []history.Day) unit.Millicores {
 	var peak unit.Millicores
 	for i := range days {
 		peak = max(peak, days[i].CPUPeak)

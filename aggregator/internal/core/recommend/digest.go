@@ -45,6 +45,7 @@ func (in *Input) rulesDigest(advice annotation.Recommendation) uint64 {
 		p := in.Policy(name)
 		d = d.text(string(p.Limits)).model(p.CPU).model(p.Memory).numbers(float64(p.HeapSize), p.HPAMaxTarget)
 		d = d.resources(unit.Resources{CPU: p.CPUMin, Memory: p.MemMin}).resources(unit.Resources{CPU: p.CPUMax, Memory: p.MemMax})
+		d = d.imports(in, &advice.Containers[i])
 		if p.OOMProtection {
 			d = d.numbers(p.OOMBumpRatio, float64(p.OOMHistory))
 		}

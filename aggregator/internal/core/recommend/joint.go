@@ -199,6 +199,9 @@ func (r rules[T]) podLevel(subjects []*subject, sized []sizing[T], t workload.Ta
 		var safe int64
 		for i := range sized {
 			limit, safe = max(limit, int64(sized[i].limit)), safe+int64(sized[i].safe)
+			if sized[i].keepsLimit {
+				limit = max(limit, t.Of(in.Workload.Pod.Limits))
+			}
 		}
 		request = max(request, limit, safe)
 		limit = 1

@@ -31,6 +31,7 @@ func (s *subject) needMemory(work *scratch, provisional bool) sizing[unit.Bytes]
 	z := sizing[unit.Bytes]{
 		grain: unit.Mi, guaranteed: s.guaranteed, rule: s.policy.Limits,
 		oldRequest: s.current.Requests.Memory, oldLimit: s.current.Limits.Memory, floor: s.oom.floor,
+		keepsLimit: s.keepsLimits(work.usage.Days),
 	}
 	days := history.Since(work.usage.Days, s.since(s.policy.Memory.History))
 	switch {
@@ -40,6 +41,7 @@ func (s *subject) needMemory(work *scratch, provisional bool) sizing[unit.Bytes]
 		z.reason.add("Suspected leak: memory grew steadily until each kill, at ever higher limits. Automatic raising has stopped.")
 	case len(days) > 0:
 		s.fromMemoryUsage(&z, work, days)
+		z.reason.noteImport(s, days)
 	case z.floor == 0:
 		z.request, z.limit = z.oldRequest, z.oldLimit
 		z.final = true

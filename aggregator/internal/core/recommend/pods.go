@@ -24,7 +24,10 @@ func (in *Input) container(name string) (c workload.Container, present bool) {
 	}
 	series := in.Series[name]
 	c = workload.Container{Name: name, Role: RoleOf(series.Latest().Role), Requirements: series.Latest().Requirements}
-	if kills := series.Kills(); series.First().IsZero() && len(kills) > 0 {
+	if series.OnlyImported() { // nothing says that today's pods have it, or with what resources
+		return c, false
+	}
+	if kills := series.Kills(); series.FirstReported().IsZero() && len(kills) > 0 {
 		last := kills[len(kills)-1]
 		c.Requests.Memory, c.Limits.Memory = last.Request, last.Limit
 	}

@@ -29,6 +29,8 @@ type sizing[T amount] struct {
 	oldRequest, oldLimit T
 	// floor is the OOM floor. Zero means none.
 	floor T
+	// keepsLimit says that the history is too coarse to bear out a lower limit.
+	keepsLimit bool
 
 	request, limit, safe T
 	// held says that the request stays where it is, whatever the limit needs.
@@ -109,6 +111,13 @@ func (z *sizing[T]) coverSafeLimit() {
 
 // finish caps the request and works out the limit.
 func (z *sizing[T]) finish(most bound[T]) {
+	const untilWarm = "until the agents have seen a whole warm-up, since imported history misses short peaks"
+	if z.keepsLimit && z.guaranteed {
+		z.notLowered(byGuaranteed, "Stays at %v %s and the pod is Guaranteed.", z.oldRequest, untilWarm)
+	}
+	if z.keepsLimit { // only now, or the request would rise to keep its ratio to the limit
+		z.safe = max(z.safe, z.oldLimit)
+	}
 	if z.guaranteed && z.least > most.amount {
 		most = bound[T]{z.least, most.source + " and the heap"}
 	}
@@ -131,7 +140,10 @@ func (z *sizing[T]) finish(most bound[T]) {
 			z.limit = min(z.limit, max(z.oldLimit, 2*z.request))
 		}
 	}
-	if z.limit < z.safe {
+	if z.keepsLimit && z.limit < z.safe && z.safe == z.oldLimit {
+		z.limit = z.oldLimit
+		z.reason.add("The limit stays at %v %s.", z.limit, untilWarm)
+	} else if z.limit < z.safe {
 		z.limit = z.safe
 		z.reason.add("The limit is the safe limit, %v.", z.safe)
 	}

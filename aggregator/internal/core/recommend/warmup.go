@@ -16,9 +16,12 @@ const (
 	warmUpRuns = 3
 )
 
-// age is the time since the first sample. A node's clock may be ahead of ours.
-func (s *subject) age() time.Duration {
-	return max(s.Now.Sub(s.series.First()), s.series.Last().Sub(s.series.First()))
+// age is the time since the first sample.
+func (s *subject) age() time.Duration { return s.ageSince(s.series.First()) }
+
+// ageSince allows for a node's clock that is ahead of ours.
+func (s *subject) ageSince(first time.Time) time.Duration {
+	return max(s.Now.Sub(first), s.series.Last().Sub(first))
 }
 
 // warmedUp says whether enough has been sampled for advice to be applied unasked. If not, it sets settlesAt.
@@ -35,9 +38,21 @@ func (s *subject) warmedUp(usage history.Usage) bool {
 	if lost || s.age() < s.policy.WarmUp {
 		return false
 	}
+	enough, expected := s.sampledEnough(usage.Days, true)
+	if !enough {
+		s.settlesAt = expected
+	}
+	return enough
+}
+
+// sampledEnough says whether the samples fill a warm-up. If not, it says when they are expected to, where that can be told.
+func (s *subject) sampledEnough(days []history.Day, countImported bool) (enough bool, expected time.Time) {
 	var hours, runs, seconds float64
 	var last int64
-	for number, h := range history.Hours(usage.Days) {
+	for number, h := range history.Hours(days) {
+		if h.Imported && !countImported {
+			continue
+		}
 		if number != last+1 {
 			runs++
 		}
@@ -51,10 +66,10 @@ func (s *subject) warmedUp(usage history.Usage) bool {
 	case job && (missing <= 0 || runs >= warmUpRuns*min(length.Hours()/24, 1)):
 	case missing <= 0 && seconds >= sampledTime*length.Seconds():
 	default:
-		if s.settlesAt = time.Unix((last+int64(missing))*3600, 0).UTC(); job || missing <= 0 || !s.settlesAt.After(s.Now) {
-			s.settlesAt = time.Time{}
+		if expected = time.Unix((last+int64(missing))*3600, 0).UTC(); job || missing <= 0 || !expected.After(s.Now) {
+			expected = time.Time{}
 		}
-		return false
+		return false, expected
 	}
-	return true
+	return true, time.Time{}
 }

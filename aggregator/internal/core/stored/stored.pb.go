@@ -434,7 +434,10 @@ type Series struct {
 	WarnedBytes int64   `protobuf:"varint,9,opt,name=warned_bytes,json=warnedBytes,proto3" json:"warned_bytes,omitempty"`
 	Kills       []*Kill `protobuf:"bytes,10,rep,name=kills,proto3" json:"kills,omitempty"`
 	// The days' records, packed as they are in memory: see package history.
-	Days          []byte `protobuf:"bytes,11,opt,name=days,proto3" json:"days,omitempty"`
+	Days []byte `protobuf:"bytes,11,opt,name=days,proto3" json:"days,omitempty"`
+	// History that the agents did not report. It has only times, kills and days.
+	Imported      *Series `protobuf:"bytes,12,opt,name=imported,proto3" json:"imported,omitempty"`
+	ImportDigest  uint64  `protobuf:"fixed64,13,opt,name=import_digest,json=importDigest,proto3" json:"import_digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -544,6 +547,20 @@ func (x *Series) GetDays() []byte {
 		return x.Days
 	}
 	return nil
+}
+
+func (x *Series) GetImported() *Series {
+	if x != nil {
+		return x.Imported
+	}
+	return nil
+}
+
+func (x *Series) GetImportDigest() uint64 {
+	if x != nil {
+		return x.ImportDigest
+	}
+	return 0
 }
 
 type Size struct {
@@ -1049,7 +1066,7 @@ const file_stored_proto_rawDesc = "" +
 	"\x10template_changed\x18\x06 \x01(\x03R\x0ftemplateChanged\"2\n" +
 	"\x04Loss\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x16\n" +
-	"\x06advice\x18\x02 \x01(\tR\x06advice\"\xe4\x02\n" +
+	"\x06advice\x18\x02 \x01(\tR\x06advice\"\xbd\x03\n" +
 	"\x06Series\x12\x1c\n" +
 	"\tcontainer\x18\x01 \x01(\tR\tcontainer\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\x03R\x05first\x12\x12\n" +
@@ -1063,7 +1080,9 @@ const file_stored_proto_rawDesc = "" +
 	"\fwarned_bytes\x18\t \x01(\x03R\vwarnedBytes\x12*\n" +
 	"\x05kills\x18\n" +
 	" \x03(\v2\x14.snug.stored.v2.KillR\x05kills\x12\x12\n" +
-	"\x04days\x18\v \x01(\fR\x04days\"\xe2\x01\n" +
+	"\x04days\x18\v \x01(\fR\x04days\x122\n" +
+	"\bimported\x18\f \x01(\v2\x16.snug.stored.v2.SeriesR\bimported\x12#\n" +
+	"\rimport_digest\x18\r \x01(\x06R\fimportDigest\"\xe2\x01\n" +
 	"\x04Size\x124\n" +
 	"\x16cpu_request_millicores\x18\x01 \x01(\x03R\x14cpuRequestMillicores\x120\n" +
 	"\x14cpu_limit_millicores\x18\x02 \x01(\x03R\x12cpuLimitMillicores\x120\n" +
@@ -1146,17 +1165,18 @@ var file_stored_proto_depIdxs = []int32{
 	7,  // 6: snug.stored.v2.Series.latest:type_name -> snug.stored.v2.Size
 	7,  // 7: snug.stored.v2.Series.sizes:type_name -> snug.stored.v2.Size
 	8,  // 8: snug.stored.v2.Series.kills:type_name -> snug.stored.v2.Kill
-	11, // 9: snug.stored.v2.Links.links:type_name -> snug.stored.v2.Link
-	9,  // 10: snug.stored.v2.Link.child:type_name -> snug.stored.v2.Ref
-	9,  // 11: snug.stored.v2.Link.parent:type_name -> snug.stored.v2.Ref
-	13, // 12: snug.stored.v2.Policies.policies:type_name -> snug.stored.v2.Policy
-	9,  // 13: snug.stored.v2.Policy.holder:type_name -> snug.stored.v2.Ref
-	14, // 14: snug.stored.v2.Policy.settings:type_name -> snug.stored.v2.Policy.SettingsEntry
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	6,  // 9: snug.stored.v2.Series.imported:type_name -> snug.stored.v2.Series
+	11, // 10: snug.stored.v2.Links.links:type_name -> snug.stored.v2.Link
+	9,  // 11: snug.stored.v2.Link.child:type_name -> snug.stored.v2.Ref
+	9,  // 12: snug.stored.v2.Link.parent:type_name -> snug.stored.v2.Ref
+	13, // 13: snug.stored.v2.Policies.policies:type_name -> snug.stored.v2.Policy
+	9,  // 14: snug.stored.v2.Policy.holder:type_name -> snug.stored.v2.Ref
+	14, // 15: snug.stored.v2.Policy.settings:type_name -> snug.stored.v2.Policy.SettingsEntry
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_stored_proto_init() }

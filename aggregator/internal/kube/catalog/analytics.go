@@ -20,9 +20,11 @@ import (
 	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
 )
 
-// Analytics is an Analytics object, read.
+// Analytics is an Analytics object or a RecommendationRule, read.
 type Analytics struct {
 	*v1alpha1.Analytics
+	// Rule is set for a RecommendationRule. The Analytics then has only its name, UID and last good spec.
+	Rule *Rule
 	// Invalid says what is wrong with the spec. The last good selectors and policy hold meanwhile.
 	Invalid error
 	// Unsupported says that snug offers nothing of its type, so that it selects nothing.
@@ -63,27 +65,34 @@ func (s selector) match(w workload.Ref, has labels.Labels) int {
 	return byKind
 }
 
-// analyticsFor prefers the workload's own namespace, then the closest selector, then the first name.
+// analyticsFor prefers the workload's own namespace, and then the closest selector. Between equals, a RecommendationRule
+// that names the namespace goes before one for any, which goes before an Analytics in snug's namespace. Then the first name wins.
 func (c *Catalog) analyticsFor(w workload.Ref, has labels.Labels) (winner *Analytics) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	best := noMatch
-	for _, namespace := range []string{w.Namespace, c.config.Namespace} {
+	consider := func(namespace string, covers func(*Analytics) bool) {
 		for _, a := range c.analytics[namespace] {
 			for _, s := range a.selectors {
-				if closeness := s.match(w, has); closeness > best {
+				if closeness := s.match(w, has); closeness > best && covers(a) {
 					winner, best = a, closeness
 				}
 			}
 		}
-		if winner != nil {
-			break
+	}
+	always := func(*Analytics) bool { return true }
+	if w.Namespace != c.config.Namespace {
+		if consider(w.Namespace, always); winner != nil {
+			return winner
 		}
 	}
+	consider("", func(a *Analytics) bool { return slices.Contains(a.Rule.namespaces.MatchNames, w.Namespace) })
+	consider("", func(a *Analytics) bool { return a.Rule.namespaces.Any })
+	consider(c.config.Namespace, always)
 	return winner
 }
 
-// AllAnalytics returns every Analytics.
+// AllAnalytics returns every Analytics and RecommendationRule.
 func (c *Catalog) AllAnalytics() []*Analytics {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
@@ -98,13 +107,7 @@ func (c *Catalog) followAnalytics() {
 			return c.readAnalytics(object, all.Get(object.Namespace, object.Name))
 		},
 		func(name informer.Name, before, after *Analytics) {
-			var now []*Analytics
-			if after != nil {
-				now = append(now, after)
-			}
-			c.mu.Lock()
-			replace(c.analytics, name.Namespace, name.Name, now, func(a *Analytics) string { return a.Name })
-			c.mu.Unlock()
+			c.index(name, after)
 			if after != nil && sameSpec(before, after.Analytics) {
 				return
 			}
@@ -114,6 +117,18 @@ func (c *Catalog) followAnalytics() {
 			c.changedIn(name.Namespace)
 		})
 	c.sources = append(c.sources, all)
+	c.followRules()
+}
+
+// index takes nil for one that is gone.
+func (c *Catalog) index(name informer.Name, a *Analytics) {
+	var now []*Analytics
+	if a != nil {
+		now = append(now, a)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	replace(c.analytics, name.Namespace, name.Name, now, func(a *Analytics) string { return a.Name })
 }
 
 func sameSpec(before *Analytics, object *v1alpha1.Analytics) bool {
@@ -134,7 +149,7 @@ func (c *Catalog) readAnalytics(object *v1alpha1.Analytics, before *Analytics) *
 		c.events.Send(holder, event.Unsupported, "%s.", err)
 		return &Analytics{Analytics: object, Unsupported: err}
 	}
-	selectors, period, err := readSpec(object.Spec)
+	selectors, period, err := readSpec(object.Spec, "periodSeconds")
 	if err == nil {
 		a.selectors, a.period = selectors, period
 	} else {
@@ -148,7 +163,7 @@ func (c *Catalog) readAnalytics(object *v1alpha1.Analytics, before *Analytics) *
 	return &a
 }
 
-func readSpec(spec v1alpha1.AnalyticsSpec) (selectors []selector, period policy.Layer, err error) {
+func readSpec(spec v1alpha1.AnalyticsSpec, periodField string) (selectors []selector, period policy.Layer, err error) {
 	for i, s := range spec.ResourceSelectors {
 		matcher, err := metav1.LabelSelectorAsSelector(cmp.Or(s.LabelSelector, &metav1.LabelSelector{}))
 		if err != nil {
@@ -158,7 +173,7 @@ func readSpec(spec v1alpha1.AnalyticsSpec) (selectors []selector, period policy.
 	}
 	if seconds := spec.CompletionStrategy.PeriodSeconds; seconds != nil && *seconds > 0 {
 		if period, _, err = policy.Parse(map[string]string{"period": fmt.Sprintf("%ds", *seconds)}); err != nil {
-			return nil, period, fmt.Errorf("periodSeconds: %w", err)
+			return nil, period, fmt.Errorf("%s: %w", periodField, err)
 		}
 	}
 	return selectors, period, nil

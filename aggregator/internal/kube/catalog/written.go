@@ -3,13 +3,18 @@ package catalog
 import (
 	"hash/maphash"
 	"slices"
+	"strings"
 
 	"github.com/snug-dev/snug/aggregator/internal/kube/informer"
 	"github.com/snug-dev/snug/pkg/annotation"
 )
 
 // Written is what a workload has in snug's two annotations. The text would be a tenth of the aggregator's memory.
-type Written struct{ advice, crane digest }
+type Written struct {
+	advice, crane digest
+	// Imported says that the advice rests on imported history.
+	Imported bool
+}
 
 // digest is zero for an annotation that is absent.
 type digest uint64
@@ -26,7 +31,7 @@ func digestOf(text string, present bool) digest {
 func writtenIn(annotations map[string]string) Written {
 	advice, hasAdvice := annotations[annotation.Key]
 	crane, hasCrane := annotations[annotation.CraneKey]
-	return Written{digestOf(advice, hasAdvice), digestOf(crane, hasCrane)}
+	return Written{digestOf(advice, hasAdvice), digestOf(crane, hasCrane), strings.Contains(advice, `"imported":true`)}
 }
 
 // Is says whether one of the two annotations has this value, or is absent if that is nil.

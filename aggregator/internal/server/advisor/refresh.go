@@ -134,5 +134,6 @@ func (a *Advisor) notes(e catalog.Entry, refusal error) (notes []string) {
 // isFinal says that an Analytics asked for advice once, and has had it. Pods are never resized by stale advice.
 func isFinal(e catalog.Entry, advice annotation.Recommendation) bool {
 	return e.Analytics != nil && e.Analytics.Spec.CompletionStrategy.CompletionStrategyType == v1alpha1.CompletionOnce &&
-		len(advice.Containers) > 0 && !advice.Provisional && !e.Resizes()
+		len(advice.Containers) > 0 && !advice.Provisional && !e.Resizes() &&
+		!slices.ContainsFunc(advice.Containers, func(c annotation.Container) bool { return c.Imported }) // it may be undone
 }

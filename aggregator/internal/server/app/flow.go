@@ -50,6 +50,11 @@ func (pl *pipeline) onUrgent(ctx context.Context, u update.Urgent) (err error) {
 	return nil
 }
 
+// onImport takes a workload whose imported history has changed, and is stored.
+func (pl *pipeline) onImport(ref workload.Ref) {
+	pl.advisor.Changed(ref) // this leads to onAdvice
+}
+
 // onAdvice takes a workload's advice from the advisor.
 func (pl *pipeline) onAdvice(a update.Advice) {
 	a.Advice.Prices = pl.catalog.Prices()

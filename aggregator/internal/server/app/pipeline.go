@@ -16,6 +16,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/server/harms"
 	"github.com/snug-dev/snug/aggregator/internal/server/histories"
 	"github.com/snug-dev/snug/aggregator/internal/server/idlenodes"
+	"github.com/snug-dev/snug/aggregator/internal/server/imports"
 	"github.com/snug-dev/snug/aggregator/internal/server/ingest"
 	"github.com/snug-dev/snug/aggregator/internal/server/owners"
 	"github.com/snug-dev/snug/aggregator/internal/server/pools"
@@ -168,11 +169,17 @@ func (pl *pipeline) run(ctx context.Context) error {
 	running.Go(func() { pl.archive.Run(ctx, pl.ingest.CaughtUp(), pl.checkpointInterval) })
 	after(pl.ingest.CaughtUp(), pl.exportWorkloads)
 	if pl.objects {
-		period := func() time.Duration { return pl.catalog.ClusterPolicy().Period }
-		running.Go(func() { idlenodes.Run(ctx, pl.clients, pl.namespace, period, pl.problems) })
+		selection := func() idlenodes.Selection {
+			return idlenodes.Selection{Rules: pl.catalog.IdleNodeRules(), Period: pl.catalog.ClusterPolicy().Period, Reports: pl.ingest.Nodes}
+		}
+		running.Go(func() { idlenodes.Run(ctx, pl.clients, pl.namespace, selection, pl.problems) })
 	}
 	reads := readapi.Handler(pl.histories, pl.catalog, wallClock, pl.status, pl.resizer.Notes)
-	pl.http.phase.Store(&phase{ready: pl.ready, alive: pl.alive, api: readapi.WithSavings(reads, pl.archive, pl.catalog.Prices)})
+	routes := imports.Handler(imports.Config{
+		Histories: pl.histories, Namespace: pl.namespace, ConfigMaps: pl.clients.Typed.CoreV1().ConfigMaps(pl.namespace),
+		CaughtUp: pl.ingest.CaughtUp(), Next: pl.onImport, Log: pl.log,
+	}, readapi.WithSavings(reads, pl.archive, pl.catalog.Prices))
+	pl.http.phase.Store(&phase{ready: pl.ready, alive: pl.alive, api: routes})
 	workloads, series, _ := pl.histories.Size()
 	pl.log.Info("active", "workloads", workloads, "series", series)
 	// Each of these fails only if the state is no longer this aggregator's.

@@ -62,16 +62,22 @@ func (h *Histories) SaveEdited(ctx context.Context, ref workload.Ref) error {
 }
 
 func (h *Histories) entry(ref workload.Ref) store.Entry {
-	return store.Entry{Key: store.Key{Prefix: store.History, Ref: ref}, Encode: func() (value store.Value, err error) {
+	return store.Entry{Key: historyKey(ref), Encode: func() (store.Value, error) {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		if e := h.entries[ref]; e != nil {
-			// The store is done with each value before it asks for the next, so one buffer serves.
-			h.buffer, err = encodeToFit(h.buffer[:0], e.Record)
-			value, e.edited = store.Value{Position: e.position, Data: h.buffer}, false
-		}
-		return value, err
+		return h.value(ref)
 	}}
+}
+
+func historyKey(ref workload.Ref) store.Key { return store.Key{Prefix: store.History, Ref: ref} }
+
+// value needs the lock. The store is done with each value before it asks for the next, so one buffer serves.
+func (h *Histories) value(ref workload.Ref) (value store.Value, err error) {
+	if e := h.entries[ref]; e != nil {
+		h.buffer, err = encodeToFit(h.buffer[:0], e.Record)
+		value, e.edited = store.Value{Position: e.position, Data: h.buffer}, false
+	}
+	return value, err
 }
 
 // encodeToFit gives up a workload's oldest days rather than have a value that NATS never takes, and so a log that is

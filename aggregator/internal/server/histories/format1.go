@@ -17,7 +17,7 @@ func decodeFormat1(data []byte) (Record, error) {
 	for len(data) > 0 {
 		piece, n := protowire.ConsumeBytes(data)
 		if n < 0 {
-			return Record{}, fmt.Errorf("split history: %record", protowire.ParseError(n))
+			return Record{}, fmt.Errorf("split history: %w", protowire.ParseError(n))
 		}
 		pieces, data = append(pieces, piece), data[n:]
 	}
@@ -26,12 +26,12 @@ func decodeFormat1(data []byte) (Record, error) {
 	}
 	record := Record{Series: map[string]*history.Series{}}
 	if err := json.Unmarshal(pieces[0], &record.Published); err != nil {
-		return Record{}, fmt.Errorf("decode published advice: %record", err)
+		return Record{}, fmt.Errorf("decode published advice: %w", err)
 	}
 	for pair := range slices.Chunk(pieces[1:], 2) {
 		series, err := history.FromFormat1(pair[1])
 		if err != nil {
-			return Record{}, fmt.Errorf("decode container %s: %record", pair[0], err)
+			return Record{}, fmt.Errorf("decode container %s: %w", pair[0], err)
 		}
 		record.Series[string(pair[0])] = series
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -21,55 +22,70 @@ import (
 	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
 )
 
-// ruleName tells our Recommendations from those of a Crane in the same namespace.
+// ruleName stands in where no RecommendationRule has the recommender IdleNode.
 const ruleName = "snug-idle-nodes"
 
 // The description names no pod and no number, so that it changes only when the verdict does.
 const description = "By today's requests, this node can be emptied together with the other idle nodes. `snug nodes --current` shows where its pods would go."
 
-// Run publishes once a period until ctx ends.
-func Run(ctx context.Context, clients *kube.Clients, namespace string, period func() time.Duration, problems *problem.Tally) {
+// Run publishes once a period, and soon after the rules change, until ctx ends.
+func Run(ctx context.Context, clients *kube.Clients, namespace string, selection func() Selection, problems *problem.Tally) {
 	// Listing every pod is the heaviest thing that the aggregator does. So it keeps clear of the start, and however
 	// short the period, it takes a tenth of the time at most.
 	const retry = 10 * time.Minute
-	for wait := max(min(period(), retry), time.Second); ; {
+	last := selection()
+	due, rested := time.Now().Add(min(last.period(), retry)), time.Now()
+	for tick := time.NewTicker(time.Second); ; {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(wait):
+		case <-tick.C:
 		}
-		began := time.Now()
-		wait = period()
-		if err := Publish(ctx, clients, namespace, wait); err != nil && ctx.Err() == nil {
+		now, began := selection(), time.Now()
+		if began.Before(rested) || began.Before(due) && slices.Equal(now.Rules, last.Rules) {
+			continue
+		}
+		wait := now.period()
+		if err := Publish(ctx, clients, namespace, now); err != nil && ctx.Err() == nil {
 			problems.Note(problem.Write, fmt.Errorf("publish idle nodes: %w", err))
 			wait = min(wait, retry)
 		}
-		wait = max(wait, 9*time.Since(began), time.Second)
+		last, due, rested = now, began.Add(wait), time.Now().Add(9*time.Since(began))
 	}
 }
 
 // Publish plans by today's requests, and makes the IdleNode Recommendations in the namespace agree
-// with the plan. It writes only what differs. The period is for readers.
-func Publish(ctx context.Context, clients *kube.Clients, namespace string, period time.Duration) error {
+// with the plan. It writes only what differs.
+func Publish(ctx context.Context, clients *kube.Clients, namespace string, selection Selection) error {
 	cluster, err := snapshot.Load(ctx, clients.Typed, nil)
 	if err != nil {
 		return fmt.Errorf("find idle nodes: %w", err)
 	}
+	rules := selection.apply(cluster)
 	wanted := map[string]*v1alpha1.Recommendation{}
 	for _, node := range cluster.Consolidate(packing.Options{Scoring: packing.DefaultScoring(), Current: true}).Nodes {
-		if node.Removable && !node.Deleting {
-			r := recommendationFor(node, period)
-			wanted[r.Name] = r
+		if !node.Removable || node.Deleting {
+			continue
+		}
+		rule := rules[node.Name]
+		r := recommendationFor(node, selection.periodOf(rule))
+		if wanted[r.Name] = r; rule != nil {
+			r.Labels[v1alpha1.LabelRuleName] = workload.Shorten(rule.Name, validation.LabelValueMaxLength)
+			r.Labels[v1alpha1.LabelRuleUID] = string(rule.UID)
 		}
 	}
 	return reconcile(ctx, clients.Recommendations(namespace), wanted)
 }
 
 func reconcile(ctx context.Context, api *kube.RecommendationClient, wanted map[string]*v1alpha1.Recommendation) error {
-	existing, err := api.List(ctx, metav1.ListOptions{LabelSelector: v1alpha1.LabelRuleName + "=" + ruleName})
+	existing, err := api.List(ctx, metav1.ListOptions{LabelSelector: v1alpha1.LabelRuleRecommender + "=" + string(v1alpha1.TypeIdleNode)})
 	if err != nil {
 		return fmt.Errorf("list IdleNode Recommendations: %w", err)
 	}
+	// A Crane in the same namespace makes its names up at random.
+	existing.Items = slices.DeleteFunc(existing.Items, func(r v1alpha1.Recommendation) bool {
+		return r.Name != nameOf(r.Spec.TargetRef.Name) && r.Labels[v1alpha1.LabelRuleName] != ruleName
+	})
 	// Nodes are removable only as a set, so none is added while one of the old set is still there.
 	found := map[string]*v1alpha1.Recommendation{}
 	for i, object := range existing.Items {
@@ -102,7 +118,8 @@ func write(ctx context.Context, api *kube.RecommendationClient, have, want *v1al
 		return err
 	}
 	next := have.DeepCopy()
-	next.Labels, next.OwnerReferences = labels.Merge(have.Labels, want.Labels), want.OwnerReferences
+	delete(next.Labels, v1alpha1.LabelRuleUID)
+	next.Labels, next.OwnerReferences = labels.Merge(next.Labels, want.Labels), want.OwnerReferences
 	next.Spec, next.Status = want.Spec, want.Status
 	next.Status.LastUpdateTime = have.Status.LastUpdateTime
 	if equality.Semantic.DeepEqual(next, have) {
@@ -113,13 +130,15 @@ func write(ctx context.Context, api *kube.RecommendationClient, have, want *v1al
 	return err
 }
 
+func nameOf(node string) string { return workload.UniqueName("idlenode-", node, node) }
+
 func recommendationFor(node packing.Node, period time.Duration) *v1alpha1.Recommendation {
 	target := v1alpha1.ObjectRef{APIVersion: "v1", Kind: "Node", Name: node.Name}
 
 	return &v1alpha1.Recommendation{
 		TypeMeta: metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "Recommendation"},
 		ObjectMeta: metav1.ObjectMeta{
-			Name: workload.UniqueName("idlenode-", node.Name, node.Name),
+			Name: nameOf(node.Name),
 			Labels: map[string]string{
 				v1alpha1.LabelTargetKind:      target.Kind,
 				v1alpha1.LabelTargetVersion:   target.APIVersion,

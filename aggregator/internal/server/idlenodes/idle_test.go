@@ -38,7 +38,7 @@ func TestRecommendationsFollowThePlan(t *testing.T) {
 	clients, err := kube.New(c.Config)
 	require.NoError(t, err)
 	publish := func() map[string]v1alpha1.Recommendation {
-		require.NoError(t, idlenodes.Publish(ctx, clients, "default", 12*time.Hour))
+		require.NoError(t, idlenodes.Publish(ctx, clients, "default", idlenodes.Selection{Period: 12 * time.Hour}))
 		list, err := c.Dynamic.Resource(v1alpha1.RecommendationResource).List(ctx, metav1.ListOptions{})
 		require.NoError(t, err)
 		byNode := map[string]v1alpha1.Recommendation{}

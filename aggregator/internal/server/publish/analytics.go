@@ -27,7 +27,7 @@ const (
 	firstStatusPause, longestStatusPause = time.Second, 30 * time.Second
 )
 
-// keepAnalytics brings the status of each Analytics up to date until ctx ends.
+// keepAnalytics brings the status of each Analytics and RecommendationRule up to date until ctx ends.
 func (p *Publisher) keepAnalytics(ctx context.Context) {
 	for pause := firstStatusPause; ; {
 		select {
@@ -67,6 +67,9 @@ func (p *Publisher) made() (first map[types.UID][]v1alpha1.RecommendationRef, to
 }
 
 func (p *Publisher) writeStatus(ctx context.Context, analytics *catalog.Analytics, made []v1alpha1.RecommendationRef) error {
+	if analytics.Rule != nil {
+		return p.writeRuleStatus(ctx, analytics, made)
+	}
 	ready := metav1.Condition{Type: "Ready", Status: metav1.ConditionTrue, Reason: "Selecting", Message: "Each selected workload has a Recommendation."}
 	if len(made) > maxListed {
 		ready.Message += fmt.Sprintf(" The first %d are listed; the label %s finds all.", maxListed, v1alpha1.LabelAnalyticsUID)

@@ -84,12 +84,12 @@ func (p *Publisher) without() map[string]*string {
 
 // wantedAnnotations has nil for each that should go, and leaves out those that are none of snug's business. Advice that
 // is no longer kept up must not be left for tools to apply. But a Crane annotation without ours beside it is someone
-// else's, and advice from before the history ended is better than none.
+// else's, and advice from before the history ended is better than none, unless that was an import which is now undone.
 func (p *Publisher) wantedAnnotations(a update.Advice, current *object) (map[string]*string, error) {
 	ours, none := !a.Written.Is(annotation.Key, nil), len(a.Advice.Containers) == 0
 
 	switch optedOut := a.Policy("").Ignore || current != nil && current.adoption == v1alpha1.AdoptionStatus; {
-	case ours && (optedOut || none && a.IgnoresAny):
+	case ours && (optedOut || none && (a.IgnoresAny || a.Written.Imported)):
 		return p.without(), nil
 	case optedOut || none && a.Advice.NoAdvice == "":
 		return nil, nil
@@ -104,7 +104,7 @@ func (p *Publisher) wantedAnnotations(a update.Advice, current *object) (map[str
 		wanted[annotation.CraneKey] = &crane
 		return wanted, err
 	}
-	if p.config.CraneAnnotation && ours && (a.IgnoresAny || none) {
+	if p.config.CraneAnnotation && ours && (a.IgnoresAny || none || a.Written.Imported) {
 		wanted[annotation.CraneKey] = nil
 	}
 	return wanted, nil

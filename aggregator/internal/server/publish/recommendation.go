@@ -57,8 +57,9 @@ func (p *Publisher) reduce(r *v1alpha1.Recommendation) *object {
 	}
 	target, ready := r.Spec.TargetRef, cmp.Or(meta.FindStatusCondition(r.Status.Conditions, "Ready"), &metav1.Condition{})
 	target.APIVersion, target.Kind, target.Namespace = informer.Shared(target.APIVersion), informer.Shared(target.Kind), informer.Shared(target.Namespace)
+	selector := cmp.Or(r.Labels[v1alpha1.LabelAnalyticsUID], r.Labels[v1alpha1.LabelRuleUID])
 	return &object{
-		uid: r.UID, target: target, analytics: informer.Shared(types.UID(r.Labels[v1alpha1.LabelAnalyticsUID])),
+		uid: r.UID, target: target, analytics: informer.Shared(types.UID(selector)),
 		adoption: informer.Shared(r.Spec.AdoptionType), digest: p.digest(r), ready: informer.Shared(ready.Status), readySince: ready.LastTransitionTime,
 	}
 }
@@ -117,6 +118,9 @@ func (p *Publisher) recommendation(a update.Advice, current *object) (*write, er
 	wanted, err := describe(a)
 	if err != nil {
 		return nil, err
+	}
+	if a.Analytics.Rule != nil {
+		labelForRule(wanted)
 	}
 	digest := p.digest(wanted)
 	if current != nil && current.digest == digest {

@@ -109,7 +109,7 @@ func containerHistory(ref workload.Ref, name string, series *history.Series) api
 	for i, point := range summary.Outline {
 		c.Hours[i] = api.Hour{
 			Start: point.Start, CPUMeanMillicores: int64(point.CPUMean), CPUHighMillicores: int64(point.CPUHigh),
-			MemoryPeakBytes: int64(point.MemoryPeak), Pods: point.Pods,
+			MemoryPeakBytes: int64(point.MemoryPeak), Pods: point.Pods, Imported: point.Imported,
 		}
 	}
 	return c

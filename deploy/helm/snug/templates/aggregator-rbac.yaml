@@ -34,6 +34,7 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   {{- if .Values.crane.objects }}
   - {apiGroups: [analysis.crane.io], resources: [analytics], verbs: [list, watch, update]}
+  - {apiGroups: [analysis.crane.io], resources: [recommendationrules], verbs: [list, watch, patch]}
   - {apiGroups: [analysis.crane.io], resources: [recommendations], verbs: [get, list, watch, create, update, patch, delete]}
   {{- end }}
   {{- if $embedded }}
@@ -51,6 +52,7 @@ kind: Role
 metadata: {{- include "snug.metadata" (list . "snug-aggregator") | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ quote .Values.configMapName }}], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [snug-import], verbs: [get]}
   {{- if $embedded }}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [snug-ca], verbs: [get, update]}
   {{- else }}
@@ -60,3 +62,12 @@ rules:
   {{- end }}
 ---
 {{ include "snug.binding" (list . "Role" "aggregator") }}
+---
+# For people who run `snug import`. The chart binds it to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{- include "snug.metadata" (list . "snug-importer") | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [snug-import], verbs: [create, patch, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}

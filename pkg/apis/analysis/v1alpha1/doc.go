@@ -1,5 +1,5 @@
 // Package v1alpha1 holds the analysis.crane.io objects, in the form that tools built for Crane and TKE read and write.
-// Neither kind has a status subresource: status is written with the rest of the object.
+// No kind has a status subresource: status is written with the rest of the object.
 //
 // +kubebuilder:object:generate=true
 // +groupName=analysis.crane.io

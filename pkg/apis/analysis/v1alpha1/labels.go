@@ -7,6 +7,7 @@ const (
 	LabelTargetName      = "analysis.crane.io/recommendation-target-name"
 	LabelTargetNamespace = "analysis.crane.io/recommendation-target-namespace"
 	LabelRuleName        = "analysis.crane.io/recommendation-rule-name"
+	LabelRuleUID         = "analysis.crane.io/recommendation-rule-uid"
 	LabelRuleRecommender = "analysis.crane.io/recommendation-rule-recommender"
 	LabelAnalyticsName   = "analysis.crane.io/analytics-name"
 	LabelAnalyticsUID    = "analysis.crane.io/analytics-uid"

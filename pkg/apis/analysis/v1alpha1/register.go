@@ -7,17 +7,20 @@ import (
 )
 
 var (
-	// GroupVersion is the API group and version of both kinds.
+	// GroupVersion is the API group and version of every kind.
 	GroupVersion = schema.GroupVersion{Group: "analysis.crane.io", Version: "v1alpha1"}
 	// AnalyticsResource is where Analytics objects are served.
 	AnalyticsResource = GroupVersion.WithResource("analytics")
 	// RecommendationResource is where Recommendation objects are served.
 	RecommendationResource = GroupVersion.WithResource("recommendations")
+	// RecommendationRuleResource is where RecommendationRule objects are served.
+	RecommendationRuleResource = GroupVersion.WithResource("recommendationrules")
 )
 
-// AddToScheme registers both kinds and their lists.
+// AddToScheme registers the kinds and their lists.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &Analytics{}, &AnalyticsList{}, &Recommendation{}, &RecommendationList{})
+	scheme.AddKnownTypes(GroupVersion, &Analytics{}, &AnalyticsList{}, &Recommendation{}, &RecommendationList{},
+		&RecommendationRule{}, &RecommendationRuleList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

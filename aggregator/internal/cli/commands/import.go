@@ -1,0 +1,170 @@
+package commands
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/prometheus/common/model"
+	"github.com/spf13/cobra"
+
+	"github.com/snug-dev/snug/aggregator/internal/api"
+	"github.com/snug-dev/snug/aggregator/internal/cli/apiclient"
+	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
+	"github.com/snug-dev/snug/aggregator/internal/cli/promimport"
+	"github.com/snug-dev/snug/aggregator/internal/kube"
+)
+
+type importCommand struct {
+	*env
+	endpoint     promimport.Endpoint
+	options      promimport.Options
+	since        model.Duration
+	parallel     int
+	dryRun, undo bool
+}
+
+func newImport(env *env) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "import",
+		Short: "Import past usage, so that advice settles at once",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(newImportPrometheus(env))
+	return cmd
+}
+
+func newImportPrometheus(env *env) *cobra.Command {
+	c := &importCommand{env: env, since: model.Duration(14 * 24 * time.Hour)}
+	cmd := &cobra.Command{
+		Use:   "prometheus (--url URL | --service NAMESPACE/NAME | --undo)",
+		Short: "Import past usage and OOM kills from Prometheus, Thanos, Mimir or VictoriaMetrics",
+		Long: `Read past usage and OOM kills, and hand them to the aggregator. It covers all namespaces unless -n names one.
+
+Imported history fills the hours for which the agents have nothing. It ends the warm-up and sizes requests, but lowers
+no limit until the agents have seen a whole warm-up themselves. Importing again replaces it.`,
+		Example: `  snug import prometheus --service monitoring/prometheus-operated --dry-run
+  snug import prometheus --service monitoring/prometheus-operated
+  snug import prometheus --url https://mimir.example.com/prometheus --header 'X-Scope-OrgID: shop' --match cluster=prod
+  snug import prometheus --undo`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
+	}
+	flags, e := cmd.Flags(), &c.endpoint
+	flags.StringVar(&e.URL, "url", "", "Address of the query API, with any path prefix")
+	flags.StringVar(&e.Service, "service", "", "Service to reach through the API server, as `NAMESPACE/NAME[:PORT]`")
+	flags.StringVar(&e.PathPrefix, "path-prefix", "", "Path that comes before /api/v1, such as /prometheus")
+	flags.StringVar(&e.BearerTokenFile, "bearer-token-file", "", "File with a bearer token for Prometheus")
+	flags.StringVar(&e.BasicAuthUser, "basic-auth-user", "", "User name for Prometheus")
+	flags.StringVar(&e.BasicAuthPasswordFile, "basic-auth-password-file", "", "File with that user's password")
+	flags.StringArrayVar(&e.Headers, "header", nil, "Header for each query, as 'Name: value'; may be repeated")
+	flags.StringVar(&e.CAFile, "ca-file", "", "File with the CA that signed Prometheus's certificate")
+	flags.StringVar(&e.HTTPConfigFile, "http-config-file", "", "Prometheus's own settings for an HTTP client, as promtool takes them")
+	flags.StringArrayVar(&c.options.Match, "match", nil, "Read only series with this `LABEL=VALUE`, such as cluster=prod; may be repeated")
+	flags.BoolVar(&c.options.OtherCluster, "other-cluster", false, "Allow the series of another cluster, as after a migration")
+	flags.Var(&c.since, "since", "How far back to read, from 2h to 60d")
+	flags.IntVar(&c.parallel, "parallel", 3, "Most queries at once")
+	flags.BoolVar(&c.dryRun, "dry-run", false, "Say what would be imported or removed, and change nothing")
+	flags.BoolVar(&c.undo, "undo", false, "Remove all imported history")
+	cmd.MarkFlagsMutuallyExclusive("url", "service")
+	return cmd
+}
+
+func (c *importCommand) run(ctx context.Context) (err error) {
+	o := &c.options
+	switch o.Since, o.Namespace = time.Duration(c.since), *c.flags.Namespace; {
+	case o.Since < 2*time.Hour || o.Since > promimport.Longest:
+		return fmt.Errorf("--since %s is not from 2h to 60d", c.since)
+	case c.parallel < 1 || c.parallel > 16:
+		return fmt.Errorf("--parallel %d is not from 1 to 16", c.parallel)
+	}
+	config, err := c.config()
+	if err != nil {
+		return err
+	}
+	if o.Cluster, err = kube.New(config); err != nil {
+		return err
+	}
+	if c.undo {
+		return c.remove(ctx)
+	}
+	if c.endpoint.URL == "" && c.endpoint.Service == "" {
+		return c.suggest(ctx)
+	}
+	if o.Prometheus, err = c.endpoint.Connect(ctx, config, c.parallel); err != nil {
+		return err
+	}
+	o.Put = func(context.Context, *api.Import) (api.ImportResult, error) { return api.ImportResult{}, nil }
+	if !c.dryRun {
+		aggregator, err := c.aggregator()
+		if err != nil {
+			return err
+		}
+		importer, err := aggregator.Importer(ctx, o.Cluster.Typed.CoreV1())
+		if err != nil {
+			return err
+		}
+		defer importer.Close(ctx)
+		o.Put = importer.Put
+	}
+	return c.read(ctx)
+}
+
+func (c *importCommand) read(ctx context.Context) error {
+	bar := newProgressBar(c.ErrOut)
+	c.options.Now, c.options.Progress = time.Now(), bar.show
+	summary, err := promimport.Run(ctx, c.options)
+	bar.clear()
+	if err != nil {
+		if summary.Workloads > 0 && !c.dryRun {
+			fmt.Fprintf(c.ErrOut, "Imported %s, each with its whole history, before it stopped. Run it again for the rest.\n",
+				printer.Counted(summary.Workloads, "workload"))
+		}
+		return err
+	}
+	c.printSummary(summary)
+	if summary.Workloads == 0 {
+		return errors.New("there is nothing to import")
+	}
+	return nil
+}
+
+func (c *importCommand) suggest(ctx context.Context) error {
+	found := promimport.Suggest(ctx, c.options.Cluster.Typed.CoreV1())
+	if len(found) == 0 {
+		return errors.New("say where Prometheus is, with --url URL or --service NAMESPACE/NAME")
+	}
+	const command = "\n  snug import prometheus "
+	return errors.New("say where Prometheus is, with --url or --service. These Services look like one:" + command + strings.Join(found, command))
+}
+
+func (c *importCommand) remove(ctx context.Context) error {
+	aggregator, err := c.aggregator()
+	if err != nil {
+		return err
+	}
+	status, err := aggregator.ImportStatus(ctx, c.options.Namespace)
+	if err != nil {
+		return err
+	}
+	verb := "Would remove"
+	if !c.dryRun {
+		verb, err = "Removed", c.removeFrom(ctx, aggregator)
+	}
+	if err == nil {
+		fmt.Fprintf(c.Out, "%s the imported history of %s.\n", verb, printer.Counted(status.Workloads, "workload"))
+	}
+	return err
+}
+
+func (c *importCommand) removeFrom(ctx context.Context, aggregator *apiclient.Client) error {
+	importer, err := aggregator.Importer(ctx, c.options.Cluster.Typed.CoreV1())
+	if err != nil {
+		return err
+	}
+	defer importer.Close(ctx)
+	return importer.Remove(ctx, c.options.Namespace)
+}
