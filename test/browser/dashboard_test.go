@@ -30,8 +30,8 @@ func TestDashboard(t *testing.T) {
 			cores += float64(w.Replicas) * float64(w.Containers[0].Requests.CPU) / 1000
 		}
 		p.shows("main", "36 workloads in 6 namespaces", fmt.Sprintf("requested%.0f cores", cores), fmt.Sprint(" of ", nodeCount),
-			"worker: killed at its limit of 2Gi", "Give your prices")
-		require.Equal(t, origin, evaluate[string](p, "location.href"), "the token has left the address")
+			"2 workloads had 4 kills in the last 7 days", "Give your prices")
+		require.Equal(t, origin, evaluate[string](p, "location.href.replace(/#\\/$/, '')"), "the token has left the address")
 
 		p.write("#cpu-price", "0.031")
 		freed := evaluate[float64](p, "parseFloat(document.querySelector('.tile .value').textContent)")
@@ -43,7 +43,7 @@ func TestDashboard(t *testing.T) {
 
 	t.Run("the map searches and sorts, and its link shows the same", func(t *testing.T) {
 		p := browser.in(t)
-		p.click(`nav a[href="#/workloads"]`)
+		p.click(`nav a[data-path="/workloads"]`)
 		p.shows("tbody tr:first-child", "storefront")
 		p.shows(".treemap", "storefront", "to free")
 		area := func(name string) float64 {
@@ -72,7 +72,10 @@ func TestDashboard(t *testing.T) {
 		p.open(origin + "#/workloads")
 		p.click(`.cell[title^="media/transcoder"]`)
 		p.shows("h1", "transcoder")
-		p.shows(".timeline", "request 1.5Gi", "limit 2Gi", "advice 2.4Gi")
+		p.shows(".timeline", "request 1536Mi", "limit 2Gi", "new request 2458Mi", "new limit 3278Mi")
+		p.shows(".reason", "OOM floor of 2458Mi", "The new limit of 3278Mi keeps today's ratio of 1.33 times the request.")
+		require.Equal(t, 1, p.count(".resource:last-child .level.new-limit line"), "the advised limit is drawn")
+		require.NotRegexp(t, `\d\d:\d\d([^ ]| [^U])`, p.text("main"), "every time is in UTC")
 		require.Equal(t, 3, p.count(".kill"))
 		require.Equal(t, 2, p.count(".distribution"))
 		require.Equal(t, 2, p.count(".reason"))
@@ -86,12 +89,12 @@ func TestDashboard(t *testing.T) {
 
 	t.Run("the node map says which nodes can go", func(t *testing.T) {
 		p := browser.in(t)
-		p.click(`nav a[href="#/nodes"]`)
+		p.click(`nav a[data-path="/nodes"]`)
 		p.shows(".panel", "It can go", "would leave", "default/debug")
 		p.shows(".panel table", "allocatable12 cores32Gi")
 		removable := p.count(".node.removable")
 		require.Equal(t, nodeCount, p.count(".node"))
-		require.NotContains(t, evaluate[string](p, "document.querySelector('.panel table').textContent"), "–", "usage is known")
+		p.holds(`!document.querySelector('.panel table').textContent.includes('no data')`)
 		p.look("nodes")
 		p.click(`.node[value="general-03"]`)
 		p.shows(".panel", "It stays: pod default/debug has no owner")
@@ -110,6 +113,7 @@ func TestDashboard(t *testing.T) {
 		}
 		before := template()
 		p.open(origin + "#/workloads?namespace=shop")
+		p.shows(".stamp", "usage up to")
 		p.shows(".treemap", "storefront")
 		p.tabTo(".treemap a")
 		p.press(kb.ArrowRight)
@@ -118,25 +122,26 @@ func TestDashboard(t *testing.T) {
 		p.shows("h1", "storefront")
 		p.tabTo("#apply")
 		p.press(kb.Enter)
-		p.shows(".diff", "requests.cpu", "limits.memory")
+		p.shows(".diff", "cpu request", "memory limit")
 		p.press(kb.Escape)
 		p.do(chromedp.WaitNotPresent(chromedp.CSS("dialog")))
 		require.Equal(t, before, template(), "nothing changes without a yes")
 
 		p.press(kb.Enter)
-		p.shows(".diff", "requests.cpu")
+		p.shows(".diff", "cpu request")
 		p.tabTo("#pool")
 		p.press("pool=none")
-		p.shows("dialog", "This change is refused", "no node could hold a pod")
+		p.shows("dialog", "Refused, unless you accept it", "no node could hold a pod")
 		require.Equal(t, 1, p.count("#confirm:disabled"))
 		p.press(strings.Repeat(kb.Backspace, 4) + "spot")
 		p.do(chromedp.WaitEnabled(chromedp.CSS("#confirm")))
-		p.shows(".diff", "nodeSelector.pool", "spot")
+		p.shows(".diff", "node selector pool", "spot")
 		shown := evaluate[string](p, "document.querySelector('.diff ins').textContent")
 		p.look("apply")
 		p.tabTo("#confirm")
 		p.press(kb.Enter)
-		p.shows(".notice.done", "The advice is applied")
+		p.shows(".notice.done", "The advice is applied, and the node selector is set.", "Its pods are replaced.")
+		p.look("applied")
 
 		after := template()
 		require.Equal(t, shown, after.Containers[0].Resources.Requests.Cpu().String())
@@ -144,6 +149,8 @@ func TestDashboard(t *testing.T) {
 		require.Equal(t, map[string]string{"pool": "spot"}, after.NodeSelector)
 
 		p.click("#undo")
+		p.shows(".diff", "node selector pool")
+		p.look("undo")
 		p.click("#confirm:enabled")
 		p.shows(".notice.done", "The change is undone")
 		require.Equal(t, before, template())

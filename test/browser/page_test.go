@@ -5,6 +5,7 @@ package browser
 import (
 	"bufio"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -14,12 +15,16 @@ import (
 	"testing"
 
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/require"
 
 	"github.com/snug-dev/snug/test/cluster"
 )
 
-var screenshots = flag.String("screenshots", "", "save each page in this folder, in light and dark")
+var screenshots = flag.String("screenshots", "", "save each page in this folder: at two widths, and in the dark theme")
+
+// A laptop's screen, and a narrow window on it.
+const wide, narrow, height = 1366, 1024, 768
 
 // serve starts `snug ui` and returns the address that it prints.
 func serve(t testing.TB, kubeconfig string, flags ...string) (string, *cluster.Process) {
@@ -56,7 +61,7 @@ func newBrowser(t testing.TB) *page {
 	t.Cleanup(stop)
 	ctx, closeTab := chromedp.NewContext(ctx)
 	t.Cleanup(closeTab)
-	require.NoError(t, chromedp.Do(ctx, chromedp.EmulateViewport(1440, 900)))
+	require.NoError(t, chromedp.Do(ctx, chromedp.EmulateViewport(wide, height)))
 	return &page{t, ctx}
 }
 
@@ -91,6 +96,29 @@ func evaluate[T any](p *page, expression string) T {
 	return value
 }
 
+func (p *page) text(selector string) string {
+	p.t.Helper()
+	return evaluate[string](p, fmt.Sprintf("[...document.querySelectorAll(%q)].map(e => e.textContent).join('\\n')", selector))
+}
+
+// replace types over what an input has.
+func (p *page) replace(selector, text string) {
+	p.t.Helper()
+	evaluate[bool](p, fmt.Sprintf("(e => (e.focus(), e.select(), true))(document.querySelector(%q))", selector))
+	p.press(kb.Backspace + text)
+}
+
+// holds waits until an expression is true.
+func (p *page) holds(expression string) {
+	p.t.Helper()
+	require.NoError(p.t, cluster.Await(p.ctx, func(context.Context) error {
+		if !evaluate[bool](p, "!!("+expression+")") {
+			return errors.New("it is not so that " + expression)
+		}
+		return nil
+	}))
+}
+
 func (p *page) count(selector string) int {
 	p.t.Helper()
 	return evaluate[int](p, fmt.Sprintf("document.querySelectorAll(%q).length", selector))
@@ -100,7 +128,7 @@ func (p *page) count(selector string) int {
 func (p *page) shows(selector string, texts ...string) {
 	p.t.Helper()
 	require.NoError(p.t, cluster.Await(p.ctx, func(context.Context) error {
-		shown := evaluate[string](p, fmt.Sprintf("[...document.querySelectorAll(%q)].map(e => e.textContent).join('\\n')", selector))
+		shown := p.text(selector)
 		for _, text := range texts {
 			if !strings.Contains(shown, text) {
 				return fmt.Errorf("%s lacks %q in %q; the page says %q", selector, text, shown, evaluate[string](p, "document.body.innerText.slice(0, 2000)"))
@@ -121,17 +149,38 @@ func (p *page) tabTo(selector string) {
 	require.FailNow(p.t, "Tab does not reach "+selector)
 }
 
-// look checks for what a failed calculation leaves in a page, and saves it if asked to.
+// look checks for what a failed calculation leaves in a page, and that the page fits at both widths. It saves it if asked to.
 func (p *page) look(name string) {
 	p.t.Helper()
 	require.Empty(p.t, evaluate[string](p, `document.body.outerHTML.match(/.{0,80}(NaN|undefined|Infinity|\[object|Invalid Date)/)?.[0] ?? ''`))
+	for _, width := range []int64{narrow, wide} {
+		p.resize(width, height)
+		p.save(fmt.Sprint(name, "-", width), width)
+		require.Empty(p.t, evaluate[string](p, `[...document.querySelectorAll('html, dialog, .card, .scroller, .node')]
+			.filter(e => e.scrollWidth > e.clientWidth).map(e => e.textContent.slice(0, 80)).join(' | ')`), "too wide for %d px", width)
+	}
+	evaluate[string](p, "document.documentElement.style.colorScheme = 'dark'")
+	p.save(name+"-dark", wide)
+	evaluate[string](p, "document.documentElement.style.colorScheme = ''")
+}
+
+func (p *page) resize(width, height int64) {
+	p.t.Helper()
+	p.do(chromedp.EmulateViewport(width, height))
+	evaluate[bool](p, "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(() => done(true))))")
+}
+
+// save takes the whole of a long page, but of a dialog only what fits on the screen.
+func (p *page) save(name string, width int64) {
+	p.t.Helper()
 	if *screenshots == "" {
 		return
 	}
-	for _, scheme := range []string{"dark", "light"} {
-		evaluate[string](p, fmt.Sprintf("document.documentElement.style.colorScheme = %q", scheme))
-		image, err := chromedp.Run(p.ctx, chromedp.CaptureScreenshot())
-		require.NoError(p.t, err)
-		require.NoError(p.t, os.WriteFile(filepath.Join(*screenshots, name+"-"+scheme+".png"), image, 0o644))
+	if p.count("dialog") == 0 {
+		p.resize(width, evaluate[int64](p, "document.documentElement.scrollHeight"))
+		defer p.resize(width, height)
 	}
+	image, err := chromedp.Run(p.ctx, chromedp.CaptureScreenshot())
+	require.NoError(p.t, err)
+	require.NoError(p.t, os.WriteFile(filepath.Join(*screenshots, name+".png"), image, 0o644))
 }

@@ -82,16 +82,8 @@ func startSite(t *testing.T, c *cluster.Cluster) string {
 	require.NoError(t, f.Create(ctx, c.Client))
 	createNodesAndPods(t, c, f)
 
-	health, broker, api := cluster.FreeAddress(), cluster.FreeAddress(), cluster.FreeAddress()
-	aggregator := cluster.Run(t, cluster.Command(t, "snug-aggregator", "--kubeconfig", c.Kubeconfig, "--namespace=default",
-		"--data-dir", t.TempDir(), "--listen", health, "--nats-listen", broker, "--api-listen", api, "--crane-objects=false", "--set=period=1s"))
-	require.NoError(t, aggregator.AwaitHTTP(ctx, "http://"+health+"/readyz"))
-	connection, err := nats.Connect(broker, nats.Timeout(cluster.Patience))
-	require.NoError(t, err)
-	defer connection.Close()
-	js, err := jetstream.New(connection)
-	require.NoError(t, err)
-
+	aggregator := startAggregator(t, c)
+	js := aggregator.js
 	now := time.Now()
 	require.NoError(t, f.Feed(ctx, js, now.Add(-14*24*time.Hour), now, time.Hour))
 	for name, ages := range map[string][]time.Duration{"transcoder": {98 * time.Hour, 50 * time.Hour, 2 * time.Hour}, "etl": {9 * time.Hour}} {
@@ -102,9 +94,34 @@ func startSite(t *testing.T, c *cluster.Cluster) string {
 			}
 		}
 	}
-	require.NoError(t, aggregator.Await(ctx, func(ctx context.Context) error { return drained(ctx, "http://"+api) }))
-	require.NoError(t, aggregator.Await(ctx, func(ctx context.Context) error { return settled(ctx, c) }))
-	return "http://" + api
+	aggregator.awaitAdvice(t, c, transcoder.Name)
+	return aggregator.url
+}
+
+type aggregator struct {
+	*cluster.Process
+	js jetstream.JetStream
+	// url is that of the read API.
+	url string
+}
+
+func startAggregator(t *testing.T, c *cluster.Cluster) aggregator {
+	health, broker, api := cluster.FreeAddress(), cluster.FreeAddress(), cluster.FreeAddress()
+	process := cluster.Run(t, cluster.Command(t, "snug-aggregator", "--kubeconfig", c.Kubeconfig, "--namespace=default",
+		"--data-dir", t.TempDir(), "--listen", health, "--nats-listen", broker, "--api-listen", api, "--crane-objects=false", "--set=period=1s"))
+	require.NoError(t, process.AwaitHTTP(t.Context(), "http://"+health+"/readyz"))
+	connection, err := nats.Connect(broker, nats.Timeout(cluster.Patience))
+	require.NoError(t, err)
+	t.Cleanup(connection.Close)
+	js, err := jetstream.New(connection)
+	require.NoError(t, err)
+	return aggregator{process, js, "http://" + api}
+}
+
+// awaitAdvice waits until every Deployment's advice has settled, and that of the named ones has their kills.
+func (a aggregator) awaitAdvice(t *testing.T, c *cluster.Cluster, killed ...string) {
+	require.NoError(t, a.Await(t.Context(), func(ctx context.Context) error { return drained(ctx, a.url) }))
+	require.NoError(t, a.Await(t.Context(), func(ctx context.Context) error { return settled(ctx, c, killed) }))
 }
 
 func drained(ctx context.Context, api string) error {
@@ -124,14 +141,14 @@ func drained(ctx context.Context, api string) error {
 	return fmt.Errorf("the aggregator has work left: %+v", status)
 }
 
-func settled(ctx context.Context, c *cluster.Cluster) error {
+func settled(ctx context.Context, c *cluster.Cluster, killed []string) error {
 	list, err := c.Client.AppsV1().Deployments("").List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
 	for _, d := range list.Items {
 		advice, err := annotation.Parse(d.Annotations[annotation.Key])
-		if err != nil || advice.Provisional || d.Name == transcoder.Name && advice.Containers[0].LastOOM == nil {
+		if err != nil || advice.Provisional || slices.Contains(killed, d.Name) && advice.Containers[0].LastOOM == nil {
 			return fmt.Errorf("the advice for %s is %q", d.Name, d.Annotations[annotation.Key])
 		}
 	}

@@ -54,17 +54,17 @@ func TestEachStateSaysWhatToDo(t *testing.T) {
 	p.shows("main", "This advice is provisional", markup)
 	require.Zero(t, p.count("main img, #bold"), "words from the cluster stay text")
 	p.click("#apply")
-	p.shows("dialog", "This change is refused", "provisional")
+	p.shows("dialog", "Refused, unless you accept it", "provisional")
 	p.look("refused")
-	p.click("#force")
+	p.click(".accept input")
 	p.click("#confirm:enabled")
-	p.shows("main", "The advice is applied")
+	p.shows("#saves", "The advice is applied")
 
 	kubeconfig, err := c.KubeconfigFor(ctx, "default", "viewer")
 	require.NoError(t, err)
 	viewer, _ := serve(t, kubeconfig)
 	p.open(viewer)
-	p.shows("main", "You may not read this", "snug ui -n NAMESPACE", "cannot list resource")
+	p.shows("main", "You may not list the workloads", "snug ui -n NAMESPACE", "cannot list resource")
 	p.look("forbidden")
 
 	// With the right to read one namespace, the user sees it, and learns before any yes that they may not change it.
@@ -73,9 +73,12 @@ func TestEachStateSaysWhatToDo(t *testing.T) {
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: viewer},
   roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: viewer}, subjects: [{kind: ServiceAccount, name: viewer, namespace: default}]}`))
-	viewer, _ = serve(t, kubeconfig, "-n", "default")
 	p.open(viewer)
-	p.shows("main", "1 workload in 1 namespace", "Not known")
+	p.shows("main", "This is the namespace default alone", "1 workload in 1 namespace", "Not known")
+	p.look("one-namespace")
+	p.open(viewer + "#/nodes")
+	p.shows("main", "list nodes, and pods in every namespace")
+	require.NotContains(t, p.text("main"), "-n ")
 	p.open(viewer + workload)
 	p.click("#undo")
 	p.shows("dialog", "This change is refused", "cannot patch")

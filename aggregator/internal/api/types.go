@@ -80,7 +80,7 @@ type Problem struct {
 	Remedy string `json:"remedy"`
 }
 
-// Usage sums up every workload.
+// Usage sums up every workload, or those of the namespace that the query names.
 type Usage struct {
 	Workloads []WorkloadUsage `json:"workloads"`
 	// Kills are the latest 100, newest first.
@@ -90,7 +90,9 @@ type Usage struct {
 // WorkloadUsage is what one pod of a workload uses: its mean CPU and its mean hourly peak of memory, over the last day.
 type WorkloadUsage struct {
 	workload.Ref
-	Used unit.Resources `json:"used"`
+	// Used is empty where that day had no samples.
+	Used       unit.Resources `json:"used"`
+	LastSample time.Time      `json:"lastSample,omitzero"`
 }
 
 // Kill is one OOM kill or eviction.

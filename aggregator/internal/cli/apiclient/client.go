@@ -60,9 +60,14 @@ func (c *Client) Status(ctx context.Context) (api.Status, error) {
 	return read[api.Status](ctx, c, api.StatusPath)
 }
 
-// Usage reads the sum of every workload.
-func (c *Client) Usage(ctx context.Context) (api.Usage, error) {
-	return read[api.Usage](ctx, c, api.UsagePath)
+// Usage reads the sum of each workload in a namespace, or in all if that is empty.
+func (c *Client) Usage(ctx context.Context, namespace string) (api.Usage, error) {
+	return read[api.Usage](ctx, c, api.UsagePath+"?"+url.Values{"namespace": {namespace}}.Encode())
+}
+
+// Kills reads the workloads that were killed.
+func (c *Client) Kills(ctx context.Context, query api.KillQuery) (api.Kills, error) {
+	return read[api.Kills](ctx, c, query.URL())
 }
 
 // History reads one workload's history, or fails with ErrNoHistory.
@@ -110,6 +115,8 @@ func get[T any](ctx context.Context, client *http.Client, address, path string) 
 		return value, err
 	case response.StatusCode == http.StatusNotFound && strings.HasPrefix(path, api.HistoryPath):
 		return value, ErrNoHistory
+	case response.StatusCode == http.StatusNotFound && strings.HasPrefix(path, api.KillsPath):
+		return value, errors.New("it is too old to list kills: upgrade it")
 	}
 	message, _ := io.ReadAll(io.LimitReader(response.Body, 512))
 	return value, fmt.Errorf("%s: %s", response.Status, strings.TrimSpace(string(message)))

@@ -2,7 +2,6 @@ package apply
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,16 +9,12 @@ import (
 	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/duration"
 	"sigs.k8s.io/yaml"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/policy"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/pkg/annotation"
-	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
 )
 
 // stored is what a Recommendation object holds of a workload's advice.
@@ -31,6 +26,9 @@ type stored struct {
 func (i *Item) readAdvice(recommendation stored) (err error) {
 	if value := cmp.Or(i.Annotations[annotation.Key], recommendation.annotation); value != "" {
 		i.Advice, err = annotation.Parse(value)
+		if recommendation.annotation == "" || recommendation.annotation == value {
+			return err
+		}
 		if other, otherErr := annotation.Parse(recommendation.annotation); otherErr == nil && other.AsOf.After(i.Advice.AsOf) {
 			i.Advice, err = other, nil
 		}
@@ -58,11 +56,9 @@ func (i *Item) readAdvice(recommendation stored) (err error) {
 }
 
 // whyNoAdvice goes by what the user may read, which can be the object alone.
-func (i *Item) whyNoAdvice(object *unstructured.Unstructured, around *surroundings, now time.Time) string {
+func (i *Item) whyNoAdvice(object reduced, around *surroundings, now time.Time) string {
 	w := i.Workload
-	suspended, _, _ := unstructured.NestedBool(object.Object, "spec", "suspend")
-	lastRun, _, _ := unstructured.NestedString(object.Object, "status", "lastScheduleTime")
-	wait := object.GetCreationTimestamp().Add(policy.FirstAdvice).Sub(now)
+	wait := object.created.Add(policy.FirstAdvice).Sub(now)
 	layer, _, _ := policy.ParseAnnotations(w.Annotations)
 	ignored := func(c workload.Container) bool { return policy.Resolve(c.Name, policy.Layer{}, layer).Ignore }
 	_, selected := around.recommendations[w.Ref]
@@ -78,9 +74,9 @@ func (i *Item) whyNoAdvice(object *unstructured.Unstructured, around *surroundin
 	case !selected && len(around.recommendations) > 0 && w.IsBuiltIn() && wait < policy.FirstAdvice-time.Minute:
 		// Each selected workload gets a Recommendation at once.
 		return "no Analytics selects it, or that one's policy ignores it: others have a Recommendation, and it has none"
-	case suspended:
+	case object.suspended:
 		return "it is suspended; advice comes 5 minutes after its first run"
-	case w.Schedule != "" && lastRun == "":
+	case w.Schedule != "" && !object.hasRun:
 		return fmt.Sprintf("it has not run yet (schedule %q); advice comes 5 minutes after its first run", w.Schedule)
 	case w.Replicas == 0:
 		return "it has no pods; advice comes 5 minutes after the first one starts"
@@ -91,28 +87,6 @@ func (i *Item) whyNoAdvice(object *unstructured.Unstructured, around *surroundin
 }
 
 const ignoreKey = policy.AnnotationPrefix + "ignore"
-
-// recommendations hold the advice for custom controllers, and for workloads whose annotations are turned off.
-// There are none where the CRD is missing or the user may not list them.
-func (c *Client) recommendations(ctx context.Context, namespace string) (map[workload.Ref]stored, error) {
-	found := map[workload.Ref]stored{}
-	err := kube.Each(ctx, c.Dynamic.Resource(v1alpha1.RecommendationResource).Namespace(namespace).List, "", func(object *unstructured.Unstructured) error {
-		field := func(path ...string) string {
-			value, _, _ := unstructured.NestedString(object.Object, path...)
-			return value
-		}
-		// An object speaks only for its own namespace, or one team could advise another's workloads.
-		ref := workload.RefTo(field("spec", "targetRef", "apiVersion"), field("spec", "targetRef", "kind"), object.GetNamespace(), field("spec", "targetRef", "name"))
-		if field("spec", "type") == string(v1alpha1.TypeResource) && cmp.Or(field("spec", "targetRef", "namespace"), ref.Namespace) == ref.Namespace {
-			found[ref] = stored{annotation: field("metadata", "annotations", annotation.Key), value: field("status", "recommendedValue")}
-		}
-		return nil
-	})
-	if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
-		return nil, fmt.Errorf("list Recommendations: %w", err)
-	}
-	return found, nil
-}
 
 // notes are the advice's, and what the workload's own annotations show: the aggregator may be away, or not have seen them yet.
 func (i *Item) notes() []string {

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
@@ -42,14 +41,11 @@ type Item struct {
 	spec *corev1.PodSpec
 }
 
-func newItem(object *unstructured.Unstructured, around *surroundings, now time.Time) (Item, error) {
-	w, err := workload.FromObject(object)
-	if err != nil {
-		return Item{}, err
-	}
-	item := Item{Workload: w, Constraints: around.of(w), ManagedBy: managedBy(object), Undoable: w.Annotations[previousKey] != ""}
+func newItem(object reduced, around *surroundings, now time.Time) Item {
+	w := object.Workload
+	item := Item{Workload: w, Constraints: around.of(w), ManagedBy: object.managedBy, Undoable: w.Annotations[previousKey] != ""}
 	item.Undoable = item.Undoable || slices.ContainsFunc(item.Constraints.Targets, func(t workload.Target) bool { return t.Suspended > 0 })
-	item.suspended, _, _ = unstructured.NestedBool(object.Object, "spec", "suspend")
+	item.suspended = object.suspended
 	switch err := item.readAdvice(around.recommendations[w.Ref]); {
 	case err != nil:
 		item.NoAdvice = err.Error()
@@ -59,11 +55,9 @@ func newItem(object *unstructured.Unstructured, around *surroundings, now time.T
 	item.Notes = item.notes()
 	item.makePlans()
 	if slices.ContainsFunc(item.Plan.Containers, func(c plan.Container) bool { return c.After.Limits.Memory < c.Before.Limits.Memory }) {
-		if spec, _, _ := workload.PodSpec(object); len(workload.ConfigMapsOf(spec)) > 0 {
-			item.spec = spec
-		}
+		item.spec = object.spec
 	}
-	return item, nil
+	return item
 }
 
 func (i *Item) makePlans() {

@@ -4,17 +4,19 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"maps"
+	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-	"github.com/snug-dev/snug/aggregator/internal/kube"
 )
 
 // Query selects workloads. The zero value selects all.
@@ -34,57 +36,122 @@ type Listing struct {
 	Warnings []string
 }
 
-// List needs only the right to list one kind of workload. It reads what else the user may.
+// List needs only the right to list one kind of workload. It reads what else the user may. A long list comes from the
+// API server's cache, so it can be a moment behind.
 func (c *Client) List(ctx context.Context, query Query) (Listing, error) {
-	around, err := c.surroundings(ctx, query.Namespace)
+	kinds := query.Kinds
+	if len(kinds) == 0 {
+		kinds = sortedKinds(maps.Keys(workload.BuiltIn))
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	reading := make(chan []kindList, 1)
+	go func() { reading <- c.listKinds(ctx, kinds, query) }()
+	around, err := c.surroundings(ctx, query.Namespace, c.manyRecommendations)
 	if err != nil {
 		return Listing{}, err
 	}
-	kinds := query.Kinds
-	if len(kinds) == 0 {
-		kinds = allKinds(around.recommendations)
+	var custom []kindList
+	if len(query.Kinds) == 0 {
+		custom = c.listKinds(ctx, customKinds(around.recommendations), query)
 	}
-
-	var listing Listing
-	var forbidden []error
-	now, listed := time.Now(), false
-	for _, kind := range kinds {
-		resource, err := c.resource(kind, query.Namespace)
-		if err == nil {
-			err = kube.Each(ctx, resource.List, query.Selector, func(object *unstructured.Unstructured) error {
-
-				if item, err := newItem(object, around, now); err != nil {
-					listing.Warnings = append(listing.Warnings, err.Error())
-				} else {
-					listing.Items = append(listing.Items, item)
-				}
-				return nil
-			})
-		}
-		switch {
-		case err == nil:
-			listed = true
-		case apierrors.IsForbidden(err):
-			forbidden = append(forbidden, err)
-			listing.Warnings = append(listing.Warnings, fmt.Sprintf("you may not list the kind %s, so it is left out", kind.Kind))
-		case !meta.IsNoMatchError(err): // a Recommendation can outlive its target's CRD
-			return Listing{}, fmt.Errorf("list the kind %s: %w", kind.Kind, err)
-		}
+	all, err := join(append(<-reading, custom...))
+	if err != nil {
+		return Listing{}, err
 	}
-	if !listed && len(forbidden) > 0 {
-		return Listing{}, forbidden[0]
-	}
+	listing := Listing{Items: newItems(all.objects, around), Warnings: all.warnings}
 	c.readHeaps(ctx, query.Namespace, listing.Items)
 	Sort(listing.Items)
 	return listing, nil
 }
 
+// kindList is what came of listing one kind.
+type kindList struct {
+	kind     schema.GroupKind
+	objects  []reduced
+	warnings []string
+	err      error
+}
+
+func (c *Client) listKinds(ctx context.Context, kinds []schema.GroupKind, query Query) []kindList {
+	lists := make([]kindList, len(kinds))
+	var listing sync.WaitGroup
+	for i, kind := range kinds {
+		listing.Go(func() { lists[i] = c.listKind(ctx, kind, query) })
+	}
+	listing.Wait()
+	return lists
+}
+
+func (c *Client) listKind(ctx context.Context, kind schema.GroupKind, query Query) kindList {
+	l := kindList{kind: kind}
+	l.err = c.each(ctx, kind, query, func(object reduced, err error) {
+		if err != nil {
+			l.warnings = append(l.warnings, err.Error())
+		} else {
+			l.objects = append(l.objects, object)
+		}
+	})
+	return l
+}
+
+// join fails for lack of rights only if no kind could be listed.
+func join(lists []kindList) (all kindList, err error) {
+	var forbidden error
+	listed := false
+	for _, l := range lists {
+		switch {
+		case l.err == nil:
+			listed, all.objects, all.warnings = true, append(all.objects, l.objects...), append(all.warnings, l.warnings...)
+		case apierrors.IsForbidden(l.err):
+			forbidden = cmp.Or(forbidden, l.err)
+			all.warnings = append(all.warnings, fmt.Sprintf("you may not list the kind %s, so it is left out", l.kind.Kind))
+		case !meta.IsNoMatchError(l.err): // a Recommendation can outlive its target's CRD
+			return all, fmt.Errorf("list the kind %s: %w", l.kind.Kind, l.err)
+		}
+	}
+	if listed {
+		return all, nil
+	}
+	return all, forbidden
+}
+
+// newItems reads the advice and plans on every core.
+func newItems(objects []reduced, around *surroundings) []Item {
+	var asking sync.Mutex
+	shared := *around
+	shared.ownersOf = func(ref workload.Ref) []workload.Ref {
+		asking.Lock()
+		defer asking.Unlock()
+		return around.ownersOf(ref)
+	}
+	items, now := make([]Item, len(objects)), time.Now()
+	workqueue.ParallelizeUntil(context.Background(), runtime.GOMAXPROCS(0), len(items), func(i int) {
+		items[i] = newItem(objects[i], &shared, now)
+	}, workqueue.WithChunkSize(100))
+	return items
+}
+
 // Sort puts the greatest waste first, and the items without advice last.
 func Sort(items []Item) {
-	slices.SortFunc(items, func(a, b Item) int {
-		order := cmp.Or(cmp.Compare(min(len(a.NoAdvice), 1), min(len(b.NoAdvice), 1)), cmp.Compare(b.Waste(), a.Waste()))
-		return cmp.Or(order, cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
+	// An Item is too large to move about, and its waste too costly to work out, for each comparison.
+	type ranked struct {
+		*Item
+		waste float64
+	}
+	unsorted, order := slices.Clone(items), make([]ranked, len(items))
+	for i := range unsorted {
+		order[i] = ranked{&unsorted[i], unsorted[i].Waste()}
+	}
+	slices.SortFunc(order, func(a, b ranked) int {
+		if by := cmp.Or(cmp.Compare(min(len(a.NoAdvice), 1), min(len(b.NoAdvice), 1)), cmp.Compare(b.waste, a.waste)); by != 0 {
+			return by
+		}
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
 	})
+	for i, r := range order {
+		items[i] = *r.Item
+	}
 }
 
 // Get reads one workload.
@@ -92,10 +159,16 @@ func (c *Client) Get(ctx context.Context, ref workload.Ref) (Item, error) {
 	return c.Batch(Options{}).Get(ctx, ref)
 }
 
-func allKinds(recommendations map[workload.Ref]stored) []schema.GroupKind {
-	kinds := maps.Clone(workload.BuiltIn)
-	for ref := range recommendations {
-		kinds[ref.GroupKind()] = schema.GroupVersionResource{}
+func customKinds(advised recommendations) []schema.GroupKind {
+	kinds := map[schema.GroupKind]bool{}
+	for ref := range advised {
+		if !ref.IsBuiltIn() {
+			kinds[ref.GroupKind()] = true
+		}
 	}
-	return slices.SortedFunc(maps.Keys(kinds), func(a, b schema.GroupKind) int { return cmp.Compare(a.String(), b.String()) })
+	return sortedKinds(maps.Keys(kinds))
+}
+
+func sortedKinds(kinds iter.Seq[schema.GroupKind]) []schema.GroupKind {
+	return slices.SortedFunc(kinds, func(a, b schema.GroupKind) int { return cmp.Compare(a.String(), b.String()) })
 }

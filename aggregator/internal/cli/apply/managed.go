@@ -4,11 +4,10 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 // managedBy names the reconciler that would put the old values back, if any.
-func managedBy(object *unstructured.Unstructured) string {
+func managedBy(object metav1.Object) string {
 	labels, annotations := object.GetLabels(), object.GetAnnotations()
 	if operator := operatorOf(object); operator != "" {
 		return "the operator of " + operator
@@ -45,7 +44,7 @@ func managedBy(object *unstructured.Unstructured) string {
 }
 
 // operatorOf names an object's owner. Many operators do not mark their reference as the controller's.
-func operatorOf(object *unstructured.Unstructured) string {
+func operatorOf(object metav1.Object) string {
 	owner := metav1.GetControllerOfNoCopy(object)
 	if all := object.GetOwnerReferences(); owner == nil && len(all) > 0 {
 		owner = &all[0]

@@ -213,7 +213,7 @@ func (b *Batch) Get(ctx context.Context, ref workload.Ref) (Item, error) {
 func (b *Batch) item(ctx context.Context, ref workload.Ref) (Item, *unstructured.Unstructured, error) {
 	around := b.namespaces[ref.Namespace]
 	if around == nil || b.maxAge > 0 && time.Since(around.read) > b.maxAge {
-		fresh, err := b.client.surroundings(ctx, ref.Namespace)
+		fresh, err := b.client.surroundings(ctx, ref.Namespace, b.client.recommendations)
 		if err == nil {
 			err = b.client.readQuotas(ctx, ref.Namespace, fresh, cmp.Or(around, &surroundings{}).quotas)
 		}
@@ -226,8 +226,11 @@ func (b *Batch) item(ctx context.Context, ref workload.Ref) (Item, *unstructured
 	if err != nil {
 		return Item{}, nil, err
 	}
-	item, err := newItem(object, around, time.Now())
-	items := []Item{item}
+	read, err := reduce(object)
+	if err != nil {
+		return Item{}, nil, err
+	}
+	items := []Item{newItem(read, around, time.Now())}
 	b.client.readHeaps(ctx, ref.Namespace, items)
-	return items[0], object, err
+	return items[0], object, nil
 }

@@ -103,11 +103,13 @@ type surroundings struct {
 	read   time.Time
 }
 
-func (c *Client) surroundings(ctx context.Context, namespace string) (*surroundings, error) {
+func (c *Client) surroundings(
+	ctx context.Context, namespace string, advice func(context.Context, string) (recommendations, error),
+) (*surroundings, error) {
 	around := &surroundings{read: time.Now(), ignored: map[string]bool{}}
 	group, reading := errgroup.WithContext(ctx)
 	group.Go(func() (err error) { around.rules, err = c.rules(ctx, namespace); return err })
-	group.Go(func() (err error) { around.recommendations, err = c.recommendations(reading, namespace); return err })
+	group.Go(func() (err error) { around.recommendations, err = advice(reading, namespace); return err })
 	group.Go(func() error {
 		note := func(n *corev1.Namespace) error {
 			around.ignored[n.Name], _ = strconv.ParseBool(n.Annotations[ignoreKey])

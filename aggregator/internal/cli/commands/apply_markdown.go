@@ -72,7 +72,7 @@ func (p proposal) markdown() string {
 		rows = [][]string{{"Value", "From", "To", "Where"}}
 	}
 	for _, e := range p.Edits {
-		rows = append(rows, []string{e.What, cmp.Or(e.Old, "none"), e.New, e.Position.String()})
+		rows = append(rows, []string{e.What, cmp.Or(e.Old, "none"), e.New, e.String()})
 	}
 	printer.MarkdownTable(&text, rows)
 	text.WriteString("\n")

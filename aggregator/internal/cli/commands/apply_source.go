@@ -165,7 +165,7 @@ func (a *applyCommand) printEdits(out io.Writer, edited []proposal) {
 		fmt.Fprintln(out, a.selected.name(p.Item.Ref))
 		var rows [][]string
 		for _, e := range p.Edits {
-			rows, files[e.File] = append(rows, []string{e.Position.String(), e.What, cmp.Or(e.Old, "none"), "→", e.New}), true
+			rows, files[e.File] = append(rows, []string{e.String(), e.What, cmp.Or(e.Old, "none"), "→", e.New}), true
 		}
 		printer.Columns(out, "  ", rows)
 		for _, warning := range slices.Concat(p.Plan.Warnings, p.Warnings) {

@@ -118,10 +118,14 @@ func (a logAxis) ruler(marks []mark) []string {
 	return rows
 }
 
+// spanOf reaches to now, so that samples which have ended show as a gap.
+func spanOf(hours []api.Hour, now time.Time) time.Duration {
+	return max(now.Sub(hours[0].Start), hours[len(hours)-1].Start.Add(time.Hour).Sub(hours[0].Start))
+}
+
 // timeline draws the highest hour in each column, and below it an x for each kill.
-func timeline(hours []api.Hour, value func(api.Hour) int64, kills []api.Kill) (outline, crosses string) {
-	start := hours[0].Start
-	span := hours[len(hours)-1].Start.Add(time.Hour).Sub(start)
+func timeline(hours []api.Hour, now time.Time, value func(api.Hour) int64, kills []api.Kill) (outline, crosses string) {
+	start, span := hours[0].Start, spanOf(hours, now)
 	column := func(t time.Time) int {
 		return min(int(float64(t.Sub(start))/float64(span)*chartWidth), chartWidth-1)
 	}

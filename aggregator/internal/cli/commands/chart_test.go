@@ -35,7 +35,11 @@ func TestCrowdedMarksKeepTheirLabels(t *testing.T) {
 func TestTheTimelineShowsGapsAndKills(t *testing.T) {
 	hours := []api.Hour{{Start: noon, MemoryPeakBytes: 1}, {Start: noon.Add(2 * time.Hour), MemoryPeakBytes: 2}}
 	kills := []api.Kill{{Time: noon.Add(-time.Hour)}, {Time: noon.Add(30 * time.Minute)}, {Time: noon.Add(9 * time.Hour)}}
-	outline, crosses := timeline(hours, func(h api.Hour) int64 { return h.MemoryPeakBytes }, kills)
+	peak := func(h api.Hour) int64 { return h.MemoryPeakBytes }
+	outline, crosses := timeline(hours, noon.Add(150*time.Minute), peak, kills)
 	assert.Equal(t, strings.Repeat("▄", 24)+strings.Repeat(" ", 24)+strings.Repeat("█", 24), outline)
 	assert.Equal(t, strings.Repeat(" ", 12)+"x"+strings.Repeat(" ", 58)+"x", crosses)
+
+	outline, _ = timeline(hours, noon.Add(6*time.Hour), peak, nil)
+	assert.Equal(t, strings.Repeat("▄", 12)+strings.Repeat(" ", 12)+strings.Repeat("█", 12), outline, "the reports ended halfway")
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/snug-dev/snug/aggregator/internal/api"
 	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
@@ -12,7 +13,7 @@ import (
 )
 
 // printScaling shows each HPA target with its scale point, and below it the replicas and a pod's usage over time.
-func (e *env) printScaling(x explanation) {
+func (e *env) printScaling(x explanation, now time.Time) {
 	for _, t := range x.item.Constraints.Targets {
 		point := x.item.ScalePoint(t)
 		goal := fmt.Sprintf("%d%% of the request, which is %s a pod", t.Percent, t.Quantity(point))
@@ -28,8 +29,8 @@ func (e *env) printScaling(x explanation) {
 		usage := func(h api.Hour) int64 {
 			return t.Of(unit.Resources{CPU: unit.Millicores(h.CPUMeanMillicores), Memory: unit.Bytes(h.MemoryPeakBytes)})
 		}
-		replicas, _ := timeline(hours, func(h api.Hour) int64 { return int64(100 * h.Pods) }, nil)
-		used, _ := timeline(hours, usage, nil)
+		replicas, _ := timeline(hours, now, func(h api.Hour) int64 { return int64(100 * h.Pods) }, nil)
+		used, _ := timeline(hours, now, usage, nil)
 		e.printChart("replicas", []string{replicas})
 		e.printChart("a pod", []string{used})
 		highest := usage(slices.MaxFunc(hours, func(a, b api.Hour) int { return cmp.Compare(usage(a), usage(b)) }))

@@ -25,7 +25,7 @@ func newUI(env *env) *cobra.Command {
 		Use:   "ui",
 		Short: "Serve the dashboard on this machine",
 		Long: "Serve the dashboard on loopback, and print its address. It reads and changes the cluster with your own rights.\n" +
-			"It shows every namespace unless you name one with -n.",
+			"It shows every namespace unless you name one with -n. If you may not list them all, it shows your context's.",
 		Example: `  snug ui
   snug ui -n shop --cpu-price 0.031 --memory-price 0.004`,
 		Args: cobra.NoArgs,
@@ -55,6 +55,11 @@ func newUI(env *env) *cobra.Command {
 			fmt.Fprintln(env.ErrOut, "Open this address. Its token lets a browser act as you until you press Ctrl-C.")
 			fmt.Fprintln(env.Out, pages.URL(listener.Addr()))
 
+			defer func() {
+				for _, outcome := range pages.Close() {
+					env.printWarning(outcome)
+				}
+			}()
 			server := &http.Server{Handler: pages, ReadHeaderTimeout: 10 * time.Second}
 			defer context.AfterFunc(cmd.Context(), func() { _ = server.Close() })()
 			if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
@@ -86,5 +91,6 @@ func (e *env) describeTo(options *dashboard.Options) (err error) {
 	}
 	options.Cluster = cmp.Or(*e.flags.Context, kubeconfig.CurrentContext, options.Config.Host)
 	options.Namespace = *e.flags.Namespace
-	return nil
+	options.OwnNamespace, err = e.namespace()
+	return err
 }

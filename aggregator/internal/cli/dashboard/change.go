@@ -1,59 +1,50 @@
 package dashboard
 
 import (
-	"crypto/rand"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"net/http"
-	"sync"
-	"time"
-
-	"k8s.io/apimachinery/pkg/labels"
+	"slices"
+	"strings"
 
 	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 )
 
-// After this long, the quotas and nodes that a change was checked against may have changed.
-const changeLifetime = 10 * time.Minute
-
-var errNotShown = errors.New("that diff is too old or has been applied already, so nothing was written")
-
-// shownChanges holds the changes that await a yes, so that what is applied is exactly what was shown.
-type shownChanges struct{ byID sync.Map }
-
-func (s *shownChanges) add(change *apply.Change) string {
-	id := rand.Text()
-	s.byID.Store(id, change)
-	time.AfterFunc(changeLifetime, func() { s.byID.Delete(id) })
-	return id
-}
-
-func (s *shownChanges) take(id string) (*apply.Change, error) {
-	change, ok := s.byID.LoadAndDelete(id)
-	if !ok {
-		return nil, errNotShown
-	}
-	return change.(*apply.Change), nil
-}
-
 type previewRequest struct {
 	Workload workload.Ref `json:"workload"`
 	// NodeSelector is "key=value,...".
-	NodeSelector string `json:"nodeSelector"`
-	Force        bool   `json:"force"`
-	Undo         bool   `json:"undo"`
+	NodeSelector string        `json:"nodeSelector"`
+	WithHPA      apply.HPAMode `json:"withHPA"`
+	Undo         bool          `json:"undo"`
+}
+
+func (p previewRequest) options() (apply.Options, error) {
+	options := apply.Options{Undo: p.Undo, WithHPA: p.WithHPA, NodeSelector: map[string]string{}}
+	for label := range strings.FieldsFuncSeq(p.NodeSelector, func(r rune) bool { return r == ',' }) {
+		key, value, found := strings.Cut(label, "=")
+		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
+		if _, twice := options.NodeSelector[key]; twice {
+			return options, badInput("the label %q is given twice", key)
+		}
+		if !found {
+			return options, badInput("%q is not a valid label: write the pool as KEY=VALUE", label)
+		}
+		options.NodeSelector[key] = value
+	}
+	if err := options.Validate(); err != nil {
+		return options, badInput("%v", err)
+	}
+	return options, checkRef(p.Workload)
 }
 
 type preview struct {
-	// ID applies the change. It is empty if the change is refused or changes nothing.
-	ID        string             `json:"id,omitempty"`
-	Diff      []apply.Difference `json:"diff"`
-	Warnings  []string           `json:"warnings,omitempty"`
-	Refusal   string             `json:"refusal,omitempty"`
-	Forceable bool               `json:"forceable,omitempty"`
+	// ID applies the change, once each refusal is accepted. It is empty if one cannot be, or if nothing would change.
+	ID       string             `json:"id,omitempty"`
+	Diff     []apply.Difference `json:"diff"`
+	Effect   string             `json:"effect"`
+	Warnings []string           `json:"warnings,omitempty"`
+	Refusals []plan.Refusal     `json:"refusals,omitempty"`
 }
 
 func (s *Server) preview(r *http.Request) (any, error) {
@@ -61,56 +52,109 @@ func (s *Server) preview(r *http.Request) (any, error) {
 	if err := decode(r, &request); err != nil {
 		return nil, err
 	}
-	if err := checkRef(request.Workload); err != nil {
-		return nil, err
-	}
-	selector, err := labels.ConvertSelectorToLabelsMap(request.NodeSelector)
+	options, err := request.options()
 	if err != nil {
-		return nil, fmt.Errorf("%w: write the node pool as key=value: %w", errBadRequest, err)
-	}
-	options := apply.Options{Undo: request.Undo, NodeSelector: selector}
-	if request.Force {
-		options.Force = plan.Checks
+		return nil, err
 	}
 	change, err := s.client.Prepare(r.Context(), request.Workload, options)
-	refusal, refused := errors.AsType[*plan.Refusal](err)
-	if err != nil && !refused {
+	if change == nil {
 		return nil, err
 	}
-	p := preview{Diff: change.Diff(), Warnings: change.Plan.Warnings}
-	switch {
-	case refused:
-		p.Refusal, p.Forceable = refusal.Reason, plan.Forceable(err)
-	case change.Plan.Changed():
-		// A dry run tells the user of missing rights, or of a webhook's no, before they are asked.
-		if err := s.client.Try(r.Context(), change); err != nil {
-			p.Refusal = err.Error()
-		} else {
-			p.ID = s.shown.add(change)
+	p := preview{Warnings: change.Plan.Warnings}
+	if plan.Forceable(err) {
+		// What is kept is the change as it will be once the user has accepted each of these.
+		for _, refusal := range change.Plan.Refusals {
+			options.Force = append(options.Force, refusal.Check)
 		}
+		if change, err = s.client.Prepare(r.Context(), request.Workload, options); change == nil {
+			return nil, err
+		}
+	}
+	p.Diff, p.Effect, p.Refusals = change.Diff(), effectOf(change), slices.Clone(change.Plan.Refusals)
+	if err != nil || !change.Plan.Changed() {
+		return p, nil
+	}
+	// A dry run tells the user of missing rights, or of a webhook's no, before they are asked.
+	if err := s.client.Try(r.Context(), change); err != nil {
+		p.Refusals = append(p.Refusals, plan.Refusal{Reason: err.Error()})
+	} else {
+		p.ID = s.saves.add(change, options.Undo)
 	}
 	return p, nil
 }
 
-func (s *Server) commit(r *http.Request) (any, error) {
-	var request struct {
-		ID string `json:"id"`
+// parts says whether a change sets the pods' resources, and their node selector. It may set only an HPA's target.
+func parts(change *apply.Change) (resources, selector bool) {
+	for _, d := range change.Diff() {
+		switch field, _, _ := strings.Cut(d.Field, "."); field {
+		case "nodeSelector":
+			selector = true
+		case "target":
+		default:
+			resources = true
+		}
 	}
+	return resources, selector
+}
+
+func effectOf(change *apply.Change) string {
+	if resources, selector := parts(change); !resources && !selector {
+		return "Its pods stay as they are."
+	}
+	return change.Effect
+}
+
+// doneOf says what a change did, once it is written.
+func doneOf(change *apply.Change, undo bool) string {
+	switch resources, selector := parts(change); {
+	case undo:
+		return "The change is undone."
+	case resources && selector:
+		return "The advice is applied, and the node selector is set."
+	case selector:
+		return "The node selector is set."
+	}
+	return "The advice is applied."
+}
+
+type saveRequest struct {
+	ID string `json:"id"`
+	// Accept has the reason of each refusal that the user has accepted.
+	Accept []string `json:"accept"`
+}
+
+// commit answers once the change is written or has failed. The write does not depend on this request, whose answer may
+// never arrive, so the page goes by the outcome instead.
+func (s *Server) commit(r *http.Request) (any, error) {
+	var request saveRequest
 	if err := decode(r, &request); err != nil {
 		return nil, err
 	}
-	change, err := s.shown.take(request.ID)
+	written, err := s.saves.start(request.ID, request.Accept)
 	if err != nil {
 		return nil, err
 	}
-	return struct{}{}, s.client.Commit(r.Context(), change)
+	return struct{}{}, <-written
+}
+
+func (s *Server) cancel(r *http.Request) (any, error) {
+	var request saveRequest
+	if err := decode(r, &request); err != nil {
+		return nil, err
+	}
+	s.saves.cancel(request.ID)
+	return struct{}{}, nil
+}
+
+func (s *Server) outcome(r *http.Request) (any, error) {
+	return s.saves.outcome(r.URL.Query().Get("id")), nil
 }
 
 func decode(r *http.Request, into any) error {
 	decoder := json.NewDecoder(r.Body)
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(into); err != nil {
-		return fmt.Errorf("%w: %w", errBadRequest, err)
+		return badInput("read the request: %v", err)
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,7 +18,12 @@ import (
 
 func (s *Server) nodes(r *http.Request) (any, error) {
 	options := packing.Options{Scoring: s.options.Scoring, Current: r.URL.Query().Get("basis") == "current"}
-	return nodes.Nodes(r.Context(), s.options.Config, s.options.Aggregator, options)
+	readAt := time.Now()
+	result, err := nodes.Nodes(r.Context(), s.options.Config, nil, options)
+	return struct {
+		*nodes.Result
+		ReadAt time.Time `json:"readAt"`
+	}{result, readAt}, err
 }
 
 // poolKey matches the labels by which providers and autoscalers name a node pool.

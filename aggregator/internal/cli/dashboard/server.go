@@ -7,13 +7,11 @@ import (
 	"crypto/subtle"
 	"embed"
 	"encoding/json"
-	"errors"
 	"io/fs"
 	"net"
 	"net/http"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
 	"github.com/snug-dev/snug/aggregator/internal/cli/apiclient"
@@ -36,13 +34,13 @@ type Options struct {
 	Aggregator *apiclient.Client
 	// Cluster is the name that the user knows the cluster by.
 	Cluster string
-	// Namespace is empty for all.
-	Namespace string
-	Prices    Prices
-	Scoring   packing.Scoring
+	// Namespace is empty for all. OwnNamespace, the kubeconfig's, is then shown to whoever may not list them all.
+	Namespace, OwnNamespace string
+	Prices                  Prices
+	Scoring                 packing.Scoring
 }
 
-// Prices are for one core and one GiB, for an hour.
+// Prices are for one core and one GiB, for an hour. Zero means that there is none.
 type Prices struct {
 	CPU      float64 `json:"cpu"`
 	Memory   float64 `json:"memory"`
@@ -55,7 +53,7 @@ type Server struct {
 	token   string
 	client  *apply.Client
 	routes  *http.ServeMux
-	shown   shownChanges
+	saves   saves
 }
 
 // New returns a dashboard with a new token.
@@ -69,16 +67,26 @@ func New(options Options) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{options: options, token: rand.Text(), client: client, routes: http.NewServeMux()}
+	s.saves = saves{client: client, byID: map[string]*save{}}
 	s.routes.Handle("GET /", http.FileServerFS(pages))
 	s.routes.Handle("GET /api/session", s.api(s.session))
 	s.routes.Handle("GET /api/workloads", s.api(s.workloads))
 	s.routes.Handle("GET /api/workload", s.api(s.workload))
 	s.routes.Handle("GET /api/nodes", s.api(s.nodes))
 	s.routes.Handle("GET /api/pools", s.api(s.pools))
+	s.routes.Handle("GET /api/usage", s.api(withinPatience(s.usage)))
+	s.routes.Handle("GET /api/kills", s.api(withinPatience(s.kills)))
+	s.routes.Handle("GET /api/history", s.api(withinPatience(s.history)))
+	s.routes.Handle("GET /api/node-usage", s.api(withinPatience(s.nodeUsage)))
 	s.routes.Handle("POST /api/preview", s.api(s.preview))
 	s.routes.Handle("POST /api/apply", s.api(s.commit))
+	s.routes.Handle("POST /api/cancel", s.api(s.cancel))
+	s.routes.Handle("GET /api/outcome", s.api(s.outcome))
 	return s, nil
 }
+
+// Close ends the changes that are under way, and says what came of each. It waits for any write that has been sent.
+func (s *Server) Close() []string { return s.saves.close() }
 
 // URL is the address to open.
 func (s *Server) URL(listening net.Addr) string {
@@ -118,39 +126,12 @@ func (s *Server) api(answer func(*http.Request) (any, error)) http.Handler {
 		}
 		w.Header().Set("Content-Type", "application/json")
 		if err != nil {
-			status, state := classify(err)
-			w.WriteHeader(status)
-			body = map[string]string{"state": state, "message": err.Error()}
+			failure := failureOf(err)
+			w.WriteHeader(failure.status)
+			body = failure
 		}
 		_ = json.NewEncoder(w).Encode(body) // It fails only if the browser has gone.
 	})
-}
-
-var (
-	errNoToken    = errors.New("the token is missing, or is from an earlier run")
-	errBadRequest = errors.New("bad request")
-)
-
-// classify names the state that a page shows for an error.
-func classify(err error) (status int, state string) {
-	var network net.Error
-	switch {
-	case errors.Is(err, errNoToken):
-		return http.StatusUnauthorized, "token"
-	case errors.Is(err, errBadRequest):
-		return http.StatusBadRequest, "failed"
-	case errors.Is(err, apply.ErrStale), errors.Is(err, errNotShown):
-		return http.StatusConflict, "stale"
-	case apierrors.IsForbidden(err):
-		return http.StatusForbidden, "forbidden"
-	case apierrors.IsUnauthorized(err):
-		return http.StatusForbidden, "login"
-	case apierrors.IsNotFound(err):
-		return http.StatusNotFound, "missing"
-	case errors.As(err, &network):
-		return http.StatusBadGateway, "unreachable"
-	}
-	return http.StatusBadGateway, "failed"
 }
 
 func (s *Server) session(*http.Request) (any, error) {

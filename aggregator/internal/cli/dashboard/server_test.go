@@ -56,6 +56,7 @@ func TestOnlyItsOwnPagesAreAnswered(t *testing.T) {
 	} {
 		for path, body := range map[string]string{
 			"/api/session": "", "/api/workloads": "", "/api/workload": "", "/api/nodes": "", "/api/pools": "", "/api/preview": "{}", "/api/apply": "{}",
+			"/api/usage": "", "/api/kills": "", "/api/history": "", "/api/node-usage": "", "/api/outcome": "", "/api/cancel": "{}",
 		} {
 			r := request(s, path, body)
 			c.change(r)
@@ -108,4 +109,16 @@ func TestWhatIsAppliedIsWhatWasShown(t *testing.T) {
 	require.Equal(t, http.StatusOK, confirm(shown))
 	require.Equal(t, "200m", requested())
 	require.Equal(t, http.StatusConflict, confirm(shown), "a yes counts once")
+
+	deploy("3", "100m")
+	shown = show()
+	require.Equal(t, http.StatusOK, serve(s, request(s, "/api/cancel", `{"id": "`+shown.ID+`"}`)).Code)
+	require.Equal(t, http.StatusConflict, confirm(shown), "a yes that comes after its cancellation")
+
+	_, err = c.Kubectl(ctx, "", "label", "deploy/web", "argocd.argoproj.io/instance=shop")
+	require.NoError(t, err)
+	require.Equal(t, http.StatusBadRequest, confirm(show()), "a refusal was not accepted")
+	require.Equal(t, "3", requested())
+
+	require.Contains(t, serve(s, request(s, "/api/outcome?id=earlier", "")).Body.String(), `"state":"unknown"`)
 }

@@ -31,7 +31,7 @@ type Result struct {
 }
 
 // Nodes plans with the user's own rights. Whoever may not read the advice gets the plan by today's requests,
-// which the result's Basis and a warning then say.
+// which the result's Basis and a warning then say. With no aggregator, usage is left out.
 func Nodes(ctx context.Context, config *rest.Config, aggregator *apiclient.Client, options packing.Options) (*Result, error) {
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
@@ -56,6 +56,9 @@ func Nodes(ctx context.Context, config *rest.Config, aggregator *apiclient.Clien
 	if n := provisional(advice.items); n > 0 && !options.Current {
 		result.Warnings = append(result.Warnings, fmt.Sprintf("the advice is still provisional for %d of the workloads", n))
 	}
+	if aggregator == nil {
+		return result, nil
+	}
 	if err := addUsage(ctx, aggregator, result.Nodes); err != nil {
 		result.Warnings = append(result.Warnings, "usage is left out: "+err.Error())
 	}
@@ -74,9 +77,18 @@ func provisional(items []apply.Item) (count int) {
 func addUsage(ctx context.Context, aggregator *apiclient.Client, nodes []packing.Node) error {
 	ctx, cancel := context.WithTimeout(ctx, usageTimeout)
 	defer cancel()
+	used, err := Usage(ctx, aggregator)
+	for i := range nodes {
+		nodes[i].Used = used[nodes[i].Name]
+	}
+	return err
+}
+
+// Usage is what each node that still reports uses, by name.
+func Usage(ctx context.Context, aggregator *apiclient.Client) (map[string]*packing.Amounts, error) {
 	status, err := aggregator.Status(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	used := map[string]*packing.Amounts{}
 	for _, n := range status.Nodes {
@@ -84,8 +96,5 @@ func addUsage(ctx context.Context, aggregator *apiclient.Client, nodes []packing
 			used[n.Name] = &packing.Amounts{CPU: n.Used.CPU, Memory: n.Used.Memory}
 		}
 	}
-	for i := range nodes {
-		nodes[i].Used = used[nodes[i].Name]
-	}
-	return nil
+	return used, nil
 }

@@ -31,6 +31,14 @@ func Memory(b unit.Bytes) string {
 	return strconv.FormatFloat(float64(b)/float64(unit.Ki), 'f', 0, 64) + "Ki"
 }
 
+// ExactMemory is for one container's amounts, which stand beside reasons and diffs that give them exactly.
+func ExactMemory(b unit.Bytes) string {
+	if b < unit.Mi {
+		return Memory(b)
+	}
+	return ((b + unit.Mi/2) / unit.Mi * unit.Mi).String()
+}
+
 // OrNone is "none" for an amount that is not set.
 func OrNone[T ~int64](amount T, text func(T) string) string {
 	if amount == 0 {

@@ -68,7 +68,7 @@ func refuseUnless(forced Check, format string, args ...any) *Refusal {
 
 // Refusals takes apart what Err joined. It returns none for any other error.
 func Refusals(err error) (all []*Refusal) {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // only Err's own result counts
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, one := range joined.Unwrap() {
 			if r, ok := errors.AsType[*Refusal](one); ok {
 				all = append(all, r)

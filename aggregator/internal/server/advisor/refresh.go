@@ -72,17 +72,29 @@ func (a *Advisor) tell(advice update.Advice) {
 	a.next(advice)
 }
 
+// Input is what a workload's advice would be worked out from now, but for its history.
+func (a *Advisor) Input(ref workload.Ref) recommend.Input {
+	e := a.catalog.Lookup(ref)
+	return a.input(ref, e, e.Known)
+}
+
+// input advises pools only when asked, since that expires their history.
+func (a *Advisor) input(ref workload.Ref, e catalog.Entry, withPools bool) recommend.Input {
+	in := e.Input(nil, a.clock.Now())
+	harmsIn := func(pool string) map[string]*annotation.Harm { return a.harms.Holding(ref, pool, in.Now) }
+	if in.Resizes, in.Harms = a.resizing, harmsIn(""); withPools {
+		in.Pools = a.pools.Advise(in, harmsIn)
+	}
+	return in
+}
+
 // refresh expires a workload's old history, and works its advice out again. Changed is true for a history's end too.
 func (a *Advisor) refresh(ref workload.Ref) (w update.Advice, changed bool) {
 	w.Entry = a.catalog.Lookup(ref)
 	refusal := a.histories.Refusal(ref)
 	// Until its kind is listed, a workload's own policy is unknown, and may keep history for longer.
 	mayExpire := w.Known || a.clock.Since(a.started) > sweepInterval
-	in := w.Input(nil, a.clock.Now())
-	harmsIn := func(pool string) map[string]*annotation.Harm { return a.harms.Holding(ref, pool, in.Now) }
-	if in.Resizes, in.Harms = a.resizing, harmsIn(""); mayExpire {
-		in.Pools = a.pools.Advise(in, harmsIn)
-	}
+	in := a.input(ref, w.Entry, mayExpire)
 	a.histories.Edit(ref, func(r *histories.Record) bool {
 		last := r.Published
 		in.Series = r.Series

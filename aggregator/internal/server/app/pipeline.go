@@ -174,7 +174,7 @@ func (pl *pipeline) run(ctx context.Context) error {
 		}
 		running.Go(func() { idlenodes.Run(ctx, pl.clients, pl.namespace, selection, pl.problems) })
 	}
-	reads := readapi.Handler(pl.histories, pl.catalog, wallClock, pl.status, pl.resizer.Notes)
+	reads := readapi.Handler(pl.histories, pl.catalog, wallClock, pl.advisor.Input, pl.status, pl.resizer.Notes)
 	routes := imports.Handler(imports.Config{
 		Histories: pl.histories, Namespace: pl.namespace, ConfigMaps: pl.clients.Typed.CoreV1().ConfigMaps(pl.namespace),
 		CaughtUp: pl.ingest.CaughtUp(), Next: pl.onImport, Log: pl.log,

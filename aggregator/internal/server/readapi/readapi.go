@@ -28,15 +28,17 @@ type server struct {
 	histories *histories.Histories
 	catalog   *catalog.Catalog
 	clock     clock.PassiveClock
+	input     func(workload.Ref) recommend.Input
 }
 
 // Handler serves the routes of package api.
 func Handler(h *histories.Histories, c *catalog.Catalog, clock clock.PassiveClock,
-	status func(context.Context) api.Status, notes func(workload.Ref) []string,
+	input func(workload.Ref) recommend.Input, status func(context.Context) api.Status, notes func(workload.Ref) []string,
 ) http.Handler {
-	s, mux := server{h, c, clock}, http.NewServeMux()
+	s, mux := server{h, c, clock, input}, http.NewServeMux()
 	mux.HandleFunc("GET "+api.StatusPath, func(w http.ResponseWriter, r *http.Request) { reply(w, status(r.Context())) })
-	mux.HandleFunc("GET "+api.UsagePath, func(w http.ResponseWriter, _ *http.Request) { reply(w, s.usage()) })
+	mux.HandleFunc("GET "+api.UsagePath, func(w http.ResponseWriter, r *http.Request) { reply(w, s.usage(r.URL.Query().Get("namespace"))) })
+	mux.HandleFunc("GET "+api.KillsPath, s.serveKills)
 	mux.HandleFunc("GET "+api.HistoryPath, func(w http.ResponseWriter, r *http.Request) {
 		query := r.URL.Query()
 		ref := workload.Ref{Group: query.Get("group"), Kind: query.Get("kind"), Namespace: query.Get("namespace"), Name: query.Get("name")}
@@ -55,9 +57,18 @@ func reply(w http.ResponseWriter, body any) {
 	_ = json.NewEncoder(w).Encode(body) // the client has gone
 }
 
-func (s server) usage() api.Usage {
+// workloadsIn takes "" for every namespace.
+func (s server) workloadsIn(namespace string) []workload.Ref {
+	return slices.DeleteFunc(s.histories.Workloads(), func(ref workload.Ref) bool { return namespace != "" && ref.Namespace != namespace })
+}
+
+func byName(a, b workload.Ref) int {
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
+}
+
+func (s server) usage(namespace string) api.Usage {
 	usage, since := api.Usage{Workloads: []api.WorkloadUsage{}, Kills: []api.Kill{}}, s.clock.Now().Add(-24*time.Hour)
-	for _, ref := range s.histories.Workloads() {
+	for _, ref := range s.workloadsIn(namespace) {
 		pod := api.WorkloadUsage{Ref: ref}
 		s.histories.View(ref, func(r histories.Record) {
 			for name, series := range r.Series {
@@ -66,16 +77,17 @@ func (s server) usage() api.Usage {
 					pod.Used.CPU += used.CPU
 					pod.Used.Memory += used.Memory
 				}
-				usage.Kills = append(usage.Kills, killsOf(ref, name, series)...)
+				if last := series.LastReport(); last.After(pod.LastSample) {
+					pod.LastSample = last
+				}
+				usage.Kills = append(usage.Kills, killsOf(ref, name, series.Kills())...)
 			}
 		})
 		usage.Workloads = append(usage.Workloads, pod)
 	}
 	slices.SortFunc(usage.Kills, func(a, b api.Kill) int { return b.Time.Compare(a.Time) })
 	usage.Kills = usage.Kills[:min(len(usage.Kills), recentKills)]
-	slices.SortFunc(usage.Workloads, func(a, b api.WorkloadUsage) int {
-		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
-	})
+	slices.SortFunc(usage.Workloads, func(a, b api.WorkloadUsage) int { return byName(a.Ref, b.Ref) })
 	return usage
 }
 
@@ -84,10 +96,9 @@ func (s server) history(ref workload.Ref) (api.History, bool) {
 	if !s.histories.Has(ref) {
 		return api.History{}, false
 	}
-	h, entry := api.History{Ref: ref}, s.catalog.Lookup(ref)
+	h, in := api.History{Ref: ref}, s.input(ref)
 	found := s.histories.View(ref, func(r histories.Record) {
-		in := entry.Input(r.Series, s.clock.Now())
-		in.Loss = r.Loss
+		in.Series, in.Loss = r.Series, r.Loss
 		h.Advice, h.Computed = r.Published.Advice, recommend.Advise(in)
 		for _, name := range slices.Sorted(maps.Keys(r.Series)) {
 			h.Containers = append(h.Containers, containerHistory(ref, name, r.Series[name]))
@@ -99,12 +110,12 @@ func (s server) history(ref workload.Ref) (api.History, bool) {
 func containerHistory(ref workload.Ref, name string, series *history.Series) api.ContainerHistory {
 	summary, totals := series.Summary(ref.Kind == "CronJob" || series.Latest().Role == report.Role_ROLE_INIT), series.Totals()
 	c := api.ContainerHistory{
-		Name: name, Role: recommend.RoleOf(series.Latest().Role), FirstSample: series.First(), LastSample: series.Last(),
+		Name: name, Role: recommend.RoleOf(series.Latest().Role), FirstSample: series.First(), LastSample: series.LastReport(),
 		SampledMillis: totals.SampledMillis, CPUMicros: totals.CPUMicros,
 		Hours:      make([]api.Hour, len(summary.Outline)),
 		CPUMinutes: bins(summary.CPUMinutes), CPUSeconds: bins(summary.CPUSeconds), Memory: bins(summary.Memory),
 		Startup: summary.Startup, Unreclaimable: summary.Unreclaimable, Throttled: summary.Throttled,
-		Kills: killsOf(ref, name, series),
+		Kills: killsOf(ref, name, series.Kills()),
 	}
 	for i, point := range summary.Outline {
 		c.Hours[i] = api.Hour{
@@ -123,9 +134,9 @@ func bins(distribution []history.Bin) []api.Bin {
 	return out
 }
 
-func killsOf(ref workload.Ref, container string, series *history.Series) []api.Kill {
-	kills := make([]api.Kill, len(series.Kills()))
-	for i, k := range series.Kills() {
+func killsOf(ref workload.Ref, container string, kept []history.Kill) []api.Kill {
+	kills := make([]api.Kill, len(kept))
+	for i, k := range kept {
 		kills[i] = api.Kill{Workload: ref, Container: container, Time: k.Time, Cause: recommend.CauseOf(k.Cause), Limit: k.Limit, Usage: k.Usage}
 	}
 	return kills

@@ -20,22 +20,21 @@ export class ApiError extends Error {
  * @param {string} path @param {object} [body] @returns {Promise<any>}
  */
 export async function call(path, body) {
-  const response = await fetch(`api/${path}`, {
+  const [ok, answer] = await fetch(`api/${path}`, {
     method: body ? 'POST' : 'GET',
     headers: {Authorization: `Bearer ${localStorage.getItem('token')}`},
     body: JSON.stringify(body),
-  }).catch((error) => {
+  }).then(async (response) => [response.ok, await response.json()]).catch((error) => {
     throw new ApiError('stopped', error.message);
   });
-  const answer = await response.json();
-  if (!response.ok) throw new ApiError(answer.state, answer.message);
+  if (!ok) throw new ApiError(answer.state, answer.message);
   return answer;
 }
 
 /** @type {Map<string, Promise<any>>} */
 const remembered = new Map();
 
-/** Like call, but asks only once until forget: a large cluster takes many seconds to read. @param {string} path */
+/** Like call, but asks only once until forget: a large cluster takes seconds to read. @param {string} path */
 export function recall(path) {
   let answer = remembered.get(path);
   if (!answer) {

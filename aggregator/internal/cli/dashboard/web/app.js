@@ -2,28 +2,49 @@
 
 import {forget, recall} from './api.js';
 import {fill, h} from './dom.js';
+import {killList} from './kills.js';
 import {nodeMap} from './nodemap.js';
 import {overview} from './overview.js';
 import {failure, loading, notice} from './parts.js';
-import {current} from './route.js';
+import {adoptPrices} from './prices.js';
+import {back, current, leave} from './route.js';
+import {followSaves} from './saves.js';
 import {workload} from './workload.js';
 import {workloadMap} from './workloadmap.js';
 
 /** @type {Record<string, (params: URLSearchParams) => Promise<import('./dom.js').Child>>} */
-const PAGES = {'/': overview, '/workloads': workloadMap, '/workload': workload, '/nodes': nodeMap};
+const PAGES = {'/': overview, '/workloads': workloadMap, '/workload': workload, '/kills': killList, '/nodes': nodeMap};
+
+/** @type {import('./parts.js').Failures} */
+const NO_LIST = {forbidden: ['You may not list the workloads.', 'Ask an administrator for the right named below, or run ' +
+  '`snug ui -n NAMESPACE` for a namespace that you may read. The Node Map works without it.']};
+
+/** @type {Record<string, import('./parts.js').Failures>} */
+const FAILURES = {
+  '/': NO_LIST, '/workloads': NO_LIST, '/kills': NO_LIST,
+  '/nodes': {forbidden: ['You may not read all that the Node Map needs.', 'It takes the right to list nodes, and pods in every namespace.']},
+};
 
 /** @param {string} selector @returns {any} */
 const find = (selector) => document.querySelector(selector);
 const main = find('main');
 let latest = 0;
 
-async function show() {
+/** @typedef {{page: number, table: number}} Scroll */
+/** @returns {Scroll} */
+const scrolled = () => ({page: scrollY, table: find('.scroller')?.scrollTop ?? 0});
+
+/** @param {Scroll} scroll @param {boolean} [quietly]  leaves the old page up until the new one is ready */
+async function show(scroll, quietly) {
   const turn = ++latest;
   const {path, params} = current();
-  for (const a of document.querySelectorAll('nav a')) {
-    a.ariaCurrent = a.getAttribute('href') === `#${path === '/workload' ? '/workloads' : path}` ? 'page' : null;
+  adoptPrices(params);
+  for (const a of /** @type {NodeListOf<HTMLAnchorElement>} */ (document.querySelectorAll('nav a'))) {
+    const to = a.dataset.path ?? '';
+    a.ariaCurrent = to === (path === '/workload' ? '/workloads' : path) ? 'page' : null;
+    a.href = to === path ? `#${to}` : back(to);
   }
-  fill(main, loading('Reading the cluster…'));
+  if (!quietly) fill(main, loading('Reading the cluster…'));
   let content;
   try {
     const session = await recall('session');
@@ -31,22 +52,32 @@ async function show() {
     content = Object.hasOwn(PAGES, path) ? await PAGES[path](params)
       : notice('error', 'There is no such page.', h('a', {href: '#/'}, 'Go to the overview.'));
   } catch (error) {
-    content = failure(/** @type {Error} */ (error));
+    content = failure(error, FAILURES[path]);
   }
   if (turn !== latest) return; // The user has gone on to another page.
   fill(main, content);
   document.title = `${find('h1')?.textContent ?? 'Problem'} · snug`;
+  scrollTo(0, scroll.page);
+  find('.scroller')?.scrollTo(0, scroll.table);
 }
 
-addEventListener('hashchange', async () => {
-  await show();
+/** By address. @type {Map<string, Scroll>} */
+const scrolls = new Map();
+history.scrollRestoration = 'manual';
+addEventListener('hashchange', async ({oldURL}) => {
+  leave(new URL(oldURL).hash);
+  scrolls.set(oldURL, scrolled());
+  await show(scrolls.get(location.href) ?? {page: 0, table: 0});
   main.focus({preventScroll: true});
-  scrollTo(0, 0);
+});
+followSaves(find('#saves'), () => {
+  forget();
+  if (current().path === '/workload') show(scrolled(), true);
 });
 find('#skip').addEventListener('click', () => main.focus());
 find('#refresh').addEventListener('click', () => {
   forget();
-  show();
+  show(scrolled());
 });
 
 const theme = find('#theme');
@@ -56,4 +87,4 @@ theme.addEventListener('change', () => {
   localStorage.setItem('theme', theme.value);
 });
 
-show();
+show(scrolled());

@@ -2,53 +2,63 @@
 
 import {call} from './api.js';
 import {fill, h} from './dom.js';
-import {failure, loading, notice, quote} from './parts.js';
+import {sentence} from './format.js';
+import {failure, loading, menu, notes, notice, prose} from './parts.js';
+import {save} from './saves.js';
+
+/** @typedef {{container?: string, label: string, before: string, after: string, percent?: string}} Difference */
+/** @typedef {{id?: string, diff: Difference[], effect: string, warnings?: string[], refusals?: {reason: string, check?: string}[]}} Preview */
+
+const HPA_MODES = {
+  '': 'Leave it alone, and the requests that it holds',
+  utilization: 'Change its target together with the requests',
+  value: 'Change the requests, and make its target an AverageValue',
+};
 
 /**
- * @param {import('./route.js').Ref} workload @param {boolean} undo
- * @param {(message: string) => void} changed  is called once the change is made
+ * @param {import('./route.js').Ref} ref
+ * @param {{undo?: boolean, withHPA?: string}} how  withHPA is left out where there is no HPA to change
  */
-export function review({group, kind, namespace, name}, undo, changed) {
-  const result = h('div.stack', {'aria-live': 'polite'});
+export function review({group, kind, namespace, name}, {undo = false, withHPA}) {
+  const workload = {group, kind, namespace, name};
+  const [result, effect] = [h('div.stack', {'aria-live': 'polite', onchange: allow}), h('small', {id: 'effect'})];
   const pools = h('datalist', {id: 'pools'});
-  const pool = h('input', {id: 'pool', list: 'pools', placeholder: 'label=value', autocomplete: 'off', spellcheck: 'false', oninput: () => preview(300)});
-  const force = h('input', {id: 'force', type: 'checkbox', onchange: () => preview()});
-  const forceLabel = h('label.force', {hidden: true}, force, 'I understand. Go ahead anyway.');
+  const pool = h('input', {
+    id: 'pool', list: 'pools', placeholder: 'label=value', autocomplete: 'off', spellcheck: 'false', oninput: () => preview(300),
+  });
+  const hpa = menu('The HPA', HPA_MODES, withHPA ?? '', () => preview());
   const confirm = h('button.primary', {id: 'confirm', onclick: commit}, undo ? 'Undo' : 'Apply');
   const dialog = h('dialog', {'aria-labelledby': 'dialog-title', onclose: () => dialog.remove()}, h('div.stack', {},
     h('h2', {id: 'dialog-title'}, `${undo ? 'Undo the last change of' : 'Apply the advice to'} ${namespace}/${name}?`),
-    result, forceLabel,
-    !undo && h('label.pool', {}, h('span', {}, 'Also move the pods to a node pool ', h('small', {}, '(optional)')), pool, pools),
-    h('div.actions', {}, h('small', {}, 'This changes the pod template, so the pods are replaced.'),
-      h('button', {autofocus: true, onclick: () => dialog.close()}, 'Cancel'), confirm)));
+    result,
+    withHPA !== undefined && h('label.field', {}, 'The HPA', hpa),
+    !undo && h('label.field', {}, h('span', {}, 'Also move the pods to a node pool ', h('small', {}, '(optional)')), pool, pools),
+    h('div.actions', {}, effect, h('button', {autofocus: true, onclick: () => dialog.close()}, 'Cancel'), confirm)));
 
   let [latest, id] = [0, ''];
 
   // Nothing can be confirmed between a change of the options and the diff that follows from it.
   async function preview(pause = 0) {
     const turn = ++latest;
-    confirm.disabled = true;
+    id = '';
+    allow();
     await new Promise((resolve) => setTimeout(resolve, pause));
     if (turn !== latest) return;
-    const answer = await call('preview', {workload: {group, kind, namespace, name}, nodeSelector: pool.value.trim(), force: force.checked, undo})
-      .catch((error) => ({error}));
+    const answer = await call('preview', {workload, nodeSelector: pool.value.trim(), withHPA: hpa.value, undo}).catch((error) => ({error}));
     if (turn !== latest) return;
     fill(result, answer.error ? failure(answer.error) : describe(answer));
-    forceLabel.hidden = !answer.forceable && !force.checked;
+    fill(effect, answer.id && answer.effect);
     id = answer.id;
-    confirm.disabled = !id;
+    allow();
   }
 
-  async function commit() {
-    confirm.disabled = true;
-    try {
-      await call('apply', {id});
-    } catch (error) {
-      fill(result, failure(/** @type {Error} */ (error)));
-      return;
-    }
+  function allow() {
+    confirm.disabled = !id || !!result.querySelector('[type=checkbox]:not(:checked)');
+  }
+
+  function commit() {
     dialog.close();
-    changed(undo ? 'The change is undone.' : 'The advice is applied.');
+    save(id, [...result.querySelectorAll(':checked')].map((tick) => tick.value), workload);
   }
 
   fill(result, loading('Planning…'));
@@ -60,15 +70,22 @@ export function review({group, kind, namespace, name}, undo, changed) {
   if (!undo) call('pools').then((labels) => fill(pools, labels.map((/** @type {string} */ value) => h('option', {value}))), () => {});
 }
 
-/** @param {{diff: Record<string, string>[], warnings?: string[], refusal?: string}} preview */
-function describe({diff, warnings = [], refusal}) {
+/** Each refusal has a tick of its own, which lasts only as long as this diff. @param {Preview} preview */
+function describe({id, diff, warnings, refusals = []}) {
   return [
-    diff.length > 0 && h('table.diff', {},
-      h('thead', {}, h('tr', {}, ['Container', 'Field', 'Now', 'After'].map((title) => h('th', {scope: 'col'}, title)))),
-      h('tbody', {}, diff.map(({container, field, before, after}) => h('tr', {},
-        h('td', {}, container), h('td', {}, h('code', {}, field)), h('td', {}, h('del', {}, before || 'not set')), h('td', {}, h('ins', {}, after || 'not set')))))),
-    !diff.length && !refusal && notice('done', 'There is nothing to change.', 'The template has these values already.'),
-    warnings.map((warning) => notice('warning', 'Note:', warning)),
-    refusal && notice('error', 'This change is refused.', quote(refusal)),
+    diff.length > 0 && diffTable(diff),
+    !diff.length && !refusals.length && notice('done', 'There is nothing to change.', 'The template has these values already.'),
+    notes(warnings),
+    refusals.map(({reason, check}) => notice(check ? 'warning' : 'error', check ? 'Refused, unless you accept it:' : 'This change is refused:',
+      prose(sentence(reason)),
+      id && h('label.accept', {}, h('input', {type: 'checkbox', name: check, value: reason}), 'I accept this'))),
   ];
 }
+
+/** A container's name has a row of its own, however long it is. @param {Difference[]} diff */
+export const diffTable = (diff) => h('table.diff', {},
+  h('thead', {}, h('tr', {}, h('td'), ['Now', 'After'].map((title) => h('th', {scope: 'col'}, title)), h('td'))),
+  [...Map.groupBy(diff, ({container}) => container)].map(([container, rows]) => h('tbody', {},
+    h('tr', {}, h('th.group', {scope: 'rowgroup', colspan: 4}, container ? `Container ${container}` : 'Workload')),
+    rows.map(({label, before, after, percent}) => h('tr', {}, h('th', {scope: 'row'}, label),
+      h('td', {}, h('del', {}, before || 'not set')), h('td', {}, h('ins', {}, after || 'not set')), h('td', {}, h('small', {}, percent)))))));

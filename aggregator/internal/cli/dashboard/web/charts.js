@@ -1,34 +1,41 @@
-// A container's usage over time, and its distribution.
+// Usage over time, and its distribution.
 
 import {fill, h, svg} from './dom.js';
 import {DAY, HOUR, day, killCause, moment, percent} from './format.js';
 
-/** @typedef {import('./format.js').Resource} Resource */
-/** @typedef {{kind: 'request' | 'limit' | 'advice', value: number}} Level */
+/** @typedef {{kind: string, label: string, value: number, far?: boolean}} Level  A far one may be left off the scale. */
+/** @typedef {{label: string, format: (n: number) => string, base: number, levels: Level[]}} Scale */
 /** @typedef {{time: number, value: number, high?: number}} Point */
 
-const [WIDTH, LEFT, RIGHT] = [600, 58, 492];
+const [WIDTH, LEFT, RIGHT] = [600, 54, 464];
+const [TOP, BOTTOM] = [18, 196];
 const DAYS = 14;
 
-/** The first round step at which about four reach the top. @param {number} top @param {Resource} resource */
-function stepFor(top, {base}) {
-  const power = base ** Math.floor(Math.log(top / 4) / Math.log(base));
+/** The first round step at which about four reach the top. @param {number} top @param {number} base */
+function stepFor(top, base) {
+  const power = base ** Math.max(Math.floor(Math.log(top / 4) / Math.log(base)), 0);
   return ([1, 2, 5, 10].find((times) => times * power >= top / 4) ?? 10) * power;
 }
 
-/** A far limit is left off the scale, since it would flatten everything else. @param {number[]} values @param {Level[]} levels */
+/** A level that is much too high would flatten everything else. @param {number[]} values @param {Level[]} levels */
 function topOf(values, levels) {
-  const top = Math.max(1, ...values, ...levels.filter((level) => level.kind !== 'limit').map((level) => level.value));
-  return 1.08 * Math.max(top, ...levels.map((level) => level.value).filter((value) => value <= 1.6 * top));
+  const top = Math.max(1, ...values, ...levels.filter(({far}) => !far).map(({value}) => value));
+  return 1.08 * Math.max(top, ...levels.map(({value}) => value).filter((value) => value <= 2.1 * top));
+}
+
+/** Splits hours where some have no samples. @param {Point[]} points @returns {Point[][]} */
+function runsOf(points) {
+  /** @type {Point[][]} */
+  const runs = [];
+  points.forEach((point, i) => (i && point.time - points[i - 1].time <= HOUR ? runs.at(-1)?.push(point) : runs.push([point])));
+  return runs;
 }
 
 /**
  * @param {Point[]} points  hourly, oldest first
- * @param {Level[]} levels @param {any[]} kills @param {Resource} resource
+ * @param {Scale} scale @param {string} what  names a point's value @param {any[]} [kills]
  */
-export function timeline(points, levels, kills, resource) {
-  const [TOP, BOTTOM] = [18, 196];
-  const {format} = resource;
+export function timeline(points, {label, format, base, levels}, what, kills = []) {
   const end = Math.max(Date.now(), ...points.map((point) => point.time + HOUR));
   const start = end - DAYS * DAY;
   points = points.filter((point) => point.time >= start);
@@ -37,28 +44,28 @@ export function timeline(points, levels, kills, resource) {
   const y = (/** @type {number} */ value) => BOTTOM - ((BOTTOM - TOP) * Math.min(value, top)) / top;
 
   const axes = [];
-  for (let value = 0, step = stepFor(top, resource); value < top; value += step) {
+  for (let value = 0, step = stepFor(top, base); value < top; value += step) {
     axes.push(svg('line.rule', {x1: LEFT, x2: RIGHT, y1: y(value), y2: y(value)}), svg('text.end', {x: LEFT - 6, y: y(value) + 4}, format(value)));
   }
-  for (let time = new Date(end).setHours(0, 0, 0, 0); time > start; time -= 2 * DAY) {
-    axes.push(svg('line.rule', {x1: x(time), x2: x(time), y1: BOTTOM, y2: BOTTOM + 4}), svg('text.middle', {x: x(time), y: BOTTOM + 17}, day(time + HOUR)));
+  for (let time = end - (end % DAY); time > start; time -= 2 * DAY) {
+    axes.push(svg('line.rule', {x1: x(time), x2: x(time), y1: BOTTOM, y2: BOTTOM + 4}), svg('text.middle', {x: x(time), y: BOTTOM + 17}, day(time)));
   }
 
-  // Hours without samples are gaps.
-  /** @type {Point[][]} */
-  const runs = [];
-  points.forEach((point, i) => (i && point.time - points[i - 1].time <= HOUR ? runs.at(-1)?.push(point) : runs.push([point])));
+  const runs = runsOf(points);
+  const endOf = (/** @type {Point[]} */ run) => run[run.length - 1].time + HOUR;
   const area = (/** @type {'value' | 'high'} */ field) => runs.map((run) => {
-    const last = run[run.length - 1];
     const edge = run.map((point) => `L${x(point.time).toFixed(1)},${y(point[field] ?? 0).toFixed(1)}`).join('');
-    return `M${x(run[0].time)},${BOTTOM}${edge}H${x(last.time + HOUR)}V${BOTTOM}Z`;
+    return `M${x(run[0].time)},${BOTTOM}${edge}H${x(endOf(run))}V${BOTTOM}Z`;
   }).join('');
+  const gaps = [start, ...runs.map(endOf)].map((from, i) => [from, runs[i]?.[0].time ?? end]).filter(([from, to]) => to - from >= HOUR)
+    .map(([from, to]) => svg('g.gap', {}, svg('rect', {x: x(from), y: TOP, width: x(to) - x(from), height: BOTTOM - TOP}),
+      x(to) - x(from) > 40 && svg('text.middle', {x: x((from + to) / 2), y: BOTTOM - 5}, 'no data')));
 
   let above = -Infinity;
-  const lines = levels.toSorted((a, b) => b.value - a.value).map(({kind, value}) => {
-    above = Math.max(y(value) + 4, above + 13); // Labels never overlap.
+  const lines = levels.toSorted((a, b) => b.value - a.value).map(({kind, label: name, value}) => {
+    above = Math.max(value > top ? 4 : y(value) + 4, above + 13); // Labels never overlap.
     return svg(`g.level.${kind}`, {}, value <= top && svg('line', {x1: LEFT, x2: RIGHT, y1: y(value), y2: y(value)}),
-      svg('text', {x: RIGHT + 6, y: above}, `${kind} ${format(value)}${value > top ? ' ↑' : ''}`));
+      svg('text', {x: RIGHT + 6, y: above}, `${name} ${format(value)}${value > top ? ' ↑' : ''}`));
   });
   const marks = kills.filter((kill) => Date.parse(kill.time) >= start).map((kill) => {
     const at = x(Date.parse(kill.time));
@@ -66,10 +73,23 @@ export function timeline(points, levels, kills, resource) {
       svg('line', {x1: at, x2: at, y1: TOP - 4, y2: BOTTOM}), svg('path', {d: `M${at - 4},3l8,8m0,-8l-8,8`}));
   });
 
-  const hasHigh = resource.key === 'cpu';
-  const key = () => [h('span', {}, h('i.swatch.usage'), hasHigh ? 'Hourly mean' : 'Hourly peak'),
-    hasHigh && h('span', {}, h('i.swatch.high'), 'Bursts'), marks.length > 0 && h('span', {}, h('b.more', {}, '×'), 'OOM kill')];
-  const readout = h('figcaption.legend', {'aria-live': 'polite'}, key());
+  const hasHigh = points.some((point) => point.high !== undefined);
+  const key = [h('span', {}, h('i.swatch.usage'), what), hasHigh && h('span', {}, h('i.swatch.high'), 'Bursts'),
+    gaps.length > 0 && h('span', {}, h('i.swatch.safe'), 'No data'), marks.length > 0 && h('span', {}, h('b.more', {}, '×'), 'OOM kill'),
+    h('span', {}, 'Days are in UTC')];
+  const {cursor, readout, listeners} = reader(points, x, key,
+    (point) => `${moment(point.time)}: ${what.toLowerCase()} ${format(point.value)}${hasHigh ? `, bursts to ${format(point.high ?? 0)}` : ''}`);
+  const summary = `${label} over ${DAYS} days. ${levels.map((l) => `${l.label} ${format(l.value)}`).join(', ')}. The arrow keys read each hour.`;
+  return h('figure', {}, svg('svg.chart.timeline', {viewBox: `0 0 ${WIDTH} 218`, role: 'img', tabindex: 0, 'aria-label': summary, ...listeners},
+    gaps, axes, hasHigh && svg('path.high', {d: area('high')}), svg('path.usage', {d: area('value')}), lines, marks, cursor), readout);
+}
+
+/**
+ * Reads out the hour under the pointer, or the one that the arrow keys choose, in place of the key.
+ * @param {Point[]} points @param {(time: number) => number} x @param {import('./dom.js').Child} key @param {(point: Point) => string} describe
+ */
+function reader(points, x, key, describe) {
+  const readout = h('figcaption.legend', {'aria-live': 'polite'}, key);
   const cursor = svg('line.cursor', {y1: TOP, y2: BOTTOM, visibility: 'hidden'});
   let chosen = points.length;
   /** @param {number} index */
@@ -77,16 +97,13 @@ export function timeline(points, levels, kills, resource) {
     const point = points[chosen = Math.min(Math.max(index, 0), points.length - 1)];
     if (!point) return;
     for (const [name, value] of Object.entries({x1: x(point.time), x2: x(point.time), visibility: 'visible'})) cursor.setAttribute(name, value);
-    fill(readout, `${moment(point.time)}: ${hasHigh ? `mean ${format(point.value)}, bursts to ${format(point.high ?? 0)}` : `peak ${format(point.value)}`}`);
+    fill(readout, describe(point));
   }
-  function stopReading() {
+  function stop() {
     cursor.setAttribute('visibility', 'hidden');
-    fill(readout, key());
+    fill(readout, key);
   }
-
-  return h('figure', {}, svg('svg.chart.timeline', {
-    viewBox: `0 0 ${WIDTH} 218`, role: 'img', tabindex: 0,
-    'aria-label': `${resource.label} over ${DAYS} days. ${levels.map((l) => `${l.kind} ${format(l.value)}`).join(', ')}. The arrow keys read each hour.`,
+  return {cursor, readout, listeners: {
     onpointermove: (/** @type {any} */ {clientX, currentTarget}) => {
       const box = currentTarget.getBoundingClientRect();
       read(points.findLastIndex((point) => x(point.time) <= ((clientX - box.x) * WIDTH) / box.width));
@@ -95,14 +112,13 @@ export function timeline(points, levels, kills, resource) {
       const step = {ArrowLeft: -1, ArrowRight: 1}[event.key];
       if (step) read(chosen + step * (event.shiftKey ? 24 : 1));
     },
-    onpointerleave: stopReading, onblur: stopReading,
-  }, axes, hasHigh && svg('path.high', {d: area('high')}), svg('path.usage', {d: area('value')}), lines, marks, cursor), readout);
+    onpointerleave: stop, onblur: stop,
+  }};
 }
 
-/** @param {{value: number, share: number}[]} bins @param {Level[]} levels @param {Resource} resource @param {string} what */
-export function distribution(bins, levels, resource, what) {
-  const [TOP, BOTTOM, COLUMNS] = [28, 86, 72];
-  const {format} = resource;
+/** @param {{value: number, share: number}[]} bins @param {Scale} scale @param {string} what */
+export function distribution(bins, {format, base, levels}, what) {
+  const [HEIGHT, FLOOR, COLUMNS] = [58, 86, 72];
   const top = topOf(bins.map((bin) => bin.value), levels);
   const x = (/** @type {number} */ value) => LEFT + ((RIGHT - LEFT) * value) / top;
 
@@ -113,13 +129,13 @@ export function distribution(bins, levels, resource, what) {
   }
   const [tallest, width] = [Math.max(...columns), (RIGHT - LEFT) / COLUMNS];
   const bars = columns.map((share, i) => {
-    const height = Math.max(((BOTTOM - TOP) * share) / tallest, 1.5);
-    return share > 0 && svg('rect.usage', {x: LEFT + i * width, y: BOTTOM - height, width: width - 1, height});
+    const height = Math.max((HEIGHT * share) / tallest, 1.5);
+    return share > 0 && svg('rect.usage', {x: LEFT + i * width, y: FLOOR - height, width: width - 1, height});
   });
-  const axis = [svg('line.rule', {x1: LEFT, x2: RIGHT, y1: BOTTOM, y2: BOTTOM})];
-  for (let value = 0, step = stepFor(top, resource); value < top; value += step) axis.push(svg('text.middle', {x: x(value), y: BOTTOM + 15}, format(value)));
-  const lines = levels.filter(({kind}) => kind !== 'limit').map(({kind, value}, i) => svg(`g.level.${kind}`, {},
-    svg('line', {x1: x(value), x2: x(value), y1: 2 + 12 * i, y2: BOTTOM}), svg('text', {x: x(value) + 4, y: 10 + 12 * i}, kind)));
+  const axis = [svg('line.rule', {x1: LEFT, x2: RIGHT, y1: FLOOR, y2: FLOOR})];
+  for (let value = 0, step = stepFor(top, base); value < top; value += step) axis.push(svg('text.middle', {x: x(value), y: FLOOR + 15}, format(value)));
+  const lines = levels.filter(({far}) => !far).map(({kind, label, value}, i) => svg(`g.level.${kind}`, {},
+    svg('line', {x1: x(value), x2: x(value), y1: 2 + 12 * i, y2: FLOOR}), svg('text', {x: x(value) + 4, y: 10 + 12 * i}, label)));
 
   const quantile = (/** @type {number} */ q) => (bins.find((bin) => (q -= bin.share) <= 0) ?? bins[bins.length - 1]).value;
   const summary = `${what}: half are under ${format(quantile(0.5))}, and ${percent(0.99)} under ${format(quantile(0.99))}`;

@@ -16,18 +16,25 @@ export const percent = (share) => `${Math.round(share * 100)}%`;
 /** @param {number} n @param {string} noun */
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? '' : 's'}`;
 
+// Amounts are written as the command line writes them. One container's are exact, as in its reasons and its diff.
+
 /** @param {number} millicores */
-function cpu(millicores) {
-  if (millicores === 0) return '0';
-  return Math.abs(millicores) < 1000 ? `${Math.round(millicores)}m` : count(millicores / 1000, 'core');
+function exactCPU(millicores) {
+  const whole = Math.round(millicores);
+  return whole % 1000 ? `${whole}m` : whole ? count(whole / 1000, 'core') : '0';
 }
 
 /** @param {number} bytes */
-function memory(bytes) {
-  if (bytes === 0) return '0';
-  if (Math.abs(bytes) < Gi) return `${Math.round(bytes / Mi)}Mi`;
-  return Math.abs(bytes) < 1024 * Gi ? `${number(bytes / Gi)}Gi` : `${number(bytes / 1024 / Gi)}Ti`;
+function exactMemory(bytes) {
+  const whole = Math.round(bytes / Mi);
+  return whole % 1024 ? `${whole}Mi` : whole ? `${whole / 1024}Gi` : bytes ? `${Math.round(bytes / 1024)}Ki` : '0';
 }
+
+/** @param {number} millicores */
+const cpu = (millicores) => (Math.abs(millicores) < 10_000 ? exactCPU(millicores) : count(millicores / 1000, 'core'));
+
+/** @param {number} bytes */
+const memory = (bytes) => (Math.abs(bytes) < 10 * Gi ? exactMemory(bytes) : `${number(bytes / Gi)}Gi`);
 
 const fixed = new Intl.NumberFormat('en', {minimumFractionDigits: 2, maximumFractionDigits: 2});
 
@@ -35,34 +42,55 @@ const fixed = new Intl.NumberFormat('en', {minimumFractionDigits: 2, maximumFrac
  * @typedef {object} Resource
  * @property {'cpu' | 'memory'} key
  * @property {string} label
- * @property {(n: number) => string} format
+ * @property {string} noun  within a sentence
+ * @property {(n: number) => string} format  rounds a large sum
+ * @property {(n: number) => string} exact
  * @property {{unit: string, format: (n: number) => string}} column  one unit for all, so that digits line up
  * @property {number} base  of round numbers
  */
 
 /** @type {Resource} */
-export const CPU = {key: 'cpu', label: 'CPU', format: cpu, column: {unit: 'cores', format: (n) => fixed.format(n / 1000)}, base: 10};
+export const CPU = {
+  key: 'cpu', label: 'CPU', noun: 'CPU', format: cpu, exact: exactCPU, base: 10,
+  column: {unit: 'cores', format: (n) => fixed.format(n / 1000)},
+};
 /** @type {Resource} */
-export const MEMORY = {key: 'memory', label: 'Memory', format: memory, column: {unit: 'Gi', format: (n) => fixed.format(n / Gi)}, base: 2};
+export const MEMORY = {
+  key: 'memory', label: 'Memory', noun: 'memory', format: memory, exact: exactMemory, base: 2,
+  column: {unit: 'Mi', format: (n) => digits[0].format(n / Mi)},
+};
 export const RESOURCES = [CPU, MEMORY];
 
-/** @param {string | number} time */
-export const day = (time) => new Date(time).toLocaleDateString('en', {month: 'short', day: 'numeric'});
+/** Reads a quantity as snug writes it. @param {string} quantity @returns {number} bytes */
+export function bytesOf(quantity) {
+  const [, amount, prefix] = /^(\d+)(?:([KMGTP])i)?$/.exec(quantity) ?? [];
+  return Number(amount ?? 0) * 1024 ** ' KMGTP'.indexOf(prefix ?? ' ');
+}
+
+// Every time is in UTC, as in the reasons that come with the advice.
 
 /** @param {string | number} time */
-export const moment = (time) => `${day(time)}, ${new Date(time).toLocaleTimeString('en-GB', {timeStyle: 'short'})}`;
+export const day = (time) => new Date(time).toLocaleDateString('en', {month: 'short', day: 'numeric', timeZone: 'UTC'});
+
+/** @param {string | number} time */
+export const moment = (time) => `${day(time)} ${new Date(time).toISOString().slice(11, 16)} UTC`;
+
+/** How long ago, such as "36 hours". @param {string} time */
+export function age(time) {
+  const past = Date.now() - Date.parse(time);
+  if (past < HOUR) return count(Math.floor(past / 60_000), 'minute');
+  return past < 2 * DAY ? count(Math.floor(past / HOUR), 'hour') : count(Math.floor(past / DAY), 'day');
+}
 
 /** @param {string} time */
-export function ago(time) {
-  const past = Date.now() - Date.parse(time);
-  if (past < 60_000) return 'just now';
-  if (past < HOUR) return `${count(Math.floor(past / 60_000), 'minute')} ago`;
-  return `${past < 2 * DAY ? count(Math.floor(past / HOUR), 'hour') : count(Math.floor(past / DAY), 'day')} ago`;
-}
+export const ago = (time) => (Date.now() - Date.parse(time) < 60_000 ? 'just now' : `${age(time)} ago`);
 
 /** @param {{cause: string, limit?: string}} kill */
 export function killCause(kill) {
   if (kill.cause === 'node') return 'the node ran out of memory';
   if (kill.cause === 'eviction') return 'evicted for memory';
-  return kill.limit ? `killed at its limit of ${kill.limit}` : 'killed at its limit';
+  return kill.limit ? `killed at its limit of ${exactMemory(bytesOf(kill.limit))}` : 'killed at its limit';
 }
+
+/** A message as a sentence of its own. @param {string} text */
+export const sentence = (text) => (text.endsWith('.') ? text : `${text}.`);

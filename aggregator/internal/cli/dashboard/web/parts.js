@@ -1,11 +1,11 @@
 // Pieces that several pages use.
 
 import {h} from './dom.js';
-import {number} from './format.js';
+import {moment, number, sentence} from './format.js';
 
 /** @typedef {import('./dom.js').Child} Child */
 
-/** Text in which `this` is a command. Only for the dashboard's own words. @param {string} text */
+/** Text in which `this` is a command. @param {string} text */
 export const prose = (text) => text.split('`').map((part, i) => (i % 2 ? h('code', {}, part) : part));
 
 /** @param {'info' | 'warning' | 'error' | 'done'} kind @param {string} title @param {...Child} body */
@@ -18,30 +18,61 @@ export function notice(kind, title, ...body) {
 /** What the cluster or a program said. @param {string} message */
 export const quote = (message) => h('div.quote', {}, message);
 
-/** @type {Record<string, [string, string]>} */
+/** @typedef {Record<string, [string, string]>} Failures  a title and a remedy for each state */
+
+/** @type {Failures} */
 const FAILURES = {
   token: ['This page needs its token.', 'Open the address that `snug ui` printed, then follow your link again. Each run has a new token.'],
   stopped: ['snug ui does not answer.', 'Start `snug ui` again, and open the address that it prints.'],
-  forbidden: ['You may not read this.', 'Ask an administrator for the right named below, or run `snug ui -n NAMESPACE` for a namespace that you may read.'],
+  forbidden: ['You may not read this.', 'Ask an administrator for the right named below.'],
   login: ['The cluster does not accept your login.', 'Log in again until `kubectl get pods` works, then restart `snug ui`.'],
   unreachable: ['The cluster cannot be reached.', 'Check your network or VPN until `kubectl get pods` works, then choose Refresh.'],
   missing: ['There is no such workload.', 'It may have been deleted, or the link may be for another cluster. Look for it in the Workload Map.'],
-  stale: ['Nothing was changed.', 'Close this and review the change again.'],
+  input: ['That is not valid.', ''],
   failed: ['That did not work.', 'Mend the cause below, and try again.'],
 };
 
-/** @param {Error & {state?: string}} error */
-export function failure(error) {
-  const [title, remedy] = FAILURES[error.state ?? ''] ?? FAILURES.failed;
+/** @param {any} error  with a state and a message @param {Failures} [own]  words for this place, which come first */
+export function failure(error, own = {}) {
+  const [title, remedy] = own[error.state] ?? FAILURES[error.state] ?? FAILURES.failed;
   return notice('error', title, prose(remedy), quote(error.message));
 }
 
-/** @param {string | undefined} cause */
-export const noAggregator = (cause) => cause && notice('warning', 'The aggregator cannot be reached,',
-  prose('so usage and history are missing. The advice still holds. `snug status` says more; you need the right to port-forward to its pod.'), quote(cause));
+/** @param {string} missing @param {Error} cause */
+export const noAggregator = (missing, cause) => notice('warning', 'The aggregator cannot be reached,',
+  prose(`so ${missing}. The advice still holds. \`snug status\` says more; you need the right to port-forward to its pod.`),
+  quote(cause.message));
 
 /** @param {string[] | undefined} messages */
-export const warnings = (messages) => (messages ?? []).slice(0, 5).map((message) => notice('warning', 'Note:', message));
+export function notes(messages = []) {
+  const SHOWN = 8;
+  if (messages.length < 2) return messages.map((message) => notice('warning', 'Note:', sentence(message)));
+  return notice('warning', 'Notes:', h('ul', {}, messages.slice(0, SHOWN).map((message) => h('li', {}, sentence(message))),
+    messages.length > SHOWN && h('li', {}, h('details', {}, h('summary', {}, `${number(messages.length - SHOWN)} more`),
+      messages.slice(SHOWN).map((message) => h('p', {}, sentence(message)))))));
+}
+
+/**
+ * Says when a page's data is from.
+ * @param {string} readAt @param {Promise<string | undefined>} [sampled]  the time of the latest sample
+ */
+export function stamp(readAt, sampled) {
+  const element = h('small.stamp', {}, `Read ${moment(readAt)}`);
+  sampled?.then((time) => time && element.append(` · usage up to ${moment(time)}`), () => {});
+  return element;
+}
+
+/** @param {string} text */
+export const command = (text) => h('code.command', {}, text);
+
+/** @param {string} label @param {Record<string, string>} options @param {string} chosen @param {(value: string) => void} choose */
+export const menu = (label, options, chosen, choose) =>
+  h('select', {'aria-label': label, onchange: (/** @type {any} */ event) => choose(event.target.value)},
+    Object.entries(options).map(([value, text]) => h('option', {value, selected: value === chosen}, text)));
+
+/** @param {string} label @param {string | null} value @param {(text: string) => void} search */
+export const searchBox = (label, value, search) =>
+  h('input', {type: 'search', value, placeholder: label, 'aria-label': label, oninput: (/** @type {any} */ event) => search(event.target.value)});
 
 /** @param {string} what */
 export const loading = (what) => h('p.loading', {role: 'status'}, what);
@@ -86,7 +117,7 @@ export function pager(size, turn) {
       last = Math.max(1, Math.ceil(items.length / size));
       page = Math.min(Math.max(Math.floor(Number(wanted)) || 1, 1), last);
       const [from, to] = [(page - 1) * size, Math.min(page * size, items.length)];
-      status.textContent = items.length ? `${number(from + 1)}–${number(to)} of ${number(items.length)}` : 'Nothing matches. Try a shorter search.';
+      status.textContent = items.length ? `${number(from + 1)}–${number(to)} of ${number(items.length)}` : 'Nothing matches.';
       previous.setAttribute('aria-disabled', page === 1);
       next.setAttribute('aria-disabled', page === last);
       previous.hidden = next.hidden = last === 1;

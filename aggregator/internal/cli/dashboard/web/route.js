@@ -2,17 +2,34 @@
 
 /** @typedef {{group: string, kind: string, namespace: string, name: string}} Ref */
 
-/** @returns {{path: string, params: URLSearchParams}} */
-export function current() {
-  const [path, query] = location.hash.slice(1).split('?');
+/** @param {string} hash @returns {{path: string, params: URLSearchParams}} */
+function parse(hash) {
+  const [path, query] = hash.slice(1).split('?');
   return {path: path || '/', params: new URLSearchParams(query)};
 }
+
+export const current = () => parse(location.hash);
+
+/** Each page's parameters when it was last left. @type {Map<string, URLSearchParams>} */
+const left = new Map();
+
+/** @param {string} hash */
+export function leave(hash) {
+  const {path, params} = parse(hash);
+  left.set(path, params);
+}
+
+/** A link to a page as it was left. @param {string} path @param {Record<string, string>} [changes] */
+export const back = (path, changes) => link(path, {...Object.fromEntries(left.get(path) ?? []), ...changes});
 
 /** @param {string} path @param {Record<string, string>} params  Empty ones are left out. */
 export function link(path, params) {
   const query = new URLSearchParams(Object.entries(params).filter(([, value]) => value)).toString();
   return `#${path}${query && '?'}${query}`;
 }
+
+/** @param {Ref} ref */
+export const keyOf = ({namespace, group, kind, name}) => `${namespace}/${group}/${kind}/${name}`;
 
 /** @param {Ref} ref */
 export const workloadLink = ({namespace, name, kind, group}) => link('/workload', {namespace, name, kind, group});

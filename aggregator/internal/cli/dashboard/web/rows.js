@@ -1,16 +1,57 @@
 // What the list of workloads means.
 
-import {h} from './dom.js';
-import {DAY, Gi, RESOURCES, count} from './format.js';
-import {badge, noAggregator, notice, prose, warnings} from './parts.js';
-import {workloadLink} from './route.js';
+import {recall} from './api.js';
+import {fill, h} from './dom.js';
+import {DAY, Gi, RESOURCES, age, count} from './format.js';
+import {badge, noAggregator, notes, notice, prose} from './parts.js';
+import {keyOf, workloadLink} from './route.js';
 
 /** @typedef {{cpu: number, memory: number}} Amount */
 /**
- * @typedef {import('./route.js').Ref & {replicas: number, requested: Amount, recommended: Amount, used?: Amount,
- *   advice: 'none' | 'provisional' | 'settled', lastOOM?: string}} Row
+ * @typedef {object} Sums
+ * @property {number} pods
+ * @property {boolean} [scheduled]
+ * @property {Amount} requested
+ * @property {Amount} recommended
+ * @property {Amount} [held]
+ * @property {'none' | 'provisional'} [advice]  is left out once it has settled
+ * @property {{time: string, cause: string, container: string, limit?: string}} [lastKill]
+ * @property {Amount} [used]  is there once measure has ended, if the last day had samples
+ * @property {string | null} [lastSample]  is null if the aggregator has none
  */
-/** @typedef {{workloads: Row[], kills: any[], warnings?: string[], noAggregator?: string}} List */
+/** @typedef {import('./route.js').Ref & Sums} Row */
+/**
+ * @typedef {{workloads: Row[], readAt: string, namespace: string, narrowed?: boolean, heldBack: import('./held.js').HeldBack,
+ *   warnings?: string[], measured?: Promise<string | undefined>}} List
+ */
+
+// Agents report each minute.
+const SILENCE = 15 * 60_000;
+
+/** @param {List} list @param {string} since @returns {Promise<import('./kills.js').Kills>} */
+export const killsOf = ({namespace}, since) => recall(`kills?${new URLSearchParams({namespace, since})}`);
+
+/**
+ * Adds what only the aggregator knows to the rows. Pages are drawn before it ends.
+ * @param {List} list @returns {Promise<string | undefined>} the time of the latest sample
+ */
+export const measure = (list) => list.measured ??= (async () => {
+  const [usage, kills] = await Promise.all([
+    recall(`usage?${new URLSearchParams({namespace: list.namespace})}`),
+    killsOf(list, '7d').catch(() => ({items: []})), // The advice has each workload's last kill too, a little later.
+  ]);
+  const lastKills = new Map(kills.items.map((killed) => [keyOf(killed), killed.last]));
+  let latest;
+  for (const row of list.workloads) {
+    const key = keyOf(row);
+    const {pod, lastSample = null} = usage[key] ?? {};
+    row.used = pod && {cpu: pod.cpu * row.pods, memory: pod.memory * row.pods};
+    row.lastSample = lastSample;
+    row.lastKill = lastKills.get(key) ?? row.lastKill;
+    if (lastSample && (!latest || lastSample > latest)) latest = lastSample;
+  }
+  return latest;
+})();
 
 /** Negative for a workload that needs more. @param {Row} row @param {keyof Amount} key */
 export const freed = (row, key) => row.requested[key] - row.recommended[key];
@@ -19,39 +60,61 @@ export const freed = (row, key) => row.requested[key] - row.recommended[key];
 export const waste = (row) => freed(row, 'cpu') / 1000 + freed(row, 'memory') / (4 * Gi);
 
 /** @param {Row} row */
-export const needsMore = (row) => RESOURCES.some(({key}) => freed(row, key) < 0);
+export const needsMore = (row) => freed(row, 'cpu') < 0 || freed(row, 'memory') < 0;
+
+/** Such as "needs more CPU". @param {Row[]} rows */
+export const need = (rows) =>
+  `needs more ${RESOURCES.filter(({key}) => rows.some((row) => freed(row, key) < 0)).map(({noun}) => noun).join(' and ')}`;
 
 /** @param {Row} row */
-export const killedLately = (row) => !!row.lastOOM && Date.now() - Date.parse(row.lastOOM) < 7 * DAY;
+export const killedLately = (row) => !!row.lastKill && Date.now() - Date.parse(row.lastKill.time) < 7 * DAY;
+
+/** It has advice and should be running, but its reports have ended. @param {Row} row @param {string} readAt */
+export const silent = (row, readAt) => row.lastSample !== undefined && row.advice !== 'none' && row.pods > 0 && !row.scheduled &&
+  (row.lastSample === null || Date.parse(readAt) - Date.parse(row.lastSample) > SILENCE);
+
+/** @param {Row} row */
+export const silence = (row) => (row.lastSample ? `no data for ${age(row.lastSample)}` : 'no data');
 
 /** @template T @param {T[]} items @param {(item: T) => number} of */
 export const sum = (items, of) => items.reduce((total, item) => total + of(item), 0);
 
-/** @param {Row} row */
-export const badges = (row) => [
+/** The gravest first. @param {Row} row @param {string} readAt */
+export const badges = (row, readAt) => [
   killedLately(row) && badge('killed', '× OOM'),
-  needsMore(row) && badge('short', '▲ needs more'),
+  silent(row, readAt) && badge('gap', silence(row)),
+  needsMore(row) && badge('short', `▲ ${need([row])}`),
   row.advice === 'provisional' && badge('plain', 'provisional'),
   row.advice === 'none' && badge('plain', 'no advice'),
-];
+  !row.pods && badge('plain', 'no pods'),
+].filter(Boolean);
 
-/** @param {import('./route.js').Ref} ref */
-export const nameOf = (ref) => h('span.name', {}, h('a', {href: workloadLink(ref)}, ref.name), h('small', {}, `${ref.namespace} · ${ref.kind}`));
+/** @param {import('./route.js').Ref & {gone?: boolean}} ref */
+export const nameOf = (ref) => h('span.name', {},
+  ref.gone ? h('b', {title: ref.name}, ref.name) : h('a', {href: workloadLink(ref), title: ref.name}, ref.name),
+  h('small', {}, `${ref.namespace} · ${ref.kind}${ref.gone ? ' · deleted' : ''}`));
+
+/** @param {List} list */
+export const narrowed = (list) => list.narrowed && notice('info', `This is the namespace ${list.namespace} alone.`,
+  prose('You may not list workloads in every namespace, so it is your context’s. `snug ui -n NAMESPACE` shows another.'));
 
 /** Says what is missing from the list, and what to do about it. @param {List} list */
-export function notices({workloads, ...list}) {
+export function notices(list) {
+  const {workloads} = list;
   const provisional = workloads.filter((row) => row.advice === 'provisional').length;
-  const settled = workloads.some((row) => row.advice === 'settled');
+  const settled = workloads.some((row) => !row.advice);
   let state;
   if (!workloads.length) {
     state = notice('info', 'There are no workloads here.',
       prose('Deploy something and choose Refresh, or run `snug ui` with another `--context` or `-n`.'));
   } else if (!settled && provisional) {
-    state = notice('info', 'snug is warming up.',
-      `The advice for ${count(provisional, 'workload')} is provisional. It settles after the warm-up, 24 hours by default: look now, and apply then.`);
+    state = notice('info', 'snug is warming up.', `The advice for ${count(provisional, 'workload')} is provisional. ` +
+      'It settles after the warm-up, 24 hours by default: look now, and apply then.');
   } else if (!settled) {
     state = notice('info', 'There is no advice yet.',
       prose('The first comes 5 minutes after snug starts to sample. If that has passed, run `snug status`.'));
   }
-  return [state, noAggregator(list.noAggregator), warnings(list.warnings)];
+  const late = h('div.late');
+  measure(list).catch((error) => fill(late, noAggregator('usage is missing, and gaps in it cannot be seen', error)));
+  return [narrowed(list), state, notes(list.warnings), late];
 }

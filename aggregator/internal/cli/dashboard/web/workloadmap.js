@@ -3,9 +3,9 @@
 import {recall} from './api.js';
 import {fill, h} from './dom.js';
 import {CPU, MEMORY, count, number, percent} from './format.js';
-import {choice, pager} from './parts.js';
+import {choice, menu, pager, searchBox, stamp} from './parts.js';
 import {current, here, note, workloadLink} from './route.js';
-import {badges, freed, killedLately, nameOf, needsMore, notices, sum} from './rows.js';
+import {badges, freed, killedLately, measure, nameOf, need, needsMore, notices, silence, silent, sum, waste} from './rows.js';
 import {drawTreemap, moveByArrow} from './treemap.js';
 
 /** @typedef {import('./rows.js').Row} Row */
@@ -13,31 +13,42 @@ import {drawTreemap, moveByArrow} from './treemap.js';
 
 const PAGE_SIZE = 50;
 
-/** Numbers sort with the greatest first. @type {Record<string, {title: string, of: (row: Row, key: Resource['key']) => number | string}>} */
+/** Numbers sort with the greatest first. @type {Record<string, {title: string, of: (row: Row, key: Resource['key'], readAt: string) => number | string}>} */
 const COLUMNS = {
   name: {title: 'Workload', of: (row) => row.name},
   requested: {title: 'Request', of: (row, key) => row.requested[key]},
   used: {title: 'Used', of: (row, key) => row.used?.[key] ?? -1},
   recommended: {title: 'Advice', of: (row, key) => (row.advice === 'none' ? -1 : row.recommended[key])},
   freed: {title: 'To free', of: freed},
-  risk: {title: 'Risk', of: (row) => 2 * Number(killedLately(row)) + Number(needsMore(row))},
+  risk: {title: 'Risk', of: (row, _, readAt) => 4 * Number(killedLately(row)) + 2 * Number(needsMore(row)) + Number(silent(row, readAt))},
+};
+
+/** @type {Record<string, {title: string, has: (row: Row, readAt: string) => boolean}>} */
+const FILTERS = {
+  '': {title: 'All workloads', has: () => true},
+  waste: {title: 'With requests to free', has: (row) => waste(row) > 0},
+  short: {title: 'That need more', has: needsMore},
+  held: {title: 'With requests held back', has: (row) => !!row.held},
+  killed: {title: 'Killed this week', has: killedLately},
+  silent: {title: 'With no recent data', has: silent},
 };
 
 /** @type {Record<string, Record<string, string>>} */
 const LEGENDS = {
-  waste: {waste0: 'Under 25% to free', waste1: '25–50%', waste2: '50–75%', waste3: 'Over 75%', short: 'Needs more', killed: 'OOM kill', unknown: 'No advice'},
-  risk: {killed: 'OOM kill this week', short: 'Needs more', safe: 'Has enough', unknown: 'No advice'},
+  waste: {waste0: 'Under 25% to free', waste1: '25–50%', waste2: '50–75%', waste3: 'Over 75%', short: 'Needs more', killed: 'OOM kill', unknown: 'Not known'},
+  risk: {killed: 'OOM kill this week', short: 'Needs more', safe: 'Has enough', unknown: 'Not known'},
 };
 
 function view() {
   const {params} = current();
-  const sort = params.get('sort') ?? '';
+  const [sort, show] = [params.get('sort') ?? '', params.get('show') ?? ''];
   return {
     resource: params.get('size') === 'memory' ? MEMORY : CPU,
     colour: params.get('colour') === 'risk' ? 'risk' : 'waste',
     namespace: params.get('namespace') ?? '',
     search: params.get('search') ?? '',
     sort: Object.hasOwn(COLUMNS, sort) ? sort : 'freed',
+    show: Object.hasOwn(FILTERS, show) ? show : '',
     reversed: params.has('reversed'),
     page: params.get('page'),
   };
@@ -46,7 +57,8 @@ function view() {
 export async function workloadMap() {
   /** @type {import('./rows.js').List} */
   const list = await recall('workloads');
-  const head = h('div.page-head', {}, h('h1', {}, 'Workload Map'), h('p', {}, 'Each box is a workload, as large as its pods’ requests'));
+  const head = h('div.page-head', {}, h('h1', {}, 'Workload Map'), h('p', {}, 'Each box is a workload, as large as its pods’ requests'),
+    stamp(list.readAt, measure(list)));
   if (!list.workloads.length) return [head, notices(list)];
 
   const map = h('div.treemap', {role: 'group', 'aria-label': 'Treemap. The arrow keys move within it.', onkeydown: moveByArrow});
@@ -59,11 +71,12 @@ export async function workloadMap() {
   const scroller = h('div.scroller', {}, h('table.workloads', {}, caption, h('thead', {}, h('tr', {}, headings)), body));
   /** @type {Row[]} */
   let rows = [];
+  let measuring = true;
 
   function select() {
-    const {namespace, search} = view();
+    const {namespace, search, show} = view();
     const words = search.toLowerCase().split(/\s+/).filter(Boolean);
-    rows = list.workloads.filter((row) => (!namespace || row.namespace === namespace) &&
+    rows = list.workloads.filter((row) => (!namespace || row.namespace === namespace) && FILTERS[show].has(row, list.readAt) &&
       words.every((word) => `${row.namespace}/${row.name} ${row.kind.toLowerCase()}`.includes(word)));
   }
 
@@ -71,23 +84,22 @@ export async function workloadMap() {
     const {resource, sort, reversed, page} = view();
     const direction = (sort === 'name') !== reversed ? 1 : -1;
     for (const th of headings) th.ariaSort = th.dataset.sort !== sort ? null : direction > 0 ? 'ascending' : 'descending';
-    const sorted = rows.map((row) => ({row, by: COLUMNS[sort].of(row, resource.key)}))
+    const sorted = rows.map((row) => ({row, by: COLUMNS[sort].of(row, resource.key, list.readAt)}))
       .sort((a, b) => direction * (Number(a.by > b.by) - Number(a.by < b.by)));
-    fill(body, pages.show(sorted, page).map(({row}) => tableRow(row, resource)));
+    fill(body, pages.show(sorted, page).map(({row}) => tableRow(row, resource, list.readAt, measuring)));
     fill(caption, h('b', {}, resource.label), ` in ${resource.column.unit}, over all of a workload’s pods`);
-    scroller.scrollTop = 0;
   }
 
   function drawMap() {
-    if (!map.isConnected) return resized.disconnect();
+    if (!map.isConnected) return;
     const {resource, colour} = view();
     const sizeOf = (/** @type {Row} */ row) => row.requested[resource.key];
     const sized = rows.filter(sizeOf);
     drawTreemap(map, Map.groupBy(sized, (row) => row.namespace), {
-      sizeOf, lookOf: (some) => lookOf(some, resource, colour), linkTo: (namespace) => here({namespace, page: ''}),
+      sizeOf, lookOf: (some) => lookOf(some, resource, colour, list.readAt), linkTo: (namespace) => here({namespace, page: ''}),
     });
     fill(legend, Object.entries(LEGENDS[colour]).map(([shade, text]) => h('span', {}, h(`i.swatch.${shade}`), text)),
-      sized.length < rows.length && h('span', {}, `Only in the table: ${number(rows.length - sized.length)} with no request`));
+      sized.length < rows.length && h('span', {}, `Only in the table: ${number(rows.length - sized.length)} that request none or have no pods`));
   }
 
   function drawAll() {
@@ -100,49 +112,61 @@ export async function workloadMap() {
   function change(changes, draw = drawAll) {
     note({page: '', ...changes});
     draw();
+    scroller.scrollTop = 0;
   }
 
-  const {resource, colour, namespace, search} = view();
+  const {resource, colour, namespace, search, show} = view();
   const namespaces = [...new Set([namespace, ...list.workloads.map((row) => row.namespace)])].filter(Boolean).sort();
-  const resized = new ResizeObserver(drawMap); // It draws the first map too, once there is a size.
+  const resized = new ResizeObserver(() => (map.isConnected ? drawMap() : resized.disconnect())); // It draws the first map too.
   resized.observe(map);
   select();
   drawTable();
+  measure(list).catch(() => {}).then(() => {
+    measuring = false;
+    drawAll();
+  });
   return [
     head,
     notices(list),
     h('div.controls', {},
-      h('input', {type: 'search', value: search, placeholder: 'Search workloads', 'aria-label': 'Search workloads',
-        oninput: (/** @type {any} */ event) => change({search: event.target.value})}),
+      searchBox('Search workloads', search, (text) => change({search: text})),
       h('select', {'aria-label': 'Namespace', onchange: (/** @type {any} */ event) => change({namespace: event.target.value})},
         h('option', {value: ''}, 'All namespaces'), namespaces.map((name) => h('option', {selected: name === namespace}, name))),
+      menu('Show', Object.fromEntries(Object.entries(FILTERS).map(([key, {title}]) => [key, title])), show, (key) => change({show: key})),
       choice('Size', {cpu: 'CPU', memory: 'Memory'}, resource.key, (size) => change({size})),
       choice('Colour', {waste: 'Waste', risk: 'Risk'}, colour, (chosen) => change({colour: chosen}))),
     h('div.map-and-table', {}, h('section.card', {}, map, legend), h('section.card', {}, scroller, pages.element)),
   ];
 }
 
-/** @param {Row} row @param {Resource} resource */
-function tableRow(row, {key, column: {format}}) {
-  const gain = freed(row, key);
+/** @param {Row} row @param {Resource} resource @param {string} readAt @param {boolean} measuring */
+function tableRow(row, {key, column: {format}}, readAt, measuring) {
+  const [gain, marks] = [freed(row, key), badges(row, readAt)];
   return h('tr', {},
     h('th', {scope: 'row'}, nameOf(row)),
-    h('td', {}, row.requested[key] ? format(row.requested[key]) : 'none'),
-    h('td', {}, row.used ? format(row.used[key]) : '–'),
+    h('td', {}, row.requested[key] || !row.pods ? format(row.requested[key]) : 'none'),
+    h('td', {}, row.used ? format(row.used[key]) : measuring ? '…' : '–'),
     h('td', {}, row.advice === 'none' ? '–' : format(row.recommended[key])),
-    h(gain < 0 ? 'td.more' : 'td.less', {}, gain ? format(gain).replace('-', '−') : ''),
-    h('td', {}, badges(row).find(Boolean) ?? h('small', {}, 'has enough')));
+    h(gain < 0 ? 'td.more' : 'td.less', {}, h('span.figures', {}, h('span', {}, gain ? format(gain).replace('-', '−') : ''),
+      row.held?.[key] ? h('small', {}, `${format(row.held[key])} held`) : '')),
+    h('td', {}, h('span.risks', {}, marks.length ? marks.slice(0, 2) : h('small', {}, measuring ? '…' : 'has enough'))));
 }
 
-/** How one box looks, which may stand for many small workloads. @param {Row[]} rows @param {Resource} resource @param {string} colour */
-function lookOf(rows, {key, format}, colour) {
+/**
+ * How one box looks, which may stand for many small workloads.
+ * @param {Row[]} rows @param {Resource} resource @param {string} colour @param {string} readAt
+ */
+function lookOf(rows, {key, noun, format}, colour, readAt) {
   const requested = sum(rows, (row) => row.requested[key]);
   const share = sum(rows, (row) => freed(row, key)) / requested;
   let [shade, detail] = [`waste${Math.min(Math.floor(share * 4), 3)}`, `${percent(share)} to free`];
-  // A workload that was just killed must not look like easy savings, whichever colouring is chosen.
-  if ((colour === 'risk' || rows.length === 1) && rows.some(killedLately)) [shade, detail] = ['killed', '× OOM kill'];
+  // A workload that was just killed, or has stopped reporting, must not look like easy savings in either colouring.
+  const warns = colour === 'risk' || rows.length === 1;
+  if (warns && rows.some(killedLately)) [shade, detail] = ['killed', '× OOM kill'];
   else if (rows.every((row) => row.advice === 'none')) [shade, detail] = ['unknown', 'no advice'];
-  else if (colour === 'risk' ? rows.some(needsMore) : share < 0) [shade, detail] = ['short', '▲ needs more'];
+  else if (colour === 'risk' && rows.some(needsMore)) [shade, detail] = ['short', `▲ ${need(rows)}`];
+  else if (warns && rows.some((row) => silent(row, readAt))) [shade, detail] = ['unknown', rows.length > 1 ? 'some have no data' : silence(rows[0])];
+  else if (share < 0) [shade, detail] = ['short', `▲ needs more ${noun}`];
   else if (colour === 'risk') [shade, detail] = ['safe', 'has enough'];
 
   const [{namespace, name}] = rows;

@@ -1,0 +1,108 @@
+package apply
+
+import (
+	"context"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/kube"
+)
+
+// reduced is what an Item needs of a workload's object. It keeps nothing else of it in memory.
+type reduced struct {
+	*workload.Workload
+	managedBy         string
+	created           time.Time
+	suspended, hasRun bool
+	// spec is set where it names ConfigMaps.
+	spec *corev1.PodSpec
+}
+
+func newReduced(w *workload.Workload, object metav1.Object, spec corev1.PodSpec) reduced {
+	r := reduced{Workload: w, managedBy: managedBy(object), created: object.GetCreationTimestamp().Time}
+	if len(workload.ConfigMapsOf(&spec)) > 0 {
+		r.spec = new(spec)
+	}
+	return r
+}
+
+func reduce(object *unstructured.Unstructured) (reduced, error) {
+	w, err := workload.FromObject(object)
+	if err != nil {
+		return reduced{}, err
+	}
+	spec, _, _ := workload.PodSpec(object) // FromObject has read it
+	r := newReduced(w, object, *spec)
+	r.suspended, _, _ = unstructured.NestedBool(object.Object, "spec", "suspend")
+	lastRun, _, _ := unstructured.NestedString(object.Object, "status", "lastScheduleTime")
+	r.hasRun = lastRun != ""
+	return r, nil
+}
+
+func reduceTyped(object runtime.Object, kind schema.GroupVersionKind) (reduced, error) {
+	w, err := workload.FromTyped(object, kind)
+	if err != nil {
+		return reduced{}, err
+	}
+	delete(w.Annotations, corev1.LastAppliedConfigAnnotation)
+	switch o := object.(type) {
+	case *appsv1.Deployment:
+		return newReduced(w, o, o.Spec.Template.Spec), nil
+	case *appsv1.StatefulSet:
+		return newReduced(w, o, o.Spec.Template.Spec), nil
+	case *appsv1.DaemonSet:
+		return newReduced(w, o, o.Spec.Template.Spec), nil
+	}
+	job := object.(*batchv1.CronJob)
+	r := newReduced(w, job, job.Spec.JobTemplate.Spec.Template.Spec)
+	r.suspended, r.hasRun = ptr.Deref(job.Spec.Suspend, false), job.Status.LastScheduleTime != nil
+	return r, nil
+}
+
+// each visits the objects of a kind. The built-in ones come as protobuf, which decodes many times faster than JSON.
+func (c *Client) each(ctx context.Context, kind schema.GroupKind, query Query, visit func(reduced, error)) error {
+	switch apps := c.Typed.AppsV1(); workload.BuiltIn[kind].Resource {
+	case "deployments":
+		return eachTyped[appsv1.Deployment](ctx, c, kind, query, apps.Deployments(query.Namespace).List, visit)
+	case "statefulsets":
+		return eachTyped[appsv1.StatefulSet](ctx, c, kind, query, apps.StatefulSets(query.Namespace).List, visit)
+	case "daemonsets":
+		return eachTyped[appsv1.DaemonSet](ctx, c, kind, query, apps.DaemonSets(query.Namespace).List, visit)
+	case "cronjobs":
+		return eachTyped[batchv1.CronJob](ctx, c, kind, query, c.Typed.BatchV1().CronJobs(query.Namespace).List, visit)
+	}
+	resource, err := c.resource(kind, query.Namespace)
+	if err != nil {
+		return err
+	}
+	return kube.Each(ctx, resource.List, query.Selector, func(object *unstructured.Unstructured) error {
+		visit(reduce(object))
+		return nil
+	})
+}
+
+func eachTyped[T any, Object interface {
+	kube.Message[T]
+	runtime.Object
+}, List runtime.Object](
+	ctx context.Context, c *Client, kind schema.GroupKind, query Query, list kube.ListFunc[List], visit func(reduced, error),
+) error {
+	resource := workload.BuiltIn[kind]
+	read := func(object Object) error {
+		visit(reduceTyped(object, kind.WithVersion(resource.Version)))
+		return nil
+	}
+	if c.IsLong(ctx, resource, query.Namespace) {
+		return kube.EachCached(ctx, c.Clients, resource, query.Namespace, query.Selector, read)
+	}
+	return kube.Each(ctx, list, query.Selector, read)
+}

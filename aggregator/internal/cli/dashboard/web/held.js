@@ -1,0 +1,27 @@
+// The waste that applying the advice leaves, by its cause.
+
+import {h} from './dom.js';
+import {RESOURCES} from './format.js';
+import {card} from './parts.js';
+import {sum} from './rows.js';
+
+/** @typedef {import('./rows.js').Amount} Amount */
+/** @typedef {{causes: {what: string, freedBy: string, amount: Amount}[], freedWithHPA: Amount}} HeldBack */
+
+/** Such as "frees 2 cores of CPU". It is empty for no change. @param {Amount} amount */
+export const frees = (amount) => RESOURCES.filter(({key}) => amount[key])
+  .map(({key, format, noun}) => `${amount[key] > 0 ? 'frees' : 'takes'} ${format(Math.abs(amount[key]))} of ${noun}`).join(' and ');
+
+/** @param {HeldBack} held @param {import('./dom.js').Child} [link] */
+export function heldCard({causes, freedWithHPA}, link) {
+  if (!causes.length) return null;
+  const total = RESOURCES.filter(({key}) => causes.some(({amount}) => amount[key]))
+    .map(({key, format, noun}) => `${format(sum(causes, ({amount}) => amount[key]))} of ${noun}`).join(' and ');
+  return card('Held back', link,
+    h('p.none', {}, `After Apply, ${total} would stay requested above the need.`,
+      frees(freedWithHPA) && ` Applying with the HPA ${frees(freedWithHPA)} besides.`),
+    h('table.held', {},
+      h('thead', {}, h('tr', {}, ['By', 'CPU', 'Memory', 'What would free it'].map((title) => h('th', {scope: 'col'}, title)))),
+      h('tbody', {}, causes.map(({what, freedBy, amount}) => h('tr', {},
+        h('th', {scope: 'row'}, what), RESOURCES.map(({key, format}) => h('td', {}, format(amount[key]))), h('td', {}, freedBy))))));
+}
