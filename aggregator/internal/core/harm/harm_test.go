@@ -79,10 +79,10 @@ func TestThrottlingCountsAboveWhatWasUsual(t *testing.T) {
 
 func TestTheHoldDoubles(t *testing.T) {
 	s := new(story).run(time.Hour, large)
-	for _, days := range []time.Duration{1, 2, 4, 8, 16, 32, 32} {
+	for _, days := range []int{1, 2, 4, 8, 16, 32, 32} {
 		require.True(t, s.run(time.Hour, small).saw(Warning, small))
 		assert.False(t, s.run(2*time.Hour, large).run(time.Minute, small).saw(Warning, small), "a straggler is no new try")
-		assert.Equal(t, days*day, s.Harm.Until.Sub(s.Harm.Time))
+		assert.Equal(t, time.Duration(days)*day, s.Harm.Until.Sub(s.Harm.Time))
 		s.run(s.Harm.Until.Sub(s.now), large)
 		assert.Nil(t, s.Holding(s.now))
 	}

@@ -108,7 +108,7 @@ func (s *subject) meanPods(days []history.Day) float64 {
 	// From the first run to the last is one pause short of whole periods.
 	span := max(s.series.Last().Sub(first), time.Second)
 	if period := s.period(); period > 0 {
-		span = (span + period - 1) / period * period
+		span = (span + period - 1).Truncate(period)
 	}
 	mean, _ := strconv.ParseFloat(strconv.FormatFloat(float64(millis)/float64(span.Milliseconds()), 'g', 3, 64), 64) // three digits
 	return mean
