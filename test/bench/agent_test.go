@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -18,26 +19,37 @@ import (
 
 	"github.com/snug-dev/snug/pkg/unit"
 	"github.com/snug-dev/snug/test/cluster"
+	"github.com/snug-dev/snug/test/fleet"
 	"github.com/snug-dev/snug/test/node"
 )
 
 // oneNode is a control plane, the aggregator, and a node with its agent.
 type oneNode struct {
 	*testing.B
-	cluster                      *cluster.Cluster
-	node                         *node.Node
-	namespace, natsURL, agentURL string
-	agent                        *cluster.Process
+	cluster                       *cluster.Cluster
+	node                          *node.Node
+	namespace, adminURL, agentURL string
+	agentFlags                    []string
+	agent                         *cluster.Process
 }
 
+// startOneNode has the chart's defaults: TLS, a login, and Crane's objects.
 func startOneNode(b *testing.B, aggregatorFlags ...string) *oneNode {
 	cluster.NeedRoot(b, "real cgroups")
 	c := cluster.New(b)
-	nats, probe := cluster.FreeAddress(), cluster.FreeAddress()
-	aggregator := cluster.Run(b, cluster.Command(b, "snug-aggregator", append(aggregatorFlags, "--kubeconfig", c.Kubeconfig,
-		"--data-dir", b.TempDir(), "--nats-listen", nats, "--listen", probe, "--api-listen", cluster.FreeAddress())...))
+	installed, err := fleet.Install(b.Context(), c)
+	require.NoError(b, err)
+	nats, admin, probe := cluster.FreeAddress(), cluster.FreeAddress(), cluster.FreeAddress()
+	aggregator := cluster.Run(b, cluster.Command(b, "snug-aggregator", append(slices.Concat(installed, aggregatorFlags), "--data-dir", b.TempDir(),
+		"--nats-listen", nats, "--nats-admin-listen", admin, "--listen", probe, "--api-listen", cluster.FreeAddress())...))
 	require.NoError(b, aggregator.AwaitHTTP(b.Context(), "http://"+probe+"/readyz"))
-	return &oneNode{B: b, cluster: c, node: node.New(b, c, node.Options{RestartDelay: time.Hour}), namespace: c.Namespace(b), natsURL: "nats://" + nats}
+	o := &oneNode{B: b, cluster: c, node: node.New(b, c, node.Options{RestartDelay: time.Hour}), namespace: c.Namespace(b), adminURL: "nats://" + admin}
+	token, err := fleet.AgentToken(b.Context(), c, o.node.Name)
+	require.NoError(b, err)
+	tokenFile := filepath.Join(b.TempDir(), "token")
+	require.NoError(b, os.WriteFile(tokenFile, []byte(token), 0o600))
+	o.agentFlags = append(o.node.AgentArgs("tls://"+nats), "--nats-token-file", tokenFile, "--nats-ca-configmap", fleet.Namespace+"/"+fleet.CAConfigMap)
+	return o
 }
 
 func (o *oneNode) startAgent(flags ...string) {
@@ -47,7 +59,7 @@ func (o *oneNode) startAgent(flags ...string) {
 func (o *oneNode) runAgent(cmd *exec.Cmd) {
 	probe := cluster.FreeAddress()
 	o.agentURL = "http://" + probe
-	cmd.Args = slices.Insert(cmd.Args, 1, append(o.node.AgentArgs(o.natsURL), "--listen", probe)...)
+	cmd.Args = slices.Insert(cmd.Args, 1, append(o.agentFlags, "--listen", probe)...)
 	o.agent = cluster.Run(o.B, cmd)
 	require.NoError(o, o.agent.AwaitHTTP(o.Context(), o.agentURL+"/readyz"))
 }

@@ -129,7 +129,7 @@ func (o *oneNode) overhear() *nats.Subscription {
 }
 
 func (o *oneNode) subscribe(subject string) *nats.Subscription {
-	conn, err := nats.Connect(o.natsURL)
+	conn, err := nats.Connect(o.adminURL)
 	require.NoError(o, err)
 	o.Cleanup(conn.Close)
 	subscription, err := conn.SubscribeSync(subject)

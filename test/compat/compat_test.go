@@ -1,8 +1,10 @@
 package compat
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/snug-dev/snug/test/cluster"
@@ -22,7 +25,12 @@ const stateNamespace, messagesNamespace, undoNamespace = "state", "messages", "u
 
 func (r release) create(t *testing.T, namespace, file string) {
 	c := cluster.Shared(t)
-	require.NoError(t, c.CreateNamespace(t.Context(), namespace))
+	// Each release has objects of the same names.
+	_, err := c.Kubectl(t.Context(), "", "delete", "deployments,statefulsets", "--all", "-n", namespace)
+	require.NoError(t, err)
+	if err := c.CreateNamespace(t.Context(), namespace); !apierrors.IsAlreadyExists(err) {
+		require.NoError(t, err)
+	}
 	require.NoError(t, c.Apply(t.Context(), string(r.read(t, file))))
 }
 
@@ -37,24 +45,59 @@ func TestItsDataFolderOpensWhole(t *testing.T) {
 		r.create(t, stateNamespace, "state-objects.yaml")
 		dir := t.TempDir()
 		require.NoError(t, tools.Run("tar", "-xzf", r.file("data.tar.gz"), "-C", dir))
-		recorded := decode[[]recordedHistory](t, r.read(t, "histories.json"))
-		require.NotEmpty(t, recorded)
-		// The second start reads what the first one stored. With no Analytics, neither publishes anew.
-		for range 2 {
-			s := start(t, r.aggregatorThen(t), dir)
-			for _, want := range recorded {
-				got := fetch(t, s.historyURL(want.Kind, stateNamespace, want.Name))
-				for _, field := range []string{"containers", "advice"} {
-					assertHolds(t, want.Name+"."+field, decode[map[string]any](t, want.Answer)[field], decode[map[string]any](t, got)[field])
-				}
-				for _, c := range decode[history](t, want.Answer).Computed.Containers {
-					assert.Equal(t, c.LastOOM, decode[history](t, got).Computed.Container(c.Name).LastOOM, "the floor of %s", want.Name)
-				}
-			}
-			s.assertNoProblems()
-			require.NoError(t, s.process.Stop())
+		// The start is killed before any checkpoint, so the state is still the release's own.
+		r.open(t, dir).process.Kill()
+		before := copyOf(t, dir)
+		require.NoError(t, r.open(t, dir).process.Stop())
+		after := copyOf(t, dir)
+		t.Run("after the first checkpoint", func(t *testing.T) { r.open(t, dir) })
+
+		// The first checkpoint is the migration, and only appends. So a crash leaves the logs as they were, and any start of it.
+		old, whole := readBucket(t, before), readBucket(t, after)
+		require.True(t, len(whole) > len(old) && bytes.HasPrefix(whole, old))
+		const parts = 5
+		for part := 1; part <= parts; part++ {
+			t.Run(fmt.Sprintf("after a crash %d fifths through it", part), func(t *testing.T) {
+				crashed := copyOf(t, before)
+				require.NoError(t, os.WriteFile(filepath.Join(crashed, bucketFile), whole[:len(old)+(len(whole)-len(old))*part/parts], 0o600))
+				require.NoError(t, r.open(t, crashed).process.Stop())
+				r.open(t, crashed)
+			})
 		}
 	})
+}
+
+const bucketFile = "jetstream/$G/streams/KV_snug/msgs/1.blk"
+
+func readBucket(t *testing.T, dir string) []byte {
+	data, err := os.ReadFile(filepath.Join(dir, bucketFile))
+	require.NoError(t, err)
+	return data
+}
+
+func copyOf(t *testing.T, dir string) string {
+	to := t.TempDir()
+	require.NoError(t, os.CopyFS(to, os.DirFS(dir)))
+	return to
+}
+
+// open starts today's aggregator on a data folder, which must have all that the release recorded. With no Analytics,
+// it publishes nothing anew.
+func (r release) open(t *testing.T, dir string) *site {
+	recorded := decode[[]recordedHistory](t, r.read(t, "histories.json"))
+	require.NotEmpty(t, recorded)
+	s := start(t, r.aggregatorThen(t), dir)
+	for _, want := range recorded {
+		got := fetch(t, s.historyURL(want.Kind, stateNamespace, want.Name))
+		for _, field := range []string{"containers", "advice"} {
+			assertHolds(t, want.Name+"."+field, decode[map[string]any](t, want.Answer)[field], decode[map[string]any](t, got)[field])
+		}
+		for _, c := range decode[history](t, want.Answer).Computed.Containers {
+			assert.Equal(t, c.LastOOM, decode[history](t, got).Computed.Container(c.Name).LastOOM, "the floor of %s", want.Name)
+		}
+	}
+	s.assertNoProblems()
+	return s
 }
 
 // assertHolds compares JSON, and lets objects have gained fields.

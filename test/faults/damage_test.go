@@ -2,7 +2,6 @@ package faults
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -44,9 +43,9 @@ func TestADamagedFileIsNoticedAndItsWorkloadsAreNamedAndLowerNothing(t *testing.
 				return annotation.Parse(text)
 			}
 			before := map[string]annotation.Recommendation{}
-			require.NoError(t, s.awaitEach(t.Context(), script.Workloads, func(ctx context.Context, _ *aggregator, w fleet.Workload) (err error) {
-				before[w.Name], err = published(w)
-				return cmp.Or(err, s.published(ctx, script, w))
+			require.NoError(t, s.awaitEach(t.Context(), script.Workloads, func(ctx context.Context, a *aggregator, w fleet.Workload) (err error) {
+				before[w.Name], err = s.published(ctx, a, script, w)
+				return err
 			}))
 			s.stop(t)
 			block := filepath.Join(s.volume(), "jetstream", "$G", "streams", "KV_snug", "msgs", "1.blk")

@@ -1,17 +1,20 @@
 package faults
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/pkg/unit"
 	"github.com/snug-dev/snug/test/cluster"
 	"github.com/snug-dev/snug/test/fleet"
 )
@@ -30,8 +33,11 @@ type history struct {
 }
 
 func (a *aggregator) history(ctx context.Context, w fleet.Workload) (h history, err error) {
-	query := url.Values{"group": {"apps"}, "kind": {w.Kind}, "namespace": {w.Namespace}, "name": {w.Name}}
-	return h, a.get(ctx, "/v1/history?"+query.Encode(), &h)
+	return h, a.get(ctx, historyPath(w.Namespace, w), &h)
+}
+
+func historyPath(namespace string, w fleet.Workload) string {
+	return "/v1/history?" + url.Values{"group": {"apps"}, "kind": {w.Kind}, "namespace": {namespace}, "name": {w.Name}}.Encode()
 }
 
 // counted checks a workload's totals against the script's own sums.
@@ -87,27 +93,60 @@ func (s *site) awaitLike(ctx context.Context, calm *site, script *script) error 
 		if got, want := asJSON(got), asJSON(want); got != want {
 			return fmt.Errorf("%s has\n%.1500s\nand undisturbed\n%.1500s", w.Name, got, want)
 		}
-		return s.published(ctx, script, w)
+		_, err := s.published(ctx, a, script, w)
+		return err
 	})
 }
 
-func (s *site) published(ctx context.Context, script *script, w fleet.Workload) error {
+// published returns a workload's annotation, which must be the aggregator's advice and show each kill.
+func (s *site) published(ctx context.Context, a *aggregator, script *script, w fleet.Workload) (advice annotation.Recommendation, err error) {
 	resource := schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: strings.ToLower(w.Kind) + "s"}
-	object, err := s.cluster.Dynamic.Resource(resource).Namespace(w.Namespace).Get(ctx, w.Name, metav1.GetOptions{})
+	object, err := s.cluster.Dynamic.Resource(resource).Namespace(s.namespace).Get(ctx, w.Name, metav1.GetOptions{})
 	if err != nil {
-		return err
+		return advice, err
 	}
-	var advice annotation.Recommendation
-	if err := json.Unmarshal([]byte(object.GetAnnotations()["snug.dev/recommendation"]), &advice); err != nil {
-		return fmt.Errorf("%s's annotation: %w", w.Name, err)
+	if advice, err = annotation.Parse(object.GetAnnotations()[annotation.Key]); err != nil {
+		return advice, fmt.Errorf("%s's annotation: %w", w.Name, err)
+	}
+	var stored struct{ Advice annotation.Recommendation }
+	if err := a.get(ctx, historyPath(s.namespace, w), &stored); err != nil {
+		return advice, err
+	}
+	if got, want := asJSON(advice), asJSON(stored.Advice); got != want {
+		return advice, fmt.Errorf("%s's annotation is\n%s\nand its advice\n%s", w.Name, got, want)
 	}
 	for _, c := range w.Containers {
 		got := advice.Container(c.Name)
 		if got == nil || script.want[series{w.Name, c.Name}].kills > 0 && got.Requests.Memory <= c.Limits.Memory {
-			return fmt.Errorf("%s's annotation does not show the kills of %s: %+v", w.Name, c.Name, got)
+			return advice, fmt.Errorf("%s's annotation does not show the kills of %s: %+v", w.Name, c.Name, got)
 		}
 	}
-	return nil
+	return advice, nil
+}
+
+// awaitPublishedLike compares the two sites' annotations.
+func (s *site) awaitPublishedLike(ctx context.Context, calm *site, script *script) error {
+	return s.awaitEach(ctx, script.Workloads, func(ctx context.Context, a *aggregator, w fleet.Workload) error {
+		got, gotErr := s.published(ctx, a, script, w)
+		want, wantErr := calm.published(ctx, calm.aggregators[0], script, w)
+		if err := errors.Join(gotErr, wantErr); err != nil {
+			return err
+		}
+		if got.Provisional != want.Provisional || !slices.EqualFunc(got.Containers, want.Containers, sameButForTrifles) {
+			return fmt.Errorf("%s has published\n%s\nand undisturbed\n%s", w.Name, asJSON(got), asJSON(want))
+		}
+		return nil
+	})
+}
+
+// sameButForTrifles allows for changes too small to publish. Each site may keep a number from 4% below the advice of the
+// moment to 5% above it, or a least step away, and which it keeps depends on when it worked the advice out.
+func sameButForTrifles(a, b annotation.Container) bool {
+	near := func(a, b unit.Resources) bool {
+		return max(a.CPU, b.CPU) <= min(a.CPU, b.CPU)*11/10+2 && max(a.Memory, b.Memory) <= min(a.Memory, b.Memory)*11/10+2*unit.Mi
+	}
+	floor := func(c annotation.Container) unit.Bytes { return cmp.Or(c.LastOOM, &annotation.OOM{}).Floor }
+	return a.Name == b.Name && near(a.Requests, b.Requests) && near(a.Limits, b.Limits) && floor(a) == floor(b)
 }
 
 func asJSON(value any) string {

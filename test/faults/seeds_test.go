@@ -24,6 +24,8 @@ const (
 	prologue    = 26 * time.Hour // past the warm-up
 	sceneLength = 20 * time.Minute
 	outage      = 6 * time.Hour
+	// A script of days is played in seconds, so decreases cannot wait for a period.
+	noPeriod = "--set=period=0s"
 )
 
 func TestFaults(t *testing.T) {
@@ -87,7 +89,7 @@ func plan(seed uint64, random *rand.Rand) (layout, []fault) {
 	if seed%4 == 0 {
 		l, faults = layout{aggregators: 2, servers: 3}, slices.Concat(faultsAnywhere, faultsInCluster)
 	}
-	l.flags = []string{fmt.Sprintf("--checkpoint-interval=%dms", 100+random.IntN(100))}
+	l.flags = []string{fmt.Sprintf("--checkpoint-interval=%dms", 100+random.IntN(100)), noPeriod}
 	random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
 	return l, faults
 }
@@ -99,7 +101,7 @@ func runSeed(ctx context.Context, c *cluster.Cluster, seed uint64) (takeover tim
 	random := rand.New(rand.NewPCG(seed, 5))
 	l, faults := plan(seed, random)
 
-	calm, calmErr := newSite(ctx, c, layout{aggregators: 1})
+	calm, calmErr := newSite(ctx, c, layout{aggregators: 1, flags: []string{noPeriod}})
 	defer calm.close()
 	stormy, stormyErr := newSite(ctx, c, l)
 	defer stormy.close()
@@ -149,6 +151,10 @@ func (c *chaos) run(ctx context.Context, seed uint64, faults []fault, calm *site
 	// What is in memory may be right while what is stored is not.
 	if err := errors.Join(c.terminate(ctx), c.awaitLike(ctx, calm, script)); err != nil {
 		return fmt.Errorf("after %q and a restart: %w", story, err)
+	}
+	// A start works all advice out at once, for which the calm site might wait a minute.
+	if err := errors.Join(calm.aggregators[0].current().Stop(), c.awaitPublishedLike(ctx, calm, script)); err != nil {
+		return fmt.Errorf("after %q: %w", story, err)
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"hash/fnv"
 	"math"
 	"math/rand/v2"
+	"time"
 
 	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
@@ -128,28 +129,42 @@ func New(seed uint64, nodes []string, workloads []Workload) *Fleet {
 type Pod struct {
 	Workload *Workload
 	Name     string
-	seed     uint64
+	// Revision counts the rollouts before the pod.
+	Revision int
+
+	seed    uint64
+	started time.Time
 }
 
 func newPod(random *rand.Rand, w *Workload, ordinal int) Pod {
 	pod := Pod{Workload: w, seed: random.Uint64()}
-	pod.Name = fmt.Sprintf("%s-%05x", w.owner().GetName(), pod.seed&0xfffff)
+	pod.Name, pod.started = pod.generatedName(), started.Add(time.Duration(pod.seed>>44)*time.Second)
 	if w.Kind == "StatefulSet" {
 		pod.Name = fmt.Sprintf("%s-%d", w.Name, ordinal)
 	}
 	return pod
 }
 
+func (p Pod) generatedName() string {
+	return fmt.Sprintf("%s-%05x", p.Workload.owner(p.Revision).GetName(), p.seed&0xfffff)
+}
+
+func (p Pod) withUID() *report.Pod {
+	pod := p.wire()
+	pod.Uid = fmt.Sprintf("%08x-0000-4000-8000-%012x", p.seed>>32, p.seed&0xffffffff)
+	return pod
+}
+
 func (p Pod) wire() *report.Pod {
-	return &report.Pod{Namespace: p.Workload.Namespace, Name: p.Name, Owner: p.Workload.owner()}
+	return &report.Pod{Namespace: p.Workload.Namespace, Name: p.Name, Owner: p.Workload.owner(p.Revision)}
 }
 
 // owner is the direct controller of the workload's pods.
-func (w *Workload) owner() *report.Owner {
+func (w *Workload) owner(revision int) *report.Owner {
 	if w.Kind != "Deployment" {
 		return &report.Owner{ApiVersion: "apps/v1", Kind: w.Kind, Name: w.Name}
 	}
 	hash := fnv.New64a()
 	hash.Write([]byte(w.Name))
-	return &report.Owner{ApiVersion: "apps/v1", Kind: "ReplicaSet", Name: fmt.Sprintf("%s-%010x", w.Name, hash.Sum64()>>24)}
+	return &report.Owner{ApiVersion: "apps/v1", Kind: "ReplicaSet", Name: fmt.Sprintf("%s-%010x", w.Name, hash.Sum64()>>24+uint64(revision))}
 }

@@ -66,13 +66,20 @@ func (w *Workload) create(ctx context.Context, client kubernetes.Interface) erro
 		if err != nil {
 			return err
 		}
-		meta.Name, meta.Annotations = w.owner().GetName(), nil
-		meta.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(deployment, appsv1.SchemeGroupVersion.WithKind(w.Kind))}
-		set := appsv1.ReplicaSetSpec{Replicas: replicas, Selector: selector, Template: template}
-		_, err = apps.ReplicaSets(w.Namespace).Create(ctx, &appsv1.ReplicaSet{ObjectMeta: meta, Spec: set}, options)
-		return err
+		return w.createReplicaSet(ctx, client, deployment, 0)
 	}
 	return fmt.Errorf("the fleet has no kind %q", w.Kind)
+}
+
+func (w *Workload) createReplicaSet(ctx context.Context, client kubernetes.Interface, of *appsv1.Deployment, revision int) error {
+	_, err := client.AppsV1().ReplicaSets(w.Namespace).Create(ctx, &appsv1.ReplicaSet{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: w.owner(revision).GetName(), Labels: of.Labels,
+			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(of, appsv1.SchemeGroupVersion.WithKind(w.Kind))},
+		},
+		Spec: appsv1.ReplicaSetSpec{Replicas: of.Spec.Replicas, Selector: of.Spec.Selector, Template: of.Spec.Template},
+	}, metav1.CreateOptions{})
+	return err
 }
 
 func (w *Workload) podSpec() (spec corev1.PodSpec) {
@@ -88,7 +95,7 @@ func (w *Workload) podSpec() (spec corev1.PodSpec) {
 
 // Object is the pod as the API server has it, on a node or on none.
 func (p Pod) Object(node string) *corev1.Pod {
-	w, owner := p.Workload, p.Workload.owner()
+	w, owner := p.Workload, p.Workload.owner(p.Revision)
 	pod := &corev1.Pod{Spec: w.podSpec(), ObjectMeta: metav1.ObjectMeta{
 		Namespace: w.Namespace, Name: p.Name, Labels: map[string]string{"app": w.Name},
 		OwnerReferences: []metav1.OwnerReference{{APIVersion: owner.GetApiVersion(), Kind: owner.GetKind(), Name: owner.GetName(), UID: "owner", Controller: new(true)}},
@@ -114,6 +121,26 @@ func (f *Fleet) CreateNodes(ctx context.Context, client kubernetes.Interface) er
 			}, metav1.CreateOptions{})
 			return err
 		})
+	}
+	return group.Wait()
+}
+
+// CreatePods puts the pods in an API server, each on its node. They stay Pending, unless running is true.
+func (f *Fleet) CreatePods(ctx context.Context, client kubernetes.Interface, running bool) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(32)
+	for _, node := range f.Nodes {
+		for _, pod := range node.Pods {
+			group.Go(func() error {
+				pods := client.CoreV1().Pods(pod.Workload.Namespace)
+				object, err := pods.Create(ctx, pod.Object(node.Name), metav1.CreateOptions{})
+				if err == nil && running {
+					object.Status.Phase = corev1.PodRunning
+					_, err = pods.UpdateStatus(ctx, object, metav1.UpdateOptions{})
+				}
+				return err
+			})
+		}
 	}
 	return group.Wait()
 }

@@ -119,7 +119,7 @@ func (p Pod) container(i int) *report.Container {
 	c := &p.Workload.Containers[i]
 	return &report.Container{
 		Name:                 c.Name,
-		StartedUnixSeconds:   started.Unix() + int64(p.seed>>44),
+		StartedUnixSeconds:   p.started.Unix(),
 		CpuRequestMillicores: int64(c.Requests.CPU),
 		CpuLimitMillicores:   int64(c.Limits.CPU),
 		MemoryRequestBytes:   int64(c.Requests.Memory),
@@ -132,11 +132,9 @@ func (p Pod) container(i int) *report.Container {
 func (p Pod) Kill(i int, at time.Time) *report.Urgent {
 	c := &p.Workload.Containers[i]
 	id := sha256.Sum256(fmt.Append(nil, p.seed, i, at.UnixNano()))
-	pod := p.wire()
-	pod.Uid = fmt.Sprintf("%08x-0000-4000-8000-%012x", p.seed>>32, p.seed&0xffffffff)
 	return &report.Urgent{
 		UnixNanos: at.UnixNano(),
-		Pod:       pod,
+		Pod:       p.withUID(),
 		Container: p.container(i),
 		News: &report.Urgent_Kill{Kill: &report.Kill{
 			ContainerId:  hex.EncodeToString(id[:]),

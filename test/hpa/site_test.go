@@ -3,9 +3,7 @@ package hpa
 import (
 	"context"
 	"fmt"
-	"net"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -38,15 +36,8 @@ type site struct {
 func newSite(t testing.TB) *site {
 	s := &site{Cluster: cluster.New(t), t: t}
 	s.load.Store(int64(loadAt(0)))
-	server := httptest.NewTLSServer(http.HandlerFunc(s.serveMetrics))
-	t.Cleanup(server.Close)
+	s.ServePodMetrics(t, s.podMetrics)
 	require.NoError(t, s.CreateNamespace(t.Context(), namespace))
-	require.NoError(t, s.Apply(t.Context(), fmt.Sprintf(`
-{apiVersion: v1, kind: Service, metadata: {namespace: shop, name: metrics}, spec: {type: ExternalName, externalName: localhost}}
----
-{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1beta1.metrics.k8s.io}, spec: {group: metrics.k8s.io, version: v1beta1,
-  groupPriorityMinimum: 100, versionPriority: 100, insecureSkipTLSVerify: true, service: {namespace: shop, name: metrics, port: %d}}}`,
-		server.Listener.Addr().(*net.TCPAddr).Port)))
 	// The window for scaling down is far shorter than a rollout. With none, the HPA dips in any rollout, when a pod goes
 	// between its reading of the metrics and of the pods.
 	s.ControllerManagerFlags = []string{
@@ -98,23 +89,14 @@ func (s *site) readyPods(ctx context.Context) {
 	}
 }
 
-// serveMetrics divides the load over the pods that are ready.
-func (s *site) serveMetrics(w http.ResponseWriter, r *http.Request) {
-	w.Header().Set("Content-Type", "application/json")
-	if r.URL.Path == "/apis/metrics.k8s.io/v1beta1" {
-		fmt.Fprint(w, `{"kind": "APIResourceList", "groupVersion": "metrics.k8s.io/v1beta1", "resources": [{"name": "pods", "namespaced": true, "kind": "PodMetrics"}]}`)
-		return
-	} else if !strings.HasSuffix(r.URL.Path, "/pods") {
-		http.NotFound(w, r)
-		return
-	}
+// podMetrics divides the load over the pods that are ready.
+func (s *site) podMetrics(r *http.Request) (items []string) {
 	ready, _ := s.pods(r.Context(), r.URL.Query().Get("labelSelector"))
-	var items []string
 	for _, pod := range ready {
 		items = append(items, fmt.Sprintf(`{"metadata": {"name": %q}, "timestamp": %q, "window": "1s", "containers": [{"name": "app", "usage": {"cpu": "%dm"}}]}`,
 			pod.Name, time.Now().UTC().Format(time.RFC3339), s.load.Load()/int64(len(ready))))
 	}
-	fmt.Fprintf(w, `{"apiVersion": "metrics.k8s.io/v1beta1", "kind": "PodMetricsList", "items": [%s]}`, strings.Join(items, ","))
+	return items
 }
 
 // settle waits until the HPA has seen the load on all of a Deployment's pods, and is content with their number.

@@ -172,7 +172,7 @@ func (pl *pipeline) run(ctx context.Context) error {
 		selection := func() idlenodes.Selection {
 			return idlenodes.Selection{Rules: pl.catalog.IdleNodeRules(), Period: pl.catalog.ClusterPolicy().Period, Reports: pl.ingest.Nodes}
 		}
-		running.Go(func() { idlenodes.Run(ctx, pl.clients, pl.namespace, selection, pl.problems) })
+		running.Go(func() { idlenodes.Run(ctx, pl.clients, pl.namespace, selection, pl.problems, pl.metrics) })
 	}
 	reads := readapi.Handler(pl.histories, pl.catalog, wallClock, pl.advisor.Input, pl.status, pl.resizer.Notes)
 	routes := imports.Handler(imports.Config{

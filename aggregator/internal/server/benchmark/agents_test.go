@@ -7,14 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
-	authenticationv1 "k8s.io/api/authentication/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/snug-dev/snug/pkg/report"
@@ -29,7 +28,7 @@ type agent struct {
 
 type agents struct {
 	all                   []*agent
-	reports               atomic.Int64
+	reports, replaced     atomic.Int64
 	wireBytes, containers atomic.Int64
 }
 
@@ -39,11 +38,13 @@ func (r *rig) connectAgents(ctx context.Context) error {
 	group.SetLimit(16)
 	for i, node := range r.fleet.Nodes {
 		group.Go(func() error {
-			token, err := r.token(ctx, node.Name)
+			token, err := fleet.AgentToken(ctx, r.cluster, node.Name)
 			if err != nil {
 				return err
 			}
-			conn, err := nats.Connect(r.natsAddress, nats.Token(token), nats.CustomInboxPrefix(report.InboxPrefixOf(node.Name)),
+			// The aggregator paces handshakes by address, and each node has its own.
+			dialer := &net.Dialer{Timeout: 30 * time.Second, LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 1, byte(i/250), byte(1+i%250))}}
+			conn, err := nats.Connect(r.natsAddress, nats.SetCustomDialer(dialer), nats.Token(token), nats.CustomInboxPrefix(report.InboxPrefixOf(node.Name)),
 				nats.Secure(&tls.Config{ServerName: "snug-nats", MinVersion: tls.VersionTLS13}), nats.ClientTLSConfig(nil, r.roots),
 				nats.Timeout(30*time.Second), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.ReconnectBufSize(-1),
 				nats.CustomReconnectDelay(func(int) time.Duration { return time.Second + rand.N(9*time.Second) }))
@@ -59,29 +60,8 @@ func (r *rig) connectAgents(ctx context.Context) error {
 	return group.Wait()
 }
 
-func (r *rig) token(ctx context.Context, node string) (string, error) {
-	core := r.cluster.Client.CoreV1()
-	pod, err := core.Pods(namespace).Create(ctx, &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{GenerateName: "agent-"},
-		Spec:       corev1.PodSpec{NodeName: node, ServiceAccountName: "agent", Containers: []corev1.Container{{Name: "agent", Image: "snug"}}},
-	}, metav1.CreateOptions{})
-	if err != nil {
-		return "", err
-	}
-	response, err := core.ServiceAccounts(namespace).CreateToken(ctx, "agent", &authenticationv1.TokenRequest{
-		Spec: authenticationv1.TokenRequestSpec{
-			Audiences: []string{"snug"}, ExpirationSeconds: new(int64(24 * 3600)),
-			BoundObjectRef: &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID},
-		},
-	}, metav1.CreateOptions{})
-	if err != nil {
-		return "", err
-	}
-	return response.Status.Token, nil
-}
-
 func (r *rig) roots() (*x509.CertPool, error) {
-	configMap, err := r.cluster.Client.CoreV1().ConfigMaps(namespace).Get(r.b.Context(), "snug-ca", metav1.GetOptions{})
+	configMap, err := r.cluster.Client.CoreV1().ConfigMaps(namespace).Get(r.b.Context(), fleet.CAConfigMap, metav1.GetOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -117,8 +97,9 @@ func (a *agents) send(ctx context.Context, from *agent, r *report.Report) error 
 	return nil
 }
 
-// live has each node report once a minute, at a second of its own, until ctx ends.
-func (a *agents) live(ctx context.Context) error {
+// live has each node report once a minute, at a second of its own, until ctx ends. After each report it calls then,
+// unless that is nil.
+func (a *agents) live(ctx context.Context, then func(context.Context, *agent, time.Time) error) error {
 	var group errgroup.Group
 	for i, agent := range a.all {
 		group.Go(func() error {
@@ -128,7 +109,11 @@ func (a *agents) live(ctx context.Context) error {
 					return nil
 				case <-time.After(time.Until(due)):
 				}
-				if err := a.send(ctx, agent, agent.Report(due.Add(-time.Minute), due)); err != nil && ctx.Err() == nil {
+				err := a.send(ctx, agent, agent.Report(due.Add(-time.Minute), due))
+				if err == nil && then != nil {
+					err = then(ctx, agent, due)
+				}
+				if err != nil && ctx.Err() == nil {
 					return err
 				}
 			}

@@ -23,12 +23,24 @@ import (
 // which the aggregator cannot profit from, and which makes seeding quick.
 const habits = 600
 
+const workloadsPerNode, podsPerNode = 6, 30
+
 func newFleet(nodes int) *fleet.Fleet {
-	f := fleet.Generate(1, fleet.Size{Nodes: nodes, Workloads: 6 * nodes, Pods: 30 * nodes})
+	f := fleet.Generate(1, fleet.Size{Nodes: nodes, Workloads: workloadsPerNode * nodes, Pods: podsPerNode * nodes})
 	for i := range f.Workloads {
 		f.Workloads[i].Containers = f.Workloads[i%habits].Containers
 	}
 	return f
+}
+
+func replicasOf(f *fleet.Fleet) map[*fleet.Workload][]fleet.Pod {
+	replicas := map[*fleet.Workload][]fleet.Pod{}
+	for _, node := range f.Nodes {
+		for _, pod := range node.Pods {
+			replicas[pod.Workload] = append(replicas[pod.Workload], pod)
+		}
+	}
+	return replicas
 }
 
 func refOf(w *fleet.Workload) workload.Ref {
@@ -53,12 +65,7 @@ func seedHistory(ctx context.Context, dir string, f *fleet.Fleet, until time.Tim
 		return err
 	}
 
-	replicas := map[*fleet.Workload][]fleet.Pod{}
-	for _, node := range f.Nodes {
-		for _, pod := range node.Pods {
-			replicas[pod.Workload] = append(replicas[pod.Workload], pod)
-		}
-	}
+	replicas := replicasOf(f)
 	l := histories.New(st, 2*habits, problems, prometheus.NewRegistry())
 	for i := range min(habits, len(f.Workloads)) {
 		live(l, replicas[&f.Workloads[i]], until)

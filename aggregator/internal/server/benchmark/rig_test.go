@@ -2,6 +2,7 @@ package benchmark
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -21,26 +22,12 @@ import (
 )
 
 const (
-	namespace = "snug"
+	namespace = fleet.Namespace
 	// The defaults.
 	maxDisk            = 4 << 30
 	checkpointInterval = 5 * time.Minute
+	period             = 12 * time.Hour
 )
-
-// installed is what the chart makes, as far as the aggregator reads it.
-const installed = `
-{apiVersion: v1, kind: ServiceAccount, metadata: {namespace: snug, name: agent}}
----
-{apiVersion: v1, kind: ConfigMap, metadata: {namespace: snug, name: snug-ca}}
----
-apiVersion: analysis.crane.io/v1alpha1
-kind: Analytics
-metadata: {namespace: snug, name: default}
-spec:
-  type: Resource
-  completionStrategy: {completionStrategyType: Periodical, periodSeconds: 43200}
-  resourceSelectors: [{apiVersion: apps/v1, kind: Deployment}, {apiVersion: apps/v1, kind: StatefulSet}]
-`
 
 // rig is a control plane, a fleet, and an aggregator with default settings.
 type rig struct {
@@ -48,6 +35,8 @@ type rig struct {
 	cluster *cluster.Cluster
 	fleet   *fleet.Fleet
 	agents  agents
+	churn   churn
+	flags   []string
 	process *cluster.Process
 	began   time.Time
 	// checkpointed is when a checkpoint ended in steady state.
@@ -56,18 +45,22 @@ type rig struct {
 	dir, natsAddress, listen, apiListen string
 }
 
-func newRig(b *testing.B, nodes int) *rig {
+// newRig leaves pods Pending unless running is true, which only VPA needs.
+func newRig(b *testing.B, nodes int, running bool) *rig {
 	r := &rig{
 		b: b, began: time.Now(), cluster: cluster.New(b), dir: b.TempDir(),
-		fleet:       newFleet(nodes),
+		fleet: newFleet(nodes), churn: churn{revisions: map[*fleet.Workload]int{}},
 		natsAddress: cluster.FreeAddress(), listen: cluster.FreeAddress(), apiListen: cluster.FreeAddress(),
 	}
-	require.NoError(b, r.cluster.InstallCRDs(b.Context()))
-	require.NoError(b, r.cluster.CreateNamespace(b.Context(), namespace))
-	require.NoError(b, r.cluster.Apply(b.Context(), installed))
-	r.say("making %d workloads and their history", len(r.fleet.Workloads))
+	var err error
+	r.flags, err = fleet.Install(b.Context(), r.cluster)
+	require.NoError(b, err)
+	r.say("making %d workloads, their history, and their pods and nodes", len(r.fleet.Workloads))
 	group, ctx := errgroup.WithContext(b.Context())
-	group.Go(func() error { return r.fleet.Create(ctx, r.cluster.Client) })
+	group.Go(func() error {
+		client := r.cluster.Client
+		return errors.Join(r.fleet.Create(ctx, client), r.fleet.CreateNodes(ctx, client), r.fleet.CreatePods(ctx, client, running))
+	})
 	group.Go(func() error { return seedHistory(ctx, r.dir, r.fleet, r.began.Add(-time.Hour)) })
 	require.NoError(b, group.Wait())
 	return r
@@ -75,8 +68,8 @@ func newRig(b *testing.B, nodes int) *rig {
 
 // start returns how long the aggregator took to become ready.
 func (r *rig) start() time.Duration {
-	command := cluster.Command(r.b, "snug-aggregator", "--kubeconfig", r.cluster.Kubeconfig, "--namespace", namespace, "--data-dir", r.dir,
-		"--agent-service-account", "agent", "--nats-listen", r.natsAddress, "--listen", r.listen, "--api-listen", r.apiListen)
+	command := cluster.Command(r.b, "snug-aggregator", append(r.flags,
+		"--data-dir", r.dir, "--nats-listen", r.natsAddress, "--listen", r.listen, "--api-listen", r.apiListen)...)
 	began := time.Now()
 	r.process = cluster.Run(r.b, command)
 	r.say("started the aggregator; profiles are at http://%s/debug/pprof/", r.apiListen)
@@ -92,9 +85,11 @@ func (r *rig) say(format string, args ...any) {
 	fmt.Fprintf(os.Stderr, "%6s load %.5s  %s\n", time.Since(r.began).Round(time.Second), load, fmt.Sprintf(format, args...))
 }
 
-// metrics are the aggregator's, each summed over its labels.
-func (r *rig) metrics() map[string]float64 {
-	request, err := http.NewRequestWithContext(r.b.Context(), http.MethodGet, "http://"+r.listen+"/metrics", nil)
+func (r *rig) metrics() map[string]float64 { return r.scrape(r.listen) }
+
+// scrape sums each metric over its labels.
+func (r *rig) scrape(address string) map[string]float64 {
+	request, err := http.NewRequestWithContext(r.b.Context(), http.MethodGet, "http://"+address+"/metrics", nil)
 	require.NoError(r.b, err)
 	response, err := http.DefaultClient.Do(request)
 	require.NoError(r.b, err)
@@ -115,6 +110,14 @@ func (r *rig) until(done func(metrics map[string]float64) bool) {
 	for deadline := time.Now().Add(time.Hour); !done(r.metrics()); <-time.After(time.Second) {
 		require.True(r.b, time.Now().Before(deadline), "the aggregator is stuck")
 	}
+}
+
+// awaitPublished waits for a minute at least, and until each workload and its Recommendation are written.
+func (r *rig) awaitPublished() {
+	warm := time.Now().Add(time.Minute)
+	r.until(func(m map[string]float64) bool {
+		return time.Now().After(warm) && int(m["snug_aggregator_api_writes_total"]) >= 2*len(r.fleet.Workloads) && m["snug_aggregator_unpublished_workloads"] == 0
+	})
 }
 
 func (r *rig) peakRSS() float64 {

@@ -3,6 +3,7 @@ package benchmark
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math"
 	"os"
 	"strconv"
@@ -16,20 +17,32 @@ import (
 const (
 	mib               = 1 << 20
 	checkpointSeconds = "snug_aggregator_last_checkpoint_duration_seconds"
+	idleNodesSeconds  = "snug_aggregator_last_idle_nodes_duration_seconds"
+	cpuSeconds        = "process_cpu_seconds_total"
+	rssBytes          = "process_resident_memory_bytes"
 )
 
 // figures are by the names under which they are reported.
 type figures map[string]float64
 
-// BenchmarkHeadlineScale takes about 25 minutes at full size.
+// BenchmarkHeadlineScale takes about 45 minutes at full size. The cost of one more container leaves fixed costs out.
 func BenchmarkHeadlineScale(b *testing.B) {
-	var tenth figures
-	require.True(b, b.Run("tenth", func(b *testing.B) { tenth = measure(b, size(b)/10) }))
-	b.Run("full", func(b *testing.B) {
-		full := measure(b, size(b))
-		full["cost_growth_10x"] = full["aggregator_cpu_cores"] / 10 / tenth["aggregator_cpu_cores"]
-		full.report(b)
-	})
+	var last figures
+	for _, nodes := range []int{size(b) / 100, size(b) / 10, size(b)} {
+		require.True(b, b.Run(fmt.Sprint(nodes, "_nodes"), func(b *testing.B) {
+			f := measure(b, nodes)
+			if last != nil {
+				added := float64(2 * podsPerNode * (nodes - nodes/10))
+				f["marginal_cpu_microcores"] = 1e6 * (f["aggregator_cpu_cores"] - last["aggregator_cpu_cores"]) / added
+				f["marginal_rss_kib"] = 1024 * (f["aggregator_rss_mib"] - last["aggregator_rss_mib"]) / added
+			}
+			if before, ok := last["marginal_cpu_microcores"]; ok {
+				f["marginal_cost_growth"] = f["marginal_cpu_microcores"] / before
+			}
+			last = f
+			f.report(b)
+		}))
+	}
 }
 
 // BenchmarkScale measures one size, for the sizing table.
@@ -49,7 +62,7 @@ func (f figures) report(b *testing.B) {
 }
 
 func measure(b *testing.B, nodes int) figures {
-	r, f := newRig(b, nodes), figures{}
+	r, f := newRig(b, nodes, false), figures{}
 	r.say("ready after %s", r.start())
 	require.NoError(b, r.connectAgents(b.Context()))
 	for _, phase := range []func(figures){r.backlog, r.steadyState, r.restart} {
@@ -85,22 +98,21 @@ func (r *rig) backlog(f figures) {
 	f["aggregator_peak_rss_mib"] = r.peakRSS() / mib
 }
 
-// steadyState measures one checkpoint interval of live reports, once every workload is written.
+// steadyState measures one checkpoint interval of live reports and churn, once every workload is written.
 func (r *rig) steadyState(f figures) {
 	ctx, stop := context.WithCancel(r.b.Context())
 	defer stop()
 	var group errgroup.Group
-	group.Go(func() error { return r.agents.live(ctx) })
-	warm := time.Now().Add(time.Minute)
-	r.until(func(m map[string]float64) bool {
-		return time.Now().After(warm) && int(m["snug_aggregator_api_writes_total"]) >= 2*len(r.fleet.Workloads) && m["snug_aggregator_unpublished_workloads"] == 0
-	})
+	group.Go(func() error { return r.agents.live(ctx, r.replacePods) })
+	group.Go(func() error { return r.rollOut(ctx) })
+	r.awaitPublished()
+	r.findIdleNodes(f)
 
 	r.say("in steady state")
 	before, began := r.metrics(), time.Now()
-	bytes, containers := r.agents.wireBytes.Load(), r.agents.containers.Load()
+	bytes, containers, replaced := r.agents.wireBytes.Load(), r.agents.containers.Load(), r.agents.replaced.Load()
 	r.until(func(m map[string]float64) bool {
-		f["aggregator_rss_mib"] = max(f["aggregator_rss_mib"], m["process_resident_memory_bytes"]/mib)
+		f["aggregator_rss_mib"] = max(f["aggregator_rss_mib"], m[rssBytes]/mib)
 		f["disk_peak_mib"] = max(f["disk_peak_mib"], r.diskUse()/mib)
 		if r.checkpointed.IsZero() && m[checkpointSeconds] != before[checkpointSeconds] {
 			r.checkpointed = time.Now()
@@ -109,8 +121,8 @@ func (r *rig) steadyState(f figures) {
 	})
 	after, seconds := r.metrics(), time.Since(began).Seconds()
 	rate := func(name string) float64 { return (after[name] - before[name]) / seconds }
-	f["aggregator_cpu_cores"] = rate("process_cpu_seconds_total")
-	f["api_writes_per_hour"] = 3600 * rate("snug_aggregator_api_writes_total")
+	f["aggregator_cpu_cores"] = rate(cpuSeconds) + f["idle_nodes_cpu_seconds"]/period.Seconds()
+	f["pods_replaced_percent_minute"] = 100 * float64(r.agents.replaced.Load()-replaced) / float64(podsPerNode*len(r.agents.all)) / (seconds / 60)
 	f["wire_bytes_per_container_minute"] = float64(r.agents.wireBytes.Load()-bytes) / float64(r.agents.containers.Load()-containers)
 	f["recompute_all_seconds"] = after["snug_aggregator_last_recompute_duration_seconds"]
 	f["checkpoint_seconds"] = after[checkpointSeconds]
@@ -118,6 +130,20 @@ func (r *rig) steadyState(f figures) {
 	stop()
 	require.NoError(r.b, group.Wait())
 	require.InEpsilon(r.b, len(r.agents.all), 60*rate("snug_aggregator_reports_total"), 0.05, "the aggregator must keep up")
+}
+
+// findIdleNodes has the pass that comes once a period run now, by adding a rule for it. Its CPU includes that of the
+// reports which arrive meanwhile, and its memory counts as steady state.
+func (r *rig) findIdleNodes(f figures) {
+	r.say("finding idle nodes")
+	require.NoError(r.b, r.cluster.Apply(r.b.Context(), `{apiVersion: analysis.crane.io/v1alpha1, kind: RecommendationRule, metadata: {name: idle},
+		spec: {runInterval: 12h, namespaceSelector: {any: true}, resourceSelectors: [{apiVersion: v1, kind: Node}], recommenders: [{name: IdleNode}]}}`))
+	before := r.metrics()
+	r.until(func(m map[string]float64) bool {
+		f["aggregator_rss_mib"] = max(f["aggregator_rss_mib"], m[rssBytes]/mib)
+		f["idle_nodes_seconds"], f["idle_nodes_cpu_seconds"] = m[idleNodesSeconds], m[cpuSeconds]-before[cpuSeconds]
+		return m[idleNodesSeconds] != before[idleNodesSeconds]
+	})
 }
 
 // restart is a kill -9 with as much in the log as just before a checkpoint ends, and all agents logging in again.

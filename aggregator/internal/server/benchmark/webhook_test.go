@@ -34,8 +34,9 @@ const admissionsPerSecond, admissionTime = 200, time.Minute
 func BenchmarkHeadlineWebhook(b *testing.B) {
 	c, f, ctx := cluster.New(b), newFleet(size(b)), b.Context()
 	address, health := cluster.FreeAddress(), cluster.FreeAddress()
-	require.NoError(b, errors.Join(c.InstallCRDs(ctx), c.CreateNamespace(ctx, namespace)))
-	require.NoError(b, c.Apply(ctx, installed+`---
+	_, err := fleet.Install(ctx, c)
+	require.NoError(b, err)
+	require.NoError(b, c.Apply(ctx, `
 {apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: snug-webhook-snug},
   webhooks: [{name: pods.snug.dev, admissionReviewVersions: [v1], sideEffects: None, clientConfig: {url: "https://`+address+`"}}]}`))
 	for i := range f.Workloads {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,7 +31,12 @@ const ruleName = "snug-idle-nodes"
 const description = "By today's requests, this node can be emptied together with the other idle nodes. `snug nodes --current` shows where its pods would go."
 
 // Run publishes once a period, and soon after the rules change, until ctx ends.
-func Run(ctx context.Context, clients *kube.Clients, namespace string, selection func() Selection, problems *problem.Tally) {
+func Run(ctx context.Context, clients *kube.Clients, namespace string, selection func() Selection,
+	problems *problem.Tally, metrics prometheus.Registerer,
+) {
+	seconds := promauto.With(metrics).NewGauge(prometheus.GaugeOpts{
+		Name: "snug_aggregator_last_idle_nodes_duration_seconds", Help: "How long it last took to find and publish the idle nodes.",
+	})
 	// Listing every pod is the heaviest thing that the aggregator does. So it keeps clear of the start, and however
 	// short the period, it takes a tenth of the time at most.
 	const retry = 10 * time.Minute
@@ -50,6 +57,7 @@ func Run(ctx context.Context, clients *kube.Clients, namespace string, selection
 			problems.Note(problem.Write, fmt.Errorf("publish idle nodes: %w", err))
 			wait = min(wait, retry)
 		}
+		seconds.Set(time.Since(began).Seconds())
 		last, due, rested = now, began.Add(wait), time.Now().Add(9*time.Since(began))
 	}
 }
