@@ -25,7 +25,7 @@ func (s adviceSummary) printTotal(out io.Writer) {
 		printer.Prose(out, "", pricesNote(s.Prices))
 	}
 	if more := t.FreedWithHPA; more != (waste.Amounts{}) {
-		fmt.Fprintf(out, "With --with-hpa, snug apply changes HPAs too: CPU %s, memory %s besides.\n",
+		fmt.Fprintf(out, "With --with-hpa, snug apply changes HPAs too: CPU %s, memory %s.\n",
 			outcome(more.CPU, t.Requested.CPU, printer.CPU), outcome(more.Memory, t.Requested.Memory, printer.Memory))
 	}
 	if extra := t.TemplateExtra; extra != (waste.Amounts{}) {

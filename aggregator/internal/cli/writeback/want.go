@@ -208,7 +208,7 @@ func (r *run) checkDrift(j *job) *Problem {
 			continue
 		}
 		cause := fmt.Sprintf("the source has %s for %s, and the cluster has %s", orNone(current), w.what, orNone(w.live))
-		remedy := "deploy the source first, or overwrite it with --force"
+		remedy := "deploy the source first, or overwrite it with --force=edited"
 		switch {
 		case checkout.IsEncrypted(current):
 			cause, remedy = w.what+" is encrypted", checkout.UseSOPS

@@ -1,5 +1,5 @@
 // Package plan turns advice into a change that leaves a workload no worse off, or says why there is none.
-// It is pure, and the only planner: the CLI, the dashboard, recommendedInfo and in-place resizing all use it.
+// It is pure, and the only planner: the CLI, the dashboard, recommendedInfo, in-place resizing and the webhook all use it.
 package plan
 
 import (

@@ -15,7 +15,7 @@ const (
 	Nodes       Check = "nodes"       // no node could hold the pods
 	Unchecked   Check = "unchecked"   // the user may not list the nodes that the pods would move to
 	Managed     Check = "managed"     // something would revert the change
-	Edited      Check = "edited"      // an undo would overwrite a later edit, or act on an old record
+	Edited      Check = "edited"      // an undo or --to would overwrite another's edit, or an undo act on an old record
 )
 
 // Checks are all of them.

@@ -8,7 +8,7 @@ import (
 	"github.com/snug-dev/snug/pkg/histogram"
 )
 
-// The constants of the CPU forecast were fitted by backtest. The result is flat around each of them.
+// The constants of the CPU forecast were fitted by backtest. docs/backtest.md says on what.
 const (
 	cpuPrice     = 0.35
 	cpuFlatBelow = 1

@@ -50,7 +50,7 @@ func harmNotes(advice annotation.Recommendation) (notes []string) {
 func TellHarm(c annotation.Container) string {
 	h, next := c.Harm, "If it is not undone yet, run `snug apply --undo`, or revert the commit."
 	if h.Restored {
-		next = "The pods get the earlier size back."
+		next = "The pods get the earlier size back: in place, or with the webhook alone when they next start."
 	}
 	return fmt.Sprintf("Lowering %s (%s) did harm: %s on %s. %s snug does not advise it again before %s.", c.Name,
 		workload.Moves(workload.Requirements(h.Earlier), workload.Requirements(h.Lowered)), h.Sign, h.Time.Format(timeLayout), next, h.Until.Format(timeLayout))

@@ -41,7 +41,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.leaderElect, "leader-elect", false, "wait as a standby until this aggregator holds the Lease")
 	flags.BoolVar(&o.craneAnnotation, "crane-annotation", true, "write the annotation analysis.crane.io/resource-recommendation")
 	flags.BoolVar(&o.craneObjects, "crane-objects", true,
-		"let Analytics select workloads, and write Recommendations; when false, or without the CRDs, every workload is selected")
+		"let Analytics and RecommendationRules select workloads, and write Recommendations; when false, or without the CRDs, every workload is selected")
 	flags.BoolVar(&o.resize, "resize", false, "resize running pods where the policy's mode asks for it")
 	flags.BoolVar(&o.webhook, "webhook", false, "the webhook sizes new pods, so mode auto lowers on autoscaled nodes too")
 }
