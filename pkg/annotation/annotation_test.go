@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/yaml"
 
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/unit"
@@ -92,4 +93,19 @@ func FuzzParse(f *testing.F) {
 			}
 		}
 	})
+}
+
+// A change of one byte would have every workload written again after an upgrade.
+func TestCraneIsEncodedAsKubernetesWouldEncodeIt(t *testing.T) {
+	for _, name := range []string{"app", "yes", "n", "on", "null", "true", "123", "1e3", "0x1f", "010", "2026-01-02"} {
+		crane := annotation.Crane{Containers: []annotation.CraneContainer{
+			{Name: name, Target: unit.Resources{CPU: 2000, Memory: 300 * unit.Mi}},
+			{Name: "b", Target: unit.Resources{CPU: 5}}, {Name: "c", Target: unit.Resources{Memory: 1000}}, {Name: "d"},
+		}}
+		want, err := yaml.Marshal(crane)
+		require.NoError(t, err)
+		got, err := crane.Encode()
+		require.NoError(t, err)
+		assert.Equal(t, string(want), got)
+	}
 }

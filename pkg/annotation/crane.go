@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 
 	goyaml "go.yaml.in/yaml/v3"
-	"sigs.k8s.io/yaml"
 
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -27,11 +27,27 @@ type CraneContainer struct {
 
 // Encode returns the annotation's value.
 func (c Crane) Encode() (string, error) {
-	text, err := yaml.Marshal(c)
-	if err != nil {
+	// By way of JSON and its tags, this would be most of what publishing allocates.
+	type target struct {
+		CPU    unit.Millicores `yaml:"cpu,omitempty"`
+		Memory unit.Bytes      `yaml:"memory,omitempty"`
+	}
+	type container struct {
+		Name   string `yaml:"containerName"`
+		Target target
+	}
+	var written struct{ Containers []container }
+	for _, c := range c.Containers {
+		written.Containers = append(written.Containers, container{c.Name, target(c.Target)})
+	}
+	var text strings.Builder
+	encoder := goyaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	encoder.CompactSeqIndent()
+	if err := errors.Join(encoder.Encode(written), encoder.Close()); err != nil {
 		return "", fmt.Errorf("encode %s: %w", CraneKey, err)
 	}
-	return string(text), nil
+	return text.String(), nil
 }
 
 // ParseCrane reads the value of the annotation CraneKey, whoever wrote it.

@@ -16,7 +16,7 @@ import (
 	"github.com/snug-dev/snug/test/tools"
 )
 
-// A release is the commit that first stored a format.
+// A release is the commit that first stored a format. The newest has no commit until it is released, and is this checkout.
 type release struct{ name, commit string }
 
 var releases = []release{{"format-1", "3701134"}}
@@ -48,6 +48,9 @@ func today(t *testing.T) checkout {
 
 // build makes the release's programs from the project's history, once.
 func (r release) build(t *testing.T) checkout {
+	if r.commit == "" {
+		return today(t)
+	}
 	if err := tools.Run("git", "-C", tools.Repo(), "cat-file", "-e", r.commit); err != nil {
 		t.Skipf("this copy of the project has no commit %s", r.commit)
 	}

@@ -74,7 +74,7 @@ func TestUndoDoesNotOverwriteALaterEdit(t *testing.T) {
 func TestUndoRefusesALaterReleasesRecord(t *testing.T) {
 	s := newSite(t)
 	s.workload(fixture{})
-	s.kubectl("annotate", "deploy/web", `snug.dev/previous={"version":2}`)
+	s.kubectl("annotate", "deploy/web", `snug.dev/previous={"version":3}`)
 	s.fails("a later release of snug wrote", "apply", "deploy/web", "--undo", "--yes")
 }
 

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	handshakesPerSecond = 200
+	handshakesPerSecond = 500
 	// longestHold keeps a start that is stuck from keeping agents out.
 	longestHold = 30 * time.Second
 	// longestWait is under the server's TLSTimeout, and the 30 s that an agent gives a connection.

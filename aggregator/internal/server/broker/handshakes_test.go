@@ -13,9 +13,10 @@ import (
 
 func TestACrowdWaitsForTheStartAndThenComesInAtAPace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
+		const pace, agents = handshakesPerSecond, 25 * handshakesPerSecond
 		q := newHandshakes()
 		var in, refused atomic.Int64
-		for i := range 5000 {
+		for i := range agents {
 			go func() {
 				if q.wait(strconv.Itoa(i)) == nil {
 					in.Add(1)
@@ -25,15 +26,15 @@ func TestACrowdWaitsForTheStartAndThenComesInAtAPace(t *testing.T) {
 			}()
 		}
 		time.Sleep(15 * time.Second)
-		assert.EqualValues(t, 200, in.Load(), "a small cluster does not wait")
+		assert.EqualValues(t, pace, in.Load(), "a small cluster does not wait")
 
 		q.started()
 		time.Sleep(5 * time.Second)
-		assert.InDelta(t, 200+200+5*200, in.Load(), 2)
-		assert.InDelta(t, 5000-200-200-10*200, refused.Load(), 2, "those whose turn would come too late are told at once")
+		assert.InDelta(t, pace+pace+5*pace, in.Load(), 2)
+		assert.InDelta(t, agents-pace-pace-10*pace, refused.Load(), 2, "those whose turn would come too late are told at once")
 		q.close()
 		synctest.Wait()
-		assert.EqualValues(t, 5000, in.Load()+refused.Load(), "nobody is left in line")
+		assert.EqualValues(t, agents, in.Load()+refused.Load(), "nobody is left in line")
 	})
 }
 

@@ -7,7 +7,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"sigs.k8s.io/yaml"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
@@ -76,11 +75,11 @@ func statusOf(a update.Advice) (v1alpha1.RecommendationStatus, error) {
 	if len(crane.Containers) == 0 {
 		return conclude(metav1.ConditionFalse, "WarmingUp", "The advice is provisional. The annotation "+annotation.Key+" has it, and when it settles.")
 	}
-	value, err := yaml.Marshal(map[string]annotation.Crane{"resourceRequest": crane})
+	value, err := crane.Encode()
 	if err != nil {
 		return status, fmt.Errorf("encode the advice for %s: %w", a.Workload.Ref, err)
 	}
-	status.RecommendedValue = string(value)
+	status.RecommendedValue = "resourceRequest:" + strings.ReplaceAll("\n"+strings.TrimSpace(value), "\n", "\n  ") + "\n"
 
 	// Clients apply the patch blindly. Provisional advice gets this far only after a kill, and then may only raise.
 	change, refusal := plan.Make(a.Workload, a.Advice, a.Constraints, plan.Options{RaiseOnly: a.Advice.Provisional})
