@@ -108,6 +108,14 @@ func (p *page) replace(selector, text string) {
 	p.press(kb.Backspace + text)
 }
 
+// choose picks a value from the menu with that label, once it is offered.
+func (p *page) choose(label, value string) {
+	p.t.Helper()
+	menu := fmt.Sprintf(`document.querySelector('select[aria-label=%q]')`, label)
+	p.holds(fmt.Sprintf("[...%s?.options ?? []].some(option => option.value === %q)", menu, value))
+	evaluate[bool](p, fmt.Sprintf("(menu => (menu.value = %q, menu.dispatchEvent(new Event('change'))))(%s)", value, menu))
+}
+
 // holds waits until an expression is true.
 func (p *page) holds(expression string) {
 	p.t.Helper()

@@ -105,10 +105,10 @@ type aggregator struct {
 	url string
 }
 
-func startAggregator(t *testing.T, c *cluster.Cluster) aggregator {
+func startAggregator(t *testing.T, c *cluster.Cluster, flags ...string) aggregator {
 	health, broker, api := cluster.FreeAddress(), cluster.FreeAddress(), cluster.FreeAddress()
-	process := cluster.Run(t, cluster.Command(t, "snug-aggregator", "--kubeconfig", c.Kubeconfig, "--namespace=default",
-		"--data-dir", t.TempDir(), "--listen", health, "--nats-listen", broker, "--api-listen", api, "--crane-objects=false", "--set=period=1s"))
+	process := cluster.Run(t, cluster.Command(t, "snug-aggregator", append(flags, "--kubeconfig", c.Kubeconfig, "--namespace=default",
+		"--data-dir", t.TempDir(), "--listen", health, "--nats-listen", broker, "--api-listen", api, "--crane-objects=false", "--set=period=1s")...))
 	require.NoError(t, process.AwaitHTTP(t.Context(), "http://"+health+"/readyz"))
 	connection, err := nats.Connect(broker, nats.Timeout(cluster.Patience))
 	require.NoError(t, err)

@@ -187,6 +187,8 @@ func TestPagesTellTheTruth(t *testing.T) {
 		require.Equal(t, 7, evaluate[int](p, `new Set(document.querySelector('.scaling path.usage').getAttribute('d').match(/(?<=L[\d.]+,)[\d.]+/g)).size`),
 			"from 2 to 8 replicas")
 		p.look("hpa")
+		require.Regexp(t, `replicas [▁-█]+ a pod [▁-█]+ From 2 to 8 replicas.*against the scale point of 500m`,
+			aggregator.prints(t, c, "explain", "deploy/scaled", "-n", "shop"))
 	})
 
 	t.Run("the advice does not wait for an aggregator that hangs", func(t *testing.T) {

@@ -12,17 +12,25 @@ import (
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
-// Remarks say, for people, what the advice's own reasons leave out: where the plan departs from the advice, and how the
-// new limit comes about.
+// PoolsRemark says, for people, what becomes of a DaemonSet's advice for each node pool.
+const PoolsRemark = "In the mode auto, each pod is sized for its own pool. A template has one size, so `snug apply` writes the advice for all pools."
+
+// Remarks say, for people, what the advice's own reasons leave out: where the plan departs from the advice, how the new
+// limit comes about, and the start-up boost.
 func (i Item) Remarks(c plan.Container) annotation.Reason {
 	advice := i.Advice.Container(c.Name)
 	if advice == nil || i.Container(c.Name) == nil && !c.Changed() {
 		return annotation.Reason{}
 	}
-	return annotation.Reason{
+	said := annotation.Reason{
 		CPU:    remarks(c, advice, i.Blocked != "", func(r unit.Resources) unit.Millicores { return r.CPU }, unit.Millicores.String),
 		Memory: remarks(c, advice, i.Blocked != "", func(r unit.Resources) unit.Bytes { return r.Memory }, printer.ExactMemory),
 	}
+	if advice.StartupCPU > 0 {
+		said.CPU = strings.TrimSpace(fmt.Sprintf("%s Start-up boost: with the webhook, a new pod starts with a request of %v, "+
+			"and is resized down once it is ready.", said.CPU, advice.StartupCPU))
+	}
+	return said
 }
 
 func remarks[T ~int64](c plan.Container, advice *annotation.Container, blocked bool, of func(unit.Resources) T, text func(T) string) string {

@@ -153,6 +153,7 @@ func ScaledHours(histories []api.ContainerHistory, t workload.Target) []api.Hour
 			if sum := byStart[hour.Start.Unix()]; t.Covers(h.Name, h.Role) {
 				byStart[hour.Start.Unix()] = api.Hour{
 					Start: hour.Start, Pods: max(sum.Pods, hour.Pods), MemoryPeakBytes: sum.MemoryPeakBytes + hour.MemoryPeakBytes,
+					Imported:          sum.Imported || hour.Imported,
 					CPUMeanMillicores: sum.CPUMeanMillicores + hour.CPUMeanMillicores, CPUHighMillicores: sum.CPUHighMillicores + hour.CPUHighMillicores,
 				}
 			}

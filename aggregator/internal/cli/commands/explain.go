@@ -111,6 +111,7 @@ func (e *env) printExplanation(x explanation, now time.Time) {
 		e.printKills(c, h.Kills, now)
 	}
 
+	e.printPools(x.Pools)
 	e.printScaling(x, now)
 	if len(x.Warnings) > 0 || x.Blocked != "" {
 		fmt.Fprintf(e.Out, "\n%s\n", e.styled(bold, "Notes on the plan"))
@@ -129,6 +130,9 @@ func sampled(c containerSummary, h api.ContainerHistory, now time.Time) (text st
 	}
 	if c.Template != nil {
 		text += ", resized in place from " + plan.Describe(*c.Template)
+	}
+	if c.Imported {
+		text += ", with imported history"
 	}
 	if h.FirstSample.IsZero() {
 		return text

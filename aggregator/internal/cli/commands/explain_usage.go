@@ -124,7 +124,17 @@ func (e *env) printTimeline(hours []api.Hour, now time.Time, value func(api.Hour
 	}
 	outline, crosses := timeline(hours, now, value, kills)
 	e.printChart("over "+duration.ShortHumanDuration(spanOf(hours, now)), []string{outline})
+	if imported, _ := timeline(hours, now, oneIfImported, nil); imported != "" {
+		fmt.Fprintf(e.Out, "%*s  %s\n", len(chartMargin)-2, "imported", strings.ReplaceAll(imported, "█", "─"))
+	}
 	if crosses != "" {
 		fmt.Fprintf(e.Out, "%*s  %s\n", len(chartMargin)-2, "kills", e.styled(red, crosses))
 	}
+}
+
+func oneIfImported(h api.Hour) int64 {
+	if h.Imported {
+		return 1
+	}
+	return 0
 }

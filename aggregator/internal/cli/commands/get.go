@@ -156,9 +156,13 @@ func (t getTable) reason(w workloadSummary, c containerSummary) string {
 	if oom := c.LastOOM; oom != nil && oom.Floor > 0 {
 		note(true, killText(oom.Cause)+" "+printer.Ago(oom.Time, t.now))
 	}
+	note(c.Harm != nil, "a decrease did harm")
 	note(c.SuspectedLeak, "suspected leak")
 	note(c.Capped, "capped")
 	note(len(causes) == 0 && !c.unknown, direction(c.Current.Requests, c.Recommended.Requests))
+	note(c.StartupCPU > 0, "start-up boost to "+printer.CPU(c.StartupCPU))
+	note(len(w.Pools) > 0, "has advice for "+printer.Counted(len(w.Pools), "node pool"))
+	note(c.Imported, "imported history")
 	note(c.Injected, "injected, so not in the template")
 	note(c.Template != nil, "resized in place")
 	note(w.item.TemplatePath == nil, "no template to change")

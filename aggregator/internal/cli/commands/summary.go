@@ -10,6 +10,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/group"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/pkg/unit"
 )
 
 // adviceSummary is what `snug get` prints in every format. Scripts rely on its JSON.
@@ -38,6 +39,7 @@ type workloadSummary struct {
 	Warnings    []string            `json:"warnings,omitempty"`
 	Notes       []string            `json:"notes,omitempty"`
 	WithHPA     *annotation.WithHPA `json:"withHPA,omitempty"`
+	Pools       []annotation.Pool   `json:"pools,omitempty"`
 	// Labels are those that -L names, and Group is the workload's under --by.
 	Labels map[string]string `json:"labels,omitempty"`
 	Group  string            `json:"group,omitempty"`
@@ -60,6 +62,9 @@ type containerSummary struct {
 	Capped        bool                   `json:"capped,omitempty"`
 	SuspectedLeak bool                   `json:"suspectedLeak,omitempty"`
 	LastOOM       *annotation.OOM        `json:"lastOOM,omitempty"`
+	Harm          *annotation.Harm       `json:"harm,omitempty"`
+	StartupCPU    unit.Millicores        `json:"startupCPU,omitempty"`
+	Imported      bool                   `json:"imported,omitempty"`
 
 	advice *annotation.Container
 	// unknown says that neither a template nor the advice tells what it has today.
@@ -84,8 +89,8 @@ func summarizeAt(item apply.Item, prices annotation.Prices) workloadSummary {
 		APIVersion: item.APIVersion, Kind: item.Kind, Namespace: item.Namespace, Name: item.Name, Pods: item.Replicas,
 		NoAdvice: item.NoAdvice, Provisional: item.Advice.Provisional, SettlesAt: item.Advice.SettlesAt,
 		ManagedBy: item.ManagedBy, Blocked: item.Blocked, Warnings: item.Plan.Warnings,
-		MeanPods: item.Advice.MeanPods, Notes: item.Notes, WithHPA: item.Advice.WithHPA, Sums: waste.Of(item, prices),
-		Containers: []containerSummary{}, item: item,
+		MeanPods: item.Advice.MeanPods, Notes: item.Notes, WithHPA: item.Advice.WithHPA, Pools: item.Advice.Pools,
+		Sums: waste.Of(item, prices), Containers: []containerSummary{}, item: item,
 	}
 	if item.TemplatePath == nil && item.Advice.MeanPods > 0 {
 		w.Pods = int(math.Ceil(item.Advice.MeanPods - 0.1))
@@ -100,6 +105,7 @@ func summarizeAt(item apply.Item, prices annotation.Prices) workloadSummary {
 		}
 		if a := c.advice; a != nil {
 			c.Reason, c.LastOOM, c.Provisional, c.Capped, c.SuspectedLeak = a.Reason, a.LastOOM, a.Provisional, a.Capped, a.SuspectedLeak
+			c.Harm, c.StartupCPU, c.Imported = a.Harm, a.StartupCPU, a.Imported
 			if item.Container(c.Name) == nil && !planned.Changed() { // no apply sets it, so show the advice itself
 				c.Recommended = workload.Requirements{Requests: a.Requests, Limits: a.Limits}
 			}

@@ -25,7 +25,8 @@ func newUI(env *env) *cobra.Command {
 		Use:   "ui",
 		Short: "Serve the dashboard on this machine",
 		Long: "Serve the dashboard on loopback, and print its address. It reads and changes the cluster with your own rights.\n" +
-			"It shows every namespace unless you name one with -n. If you may not list them all, it shows your context's.",
+			"It shows every namespace unless you name one with -n. If you may not list them all, it shows your context's.\n" +
+			"It shows money where the cluster's policy has prices, or where you give your own.",
 		Example: `  snug ui
   snug ui -n shop --cpu-price 0.031 --memory-price 0.004`,
 		Args: cobra.NoArgs,
@@ -35,6 +36,7 @@ func newUI(env *env) *cobra.Command {
 					return fmt.Errorf("price %v: want zero or more", price)
 				}
 			}
+			options.Prices.CurrencyGiven = cmd.Flags().Changed("currency")
 			if options.Scoring, err = scoring.parse(); err != nil {
 				return err
 			}
@@ -70,9 +72,9 @@ func newUI(env *env) *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.Uint16Var(&port, "port", 7684, "Port to listen on; a free one is taken if this is 0, or if the default is in use")
-	flags.Float64Var(&options.Prices.CPU, "cpu-price", 0, "Price of one core for an hour")
-	flags.Float64Var(&options.Prices.Memory, "memory-price", 0, "Price of one GiB for an hour")
-	flags.StringVar(&options.Prices.Currency, "currency", "$", "What to write before an amount of money")
+	flags.Float64Var(&options.Prices.CPU, "cpu-price", 0, "Price of one core for an hour, in place of the policy's cpu-price")
+	flags.Float64Var(&options.Prices.Memory, "memory-price", 0, "Price of one GiB for an hour, in place of the policy's mem-price")
+	flags.StringVar(&options.Prices.Currency, "currency", "$", "What to write before an amount of money, in place of the policy's currency")
 	scoring.add(flags)
 	return cmd
 }

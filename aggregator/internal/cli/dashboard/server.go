@@ -40,11 +40,13 @@ type Options struct {
 	Scoring                 packing.Scoring
 }
 
-// Prices are for one core and one GiB, for an hour. Zero means that there is none.
+// Prices are for one core and one GiB, for an hour. They take the place of the cluster's, unless they are zero.
 type Prices struct {
 	CPU      float64 `json:"cpu"`
 	Memory   float64 `json:"memory"`
 	Currency string  `json:"currency"`
+	// CurrencyGiven says that Currency is no default, which would give way to the cluster's.
+	CurrencyGiven bool `json:"currencyGiven"`
 }
 
 // Server is the dashboard's handler.
@@ -78,6 +80,7 @@ func New(options Options) (*Server, error) {
 	s.routes.Handle("GET /api/kills", s.api(withinPatience(s.kills)))
 	s.routes.Handle("GET /api/history", s.api(withinPatience(s.history)))
 	s.routes.Handle("GET /api/node-usage", s.api(withinPatience(s.nodeUsage)))
+	s.routes.Handle("GET /api/savings", s.api(s.savings))
 	s.routes.Handle("POST /api/preview", s.api(s.preview))
 	s.routes.Handle("POST /api/apply", s.api(s.commit))
 	s.routes.Handle("POST /api/cancel", s.api(s.cancel))

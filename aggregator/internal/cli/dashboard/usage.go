@@ -54,6 +54,15 @@ func (s *Server) kills(r *http.Request) (any, error) {
 	return s.options.Aggregator.Kills(r.Context(), query)
 }
 
+// savings may take longer than the rest, since it reads months from the aggregator's disk.
+func (s *Server) savings(r *http.Request) (any, error) {
+	query, err := api.ParseSavingsQuery(r.URL.Query())
+	if err != nil {
+		return nil, inputError{err}
+	}
+	return s.options.Aggregator.Savings(r.Context(), query)
+}
+
 type history struct {
 	Containers []api.ContainerHistory `json:"containers"`
 	Notes      []string               `json:"notes,omitempty"`

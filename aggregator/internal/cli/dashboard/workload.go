@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"time"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
+	"github.com/snug-dev/snug/aggregator/internal/core/recommend"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/annotation"
 )
@@ -21,6 +23,7 @@ type workloadPage struct {
 	SettlesAt time.Time `json:"settlesAt,omitzero"`
 	Blocked   string    `json:"blocked,omitempty"`
 	Notes     []string  `json:"notes,omitempty"`
+	Harms     []string  `json:"harms,omitempty"`
 	ManagedBy string    `json:"managedBy,omitempty"`
 	// SourceCommand writes the advice into a checkout. An operator's workload has none.
 	SourceCommand string      `json:"sourceCommand,omitempty"`
@@ -29,6 +32,7 @@ type workloadPage struct {
 	Containers    []container `json:"containers"`
 	Targets       []target    `json:"targets,omitempty"`
 	WithHPA       *joint      `json:"withHPA,omitempty"`
+	Pools         *pools      `json:"pools,omitempty"`
 }
 
 type container struct {
@@ -39,6 +43,7 @@ type container struct {
 	Limits      amount `json:"limits"`
 	NewRequests amount `json:"newRequests"`
 	NewLimits   amount `json:"newLimits"`
+	StartupCPU  int64  `json:"startupCPU,omitempty"`
 	// Unwritten says that Apply cannot set them, so the new ones are the advice itself.
 	Unwritten bool                  `json:"unwritten,omitempty"`
 	Advice    *annotation.Container `json:"advice,omitempty"`
@@ -66,6 +71,19 @@ type joint struct {
 	SourceCommand string             `json:"sourceCommand,omitempty"`
 }
 
+// pools is a DaemonSet's advice for each node pool.
+type pools struct {
+	Sizes  []poolSize `json:"sizes"`
+	Remark string     `json:"remark"`
+}
+
+type poolSize struct {
+	Pool      string `json:"pool"`
+	Container string `json:"container"`
+	Requests  amount `json:"requests"`
+	Limits    amount `json:"limits"`
+}
+
 func (s *Server) workload(r *http.Request) (any, error) {
 	ref, err := refOf(r)
 	if err != nil {
@@ -78,8 +96,14 @@ func (s *Server) workload(r *http.Request) (any, error) {
 	page := workloadPage{
 		ReadAt: time.Now(), NoAdvice: item.NoAdvice, SettlesAt: item.Advice.SettlesAt, Blocked: item.Blocked,
 		Notes: slices.Concat(item.Notes, item.Plan.Warnings), ManagedBy: item.ManagedBy, SourceCommand: sourceCommand(&item, apply.NoHPA),
-		Undoable: item.Undoable, Containers: containersOf(&item), Targets: targetsOf(&item),
+		Undoable: item.Undoable, Containers: containersOf(&item), Targets: targetsOf(&item), Pools: poolsOf(&item),
 	}
+	for _, c := range item.Advice.Containers {
+		if c.Harm != nil {
+			page.Harms = append(page.Harms, recommend.TellHarm(c))
+		}
+	}
+	page.Notes = slices.DeleteFunc(page.Notes, func(note string) bool { return slices.Contains(page.Harms, note) })
 	page.row = rowOf(&item, &page.HeldBack)
 	if item.WithHPA != nil {
 		change := apply.Change{Item: item, Plan: *item.WithHPA}
@@ -107,10 +131,24 @@ func containersOf(item *apply.Item) []container {
 		containers = append(containers, container{
 			Name: c.Name, Role: c.Role, Unwritten: unwritten, Advice: advice, Remarks: item.Remarks(c),
 			Requests: amountOf(c.Running.Requests), Limits: amountOf(c.Running.Limits),
+			StartupCPU:  int64(cmp.Or(advice, &annotation.Container{}).StartupCPU),
 			NewRequests: amountOf(after.Requests), NewLimits: amountOf(after.Limits),
 		})
 	}
 	return containers
+}
+
+func poolsOf(item *apply.Item) *pools {
+	if len(item.Advice.Pools) == 0 {
+		return nil
+	}
+	shown := &pools{Sizes: []poolSize{}, Remark: apply.PoolsRemark}
+	for _, pool := range item.Advice.Pools {
+		for _, c := range pool.Containers {
+			shown.Sizes = append(shown.Sizes, poolSize{pool.Name, c.Name, amountOf(c.Requests), amountOf(c.Limits)})
+		}
+	}
+	return shown
 }
 
 func targetsOf(item *apply.Item) (targets []target) {

@@ -8,6 +8,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
+	"github.com/snug-dev/snug/aggregator/internal/cli/waste"
+	"github.com/snug-dev/snug/aggregator/internal/core/group"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/unit"
@@ -30,6 +32,9 @@ type row struct {
 	Requested   amount  `json:"requested"`
 	Recommended amount  `json:"recommended"`
 	Held        amount  `json:"held,omitzero"`
+	// Label is the value of the one that the list is grouped by.
+	Label  string `json:"label,omitempty"`
+	Harmed bool   `json:"harmed,omitempty"`
 	// Advice is none or provisional, and empty once it has settled.
 	Advice string `json:"advice,omitempty"`
 	// LastKill is the one that the advice itself records.
@@ -53,6 +58,7 @@ func rowOf(item *apply.Item, sum *heldBack) row {
 		r.Advice = "provisional"
 	}
 	for _, c := range item.Advice.Containers {
+		r.Harmed = r.Harmed || c.Harm != nil
 		if c.LastOOM != nil && (r.LastKill == nil || c.LastOOM.Time.After(r.LastKill.Time)) {
 			r.LastKill = &lastKill{c.LastOOM, c.Name}
 		}
@@ -95,14 +101,22 @@ func (h heldBack) MarshalJSON() ([]byte, error) {
 type workloadList struct {
 	ReadAt time.Time `json:"readAt"`
 	// Namespace is empty for all. Narrowed says that the user asked for all, and may not list them.
-	Namespace string   `json:"namespace"`
-	Narrowed  bool     `json:"narrowed,omitempty"`
-	Workloads []row    `json:"workloads"`
-	HeldBack  heldBack `json:"heldBack"`
-	Warnings  []string `json:"warnings,omitempty"`
+	Namespace string            `json:"namespace"`
+	Narrowed  bool              `json:"narrowed,omitempty"`
+	Workloads []row             `json:"workloads"`
+	HeldBack  heldBack          `json:"heldBack"`
+	Warnings  []string          `json:"warnings,omitempty"`
+	Prices    annotation.Prices `json:"prices,omitzero"`
+	// LabelKeys are those to group by. OwnLabelsOnly says that the namespaces' labels could not be read.
+	LabelKeys     []string `json:"labelKeys,omitempty"`
+	OwnLabelsOnly bool     `json:"ownLabelsOnly,omitempty"`
 }
 
 func (s *Server) workloads(r *http.Request) (any, error) {
+	by, err := group.Parse(r.URL.Query().Get("by"))
+	if err != nil {
+		return nil, inputError{err}
+	}
 	list := workloadList{ReadAt: time.Now(), Namespace: s.options.Namespace}
 	listing, err := s.client.List(r.Context(), apply.Query{Namespace: list.Namespace})
 	if apierrors.IsForbidden(err) && list.Namespace == "" {
@@ -116,5 +130,7 @@ func (s *Server) workloads(r *http.Request) (any, error) {
 	for i := range listing.Items {
 		list.Workloads[i] = rowOf(&listing.Items[i], &list.HeldBack)
 	}
+	list.Prices = waste.Prices(listing.Items)
+	s.groupRows(r.Context(), &list, listing.Items, by)
 	return list, nil
 }

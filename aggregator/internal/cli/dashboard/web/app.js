@@ -9,11 +9,12 @@ import {failure, loading, notice} from './parts.js';
 import {adoptPrices} from './prices.js';
 import {back, current, leave} from './route.js';
 import {followSaves} from './saves.js';
+import {savings} from './savings.js';
 import {workload} from './workload.js';
 import {workloadMap} from './workloadmap.js';
 
 /** @type {Record<string, (params: URLSearchParams) => Promise<import('./dom.js').Child>>} */
-const PAGES = {'/': overview, '/workloads': workloadMap, '/workload': workload, '/kills': killList, '/nodes': nodeMap};
+const PAGES = {'/': overview, '/workloads': workloadMap, '/workload': workload, '/savings': savings, '/kills': killList, '/nodes': nodeMap};
 
 /** @type {import('./parts.js').Failures} */
 const NO_LIST = {forbidden: ['You may not list the workloads.', 'Ask an administrator for the right named below, or run ' +

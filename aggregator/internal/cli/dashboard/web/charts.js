@@ -5,10 +5,10 @@ import {DAY, HOUR, day, killCause, moment, percent} from './format.js';
 
 /** @typedef {{kind: string, label: string, value: number, far?: boolean}} Level  A far one may be left off the scale. */
 /** @typedef {{label: string, format: (n: number) => string, base: number, levels: Level[]}} Scale */
-/** @typedef {{time: number, value: number, high?: number}} Point */
+/** @typedef {{time: number, value: number, high?: number, imported?: boolean}} Point */
 
-const [WIDTH, LEFT, RIGHT] = [600, 54, 464];
-const [TOP, BOTTOM] = [18, 196];
+export const [WIDTH, LEFT, RIGHT] = [600, 54, 464];
+export const [TOP, BOTTOM] = [18, 196];
 const DAYS = 14;
 
 /** The first round step at which about four reach the top. @param {number} top @param {number} base */
@@ -22,6 +22,22 @@ function topOf(values, levels) {
   const top = Math.max(1, ...values, ...levels.filter(({far}) => !far).map(({value}) => value));
   return 1.08 * Math.max(top, ...levels.map(({value}) => value).filter((value) => value <= 2.1 * top));
 }
+
+/** @param {number} top @param {(value: number) => number} y @param {(n: number) => string} format @param {number} base */
+export function valueAxis(top, y, format, base) {
+  const axis = [];
+  for (let value = 0, step = stepFor(top, base); value < top; value += step) {
+    axis.push(svg('line.rule', {x1: LEFT, x2: RIGHT, y1: y(value), y2: y(value)}), svg('text.end', {x: LEFT - 6, y: y(value) + 4}, format(value)));
+  }
+  return axis;
+}
+
+/** @param {number} time @param {number} x */
+export const dayTick = (time, x) => [svg('line.rule', {x1: x, x2: x, y1: BOTTOM, y2: BOTTOM + 4}), svg('text.middle', {x, y: BOTTOM + 17}, day(time))];
+
+/** @param {any[]} hours  as the aggregator has them @param {string} value @param {string} [high]  name their fields @returns {Point[]} */
+export const pointsOf = (hours, value, high) =>
+  hours.map((hour) => ({time: Date.parse(hour.start), value: hour[value], high: high && hour[high], imported: hour.imported}));
 
 /** Splits hours where some have no samples. @param {Point[]} points @returns {Point[][]} */
 function runsOf(points) {
@@ -43,17 +59,13 @@ export function timeline(points, {label, format, base, levels}, what, kills = []
   const x = (/** @type {number} */ time) => LEFT + ((RIGHT - LEFT) * (time - start)) / (end - start);
   const y = (/** @type {number} */ value) => BOTTOM - ((BOTTOM - TOP) * Math.min(value, top)) / top;
 
-  const axes = [];
-  for (let value = 0, step = stepFor(top, base); value < top; value += step) {
-    axes.push(svg('line.rule', {x1: LEFT, x2: RIGHT, y1: y(value), y2: y(value)}), svg('text.end', {x: LEFT - 6, y: y(value) + 4}, format(value)));
-  }
-  for (let time = end - (end % DAY); time > start; time -= 2 * DAY) {
-    axes.push(svg('line.rule', {x1: x(time), x2: x(time), y1: BOTTOM, y2: BOTTOM + 4}), svg('text.middle', {x: x(time), y: BOTTOM + 17}, day(time)));
-  }
+  const axes = valueAxis(top, y, format, base);
+  for (let time = end - (end % DAY); time > start; time -= 2 * DAY) axes.push(dayTick(time, x(time)));
 
-  const runs = runsOf(points);
+  const [runs, imports] = [points, points.filter((point) => point.imported)].map(runsOf);
+  const reported = runsOf(points.filter((point) => !point.imported));
   const endOf = (/** @type {Point[]} */ run) => run[run.length - 1].time + HOUR;
-  const area = (/** @type {'value' | 'high'} */ field) => runs.map((run) => {
+  const area = (/** @type {Point[][]} */ some, /** @type {'value' | 'high'} */ field) => some.map((run) => {
     const edge = run.map((point) => `L${x(point.time).toFixed(1)},${y(point[field] ?? 0).toFixed(1)}`).join('');
     return `M${x(run[0].time)},${BOTTOM}${edge}H${x(endOf(run))}V${BOTTOM}Z`;
   }).join('');
@@ -73,22 +85,27 @@ export function timeline(points, {label, format, base, levels}, what, kills = []
       svg('line', {x1: at, x2: at, y1: TOP - 4, y2: BOTTOM}), svg('path', {d: `M${at - 4},3l8,8m0,-8l-8,8`}));
   });
 
-  const hasHigh = points.some((point) => point.high !== undefined);
+  const hasHigh = points.some((point) => point.high !== undefined && !point.imported);
   const key = [h('span', {}, h('i.swatch.usage'), what), hasHigh && h('span', {}, h('i.swatch.high'), 'Bursts'),
+    imports.length > 0 && h('span', {}, h('i.swatch.imported'), 'Imported'),
     gaps.length > 0 && h('span', {}, h('i.swatch.safe'), 'No data'), marks.length > 0 && h('span', {}, h('b.more', {}, '×'), 'OOM kill'),
     h('span', {}, 'Days are in UTC')];
   const {cursor, readout, listeners} = reader(points, x, key,
-    (point) => `${moment(point.time)}: ${what.toLowerCase()} ${format(point.value)}${hasHigh ? `, bursts to ${format(point.high ?? 0)}` : ''}`);
+    (point) => `${moment(point.time)}: ${what.toLowerCase()} ${format(point.value)}` +
+      (point.imported ? ', imported' : hasHigh ? `, bursts to ${format(point.high ?? 0)}` : ''));
   const summary = `${label} over ${DAYS} days. ${levels.map((l) => `${l.label} ${format(l.value)}`).join(', ')}. The arrow keys read each hour.`;
   return h('figure', {}, svg('svg.chart.timeline', {viewBox: `0 0 ${WIDTH} 218`, role: 'img', tabindex: 0, 'aria-label': summary, ...listeners},
-    gaps, axes, hasHigh && svg('path.high', {d: area('high')}), svg('path.usage', {d: area('value')}), lines, marks, cursor), readout);
+    gaps, axes, hasHigh && svg('path.high', {d: area(reported, 'high')}), svg('path.usage', {d: area(reported, 'value')}),
+    imports.length > 0 && svg('path.imported', {d: area(imports, 'value')}), lines, marks, cursor), readout);
 }
 
 /**
- * Reads out the hour under the pointer, or the one that the arrow keys choose, in place of the key.
- * @param {Point[]} points @param {(time: number) => number} x @param {import('./dom.js').Child} key @param {(point: Point) => string} describe
+ * Reads out the point under the pointer, or the one that the arrow keys choose, in place of the key.
+ * @template {{time: number}} P
+ * @param {P[]} points @param {(time: number) => number} x @param {import('./dom.js').Child} key @param {(point: P) => string} describe
+ * @param {{at?: (time: number) => number, leap?: number}} [how]  where the cursor stands, and how many points it moves with Shift
  */
-function reader(points, x, key, describe) {
+export function reader(points, x, key, describe, {at = x, leap = 24} = {}) {
   const readout = h('figcaption.legend', {'aria-live': 'polite'}, key);
   const cursor = svg('line.cursor', {y1: TOP, y2: BOTTOM, visibility: 'hidden'});
   let chosen = points.length;
@@ -96,7 +113,7 @@ function reader(points, x, key, describe) {
   function read(index) {
     const point = points[chosen = Math.min(Math.max(index, 0), points.length - 1)];
     if (!point) return;
-    for (const [name, value] of Object.entries({x1: x(point.time), x2: x(point.time), visibility: 'visible'})) cursor.setAttribute(name, value);
+    for (const [name, value] of Object.entries({x1: at(point.time), x2: at(point.time), visibility: 'visible'})) cursor.setAttribute(name, value);
     fill(readout, describe(point));
   }
   function stop() {
@@ -110,7 +127,7 @@ function reader(points, x, key, describe) {
     },
     onkeydown: (/** @type {KeyboardEvent} */ event) => {
       const step = {ArrowLeft: -1, ArrowRight: 1}[event.key];
-      if (step) read(chosen + step * (event.shiftKey ? 24 : 1));
+      if (step) read(chosen + step * (event.shiftKey ? leap : 1));
     },
     onpointerleave: stop, onblur: stop,
   }};

@@ -1,6 +1,6 @@
 // One container's numbers, charts and reasons.
 
-import {distribution, timeline} from './charts.js';
+import {distribution, pointsOf, timeline} from './charts.js';
 import {h} from './dom.js';
 import {MEMORY, RESOURCES, bytesOf, killCause, moment, percent} from './format.js';
 import {badge, card} from './parts.js';
@@ -16,9 +16,11 @@ export function containerCard(c, history, none) {
   const marks = [
     badge('plain', ROLES[c.role] ?? c.role),
     c.advice?.injected && badge('plain', 'injected'),
+    c.advice?.imported && badge('plain', 'imported history'),
     c.unwritten && badge('plain', 'Apply leaves it alone'),
     c.advice?.capped && badge('short', '▲ held down by a maximum'),
     c.advice?.suspectedLeak && badge('killed', '× suspected leak'),
+    c.advice?.harm && badge('killed', '× a decrease did harm'),
   ];
   return card(c.name, marks, h('div.grid.two', {}, RESOURCES.map((resource) => {
     const reasons = [c.advice?.reason[resource.key], c.remarks[resource.key]].filter(Boolean);
@@ -44,6 +46,7 @@ function charts(c, history, resource) {
   const levels = /** @type {import('./charts.js').Level[]} */ ([
     {kind: 'limit', label: 'limit', value: c.limits[key], far: true},
     {kind: 'new-limit', label: 'new limit', value: c.newLimits[key] !== c.limits[key] && c.newLimits[key], far: true},
+    {kind: 'boost', label: 'at start-up', value: key === 'cpu' && c.startupCPU, far: true},
     {kind: 'request', label: 'request', value: c.requests[key]},
     {kind: 'advice', label: 'new request', value: c.newRequests[key] !== c.requests[key] && c.newRequests[key]},
   ]).filter((level) => level.value);
@@ -52,11 +55,11 @@ function charts(c, history, resource) {
   const hours = history.hours ?? [];
   if (resource === MEMORY) {
     return [
-      timeline(hours.map((hour) => ({time: Date.parse(hour.start), value: hour.memoryPeakBytes})), scale, 'Hourly peak', history.kills ?? []),
+      timeline(pointsOf(hours, 'memoryPeakBytes'), scale, 'Hourly peak', history.kills ?? []),
       history.memory?.length > 0 && distribution(history.memory, scale, 'Samples of the working set'),
     ];
   }
-  const points = hours.map((hour) => ({time: Date.parse(hour.start), value: hour.cpuMeanMillicores, high: hour.cpuHighMillicores}));
+  const points = pointsOf(hours, 'cpuMeanMillicores', 'cpuHighMillicores');
   return [timeline(points, scale, 'Hourly mean'), history.cpuMinutes?.length > 0 && distribution(history.cpuMinutes, scale, 'Minute means')];
 }
 

@@ -10,6 +10,12 @@ const digits = [0, 1, 2].map((maximumFractionDigits) => new Intl.NumberFormat('e
 /** About three significant digits. @param {number} n */
 export const number = (n) => digits[Math.abs(n) < 10 ? 2 : Math.abs(n) < 100 ? 1 : 0].format(n);
 
+/** With a true minus sign. @param {number} n @param {(size: number) => string} format */
+export const signed = (n, format) => (n < 0 ? '−' : '') + format(Math.abs(n));
+
+/** Core-hours or GiB-hours. @param {number} n */
+export const hours = (n) => signed(n, number);
+
 /** @param {number} share */
 export const percent = (share) => `${Math.round(share * 100)}%`;
 
@@ -67,10 +73,15 @@ export function bytesOf(quantity) {
   return Number(amount ?? 0) * 1024 ** ' KMGTP'.indexOf(prefix ?? ' ');
 }
 
+/** @param {string} quantity  as snug writes it */
+export const millicoresOf = (quantity) => parseFloat(quantity) * (quantity.endsWith('m') ? 1 : 1000);
+
 // Every time is in UTC, as in the reasons that come with the advice.
 
 /** @param {string | number} time */
-export const day = (time) => new Date(time).toLocaleDateString('en', {month: 'short', day: 'numeric', timeZone: 'UTC'});
+export const day = (time) => new Date(time).toLocaleDateString('en', {
+  month: 'short', day: 'numeric', year: Date.now() - Number(new Date(time)) > 330 * DAY ? 'numeric' : undefined, timeZone: 'UTC',
+});
 
 /** @param {string | number} time */
 export const moment = (time) => `${day(time)} ${new Date(time).toISOString().slice(11, 16)} UTC`;
@@ -81,6 +92,10 @@ export function age(time) {
   if (past < HOUR) return count(Math.floor(past / 60_000), 'minute');
   return past < 2 * DAY ? count(Math.floor(past / HOUR), 'hour') : count(Math.floor(past / DAY), 'day');
 }
+
+/** In short, such as "4d". @param {number} length  in milliseconds */
+export const span = (length) =>
+  (length < HOUR ? `${Math.round(length / 60_000)}m` : length < DAY ? `${Math.floor(length / HOUR)}h` : `${Math.floor(length / DAY)}d`);
 
 /** @param {string} time */
 export const ago = (time) => (Date.now() - Date.parse(time) < 60_000 ? 'just now' : `${age(time)} ago`);

@@ -3,6 +3,7 @@
 import {recall} from './api.js';
 import {fill, h} from './dom.js';
 import {RESOURCES, count, number, percent} from './format.js';
+import {groupCard} from './groups.js';
 import {heldCard} from './held.js';
 import {killCard} from './kills.js';
 import {bar, card, notice, prose, stamp, tile} from './parts.js';
@@ -32,15 +33,18 @@ export async function overview() {
   const wasteful = rows.filter((row) => waste(row) > 0).sort((a, b) => waste(b) - waste(a));
   const short = rows.filter(needsMore).sort((a, b) => shortfall(b) - shortfall(a));
   const net = {cpu: sum(rows, (row) => freed(row, 'cpu')), memory: sum(rows, (row) => freed(row, 'memory'))};
+  const groups = groupCard();
   return [
     head,
-    notices(list), gaps,
-    h('div.grid.four', {}, RESOURCES.map((resource) => freedTile(rows, resource)), nodesTile(), moneyTile(net, session.prices)),
+    harmNotice(rows), notices(list), gaps,
+    h('div.grid.four', {}, RESOURCES.map((resource) => freedTile(rows, resource)), nodesTile(),
+      moneyTile(net, list.prices, session.prices, groups.price)),
     sums,
     h('div.grid.three', {},
       card('Most to free', seeAll(wasteful, {show: 'waste'}), entries(wasteful, 'No workload requests more than it needs.')),
       card('Need more', seeAll(short, {show: 'short', colour: 'risk', sort: 'risk'}), entries(short, 'No workload requests too little.')),
       killCard(list, SHOWN)),
+    groups.element,
     heldCard(list.heldBack, seeAll(rows.filter((row) => row.held), {show: 'held'})),
   ];
 }
@@ -53,6 +57,13 @@ function silentNotice({workloads, readAt}) {
   const rows = workloads.filter((row) => silent(row, readAt));
   return rows.length > 0 && notice('warning', `There is no recent data for ${count(rows.length, 'workload')}.`,
     prose('The advice rests on earlier usage. `snug status` shows which nodes are silent. '), seeAll(rows, {show: 'silent'}));
+}
+
+/** @param {Row[]} all */
+function harmNotice(all) {
+  const rows = all.filter((row) => row.harmed);
+  return rows.length > 0 && notice('error', `A decrease did harm to ${count(rows.length, 'workload')}.`,
+    'A workload’s page says what happened, and how to undo it. ', seeAll(rows, {show: 'harmed'}));
 }
 
 /** @param {Row} row */

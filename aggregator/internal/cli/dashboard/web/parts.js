@@ -46,10 +46,10 @@ export const noAggregator = (missing, cause) => notice('warning', 'The aggregato
 /** @param {string[] | undefined} messages */
 export function notes(messages = []) {
   const SHOWN = 8;
-  if (messages.length < 2) return messages.map((message) => notice('warning', 'Note:', sentence(message)));
-  return notice('warning', 'Notes:', h('ul', {}, messages.slice(0, SHOWN).map((message) => h('li', {}, sentence(message))),
+  if (messages.length < 2) return messages.map((message) => notice('warning', 'Note:', prose(sentence(message))));
+  return notice('warning', 'Notes:', h('ul', {}, messages.slice(0, SHOWN).map((message) => h('li', {}, prose(sentence(message)))),
     messages.length > SHOWN && h('li', {}, h('details', {}, h('summary', {}, `${number(messages.length - SHOWN)} more`),
-      messages.slice(SHOWN).map((message) => h('p', {}, sentence(message)))))));
+      messages.slice(SHOWN).map((message) => h('p', {}, prose(sentence(message))))))));
 }
 
 /**

@@ -14,6 +14,8 @@ import {keyOf, workloadLink} from './route.js';
  * @property {Amount} requested
  * @property {Amount} recommended
  * @property {Amount} [held]
+ * @property {string} [label]  the value of the one that the list is grouped by
+ * @property {boolean} [harmed]  by a decrease
  * @property {'none' | 'provisional'} [advice]  is left out once it has settled
  * @property {{time: string, cause: string, container: string, limit?: string}} [lastKill]
  * @property {Amount} [used]  is there once measure has ended, if the last day had samples
@@ -22,7 +24,8 @@ import {keyOf, workloadLink} from './route.js';
 /** @typedef {import('./route.js').Ref & Sums} Row */
 /**
  * @typedef {{workloads: Row[], readAt: string, namespace: string, narrowed?: boolean, heldBack: import('./held.js').HeldBack,
- *   warnings?: string[], measured?: Promise<string | undefined>}} List
+ *   prices?: import('./prices.js').Policy, labelKeys?: string[], ownLabelsOnly?: boolean, warnings?: string[],
+ *   measured?: Promise<string | undefined>}} List
  */
 
 // Agents report each minute.
@@ -82,6 +85,7 @@ export const sum = (items, of) => items.reduce((total, item) => total + of(item)
 /** The gravest first. @param {Row} row @param {string} readAt */
 export const badges = (row, readAt) => [
   killedLately(row) && badge('killed', '× OOM'),
+  row.harmed && badge('killed', '× a decrease did harm'),
   silent(row, readAt) && badge('gap', silence(row)),
   needsMore(row) && badge('short', `▲ ${need([row])}`),
   row.advice === 'provisional' && badge('plain', 'provisional'),
@@ -89,10 +93,10 @@ export const badges = (row, readAt) => [
   !row.pods && badge('plain', 'no pods'),
 ].filter(Boolean);
 
-/** @param {import('./route.js').Ref & {gone?: boolean}} ref */
-export const nameOf = (ref) => h('span.name', {},
+/** @param {import('./route.js').Ref & {gone?: boolean}} ref @param {string} [part]  stands in place of the kind */
+export const nameOf = (ref, part = ref.kind) => h('span.name', {},
   ref.gone ? h('b', {title: ref.name}, ref.name) : h('a', {href: workloadLink(ref), title: ref.name}, ref.name),
-  h('small', {}, `${ref.namespace} · ${ref.kind}${ref.gone ? ' · deleted' : ''}`));
+  h('small', {}, `${ref.namespace} · ${part}${ref.gone ? ' · deleted' : ''}`));
 
 /** @param {List} list */
 export const narrowed = (list) => list.narrowed && notice('info', `This is the namespace ${list.namespace} alone.`,

@@ -1,7 +1,7 @@
 // A workload's HPA: replicas over time beside the scale point, and the advice that changes both.
 
 import {diffTable} from './change.js';
-import {timeline} from './charts.js';
+import {pointsOf, timeline} from './charts.js';
 import {h} from './dom.js';
 import {CPU, MEMORY, number} from './format.js';
 import {frees} from './held.js';
@@ -31,7 +31,7 @@ function charts(target, hours, none) {
   const {label, exact: format, base} = target.resource === 'cpu' ? CPU : MEMORY;
   /** @param {string} field @param {import('./charts.js').Scale} scale @param {string} what */
   const chart = (field, scale, what) =>
-    (hours.length ? timeline(hours.map((hour) => ({time: Date.parse(hour.start), value: hour[field]})), scale, what) : h('p.none', {}, none));
+    (hours.length ? timeline(pointsOf(hours, field), scale, what) : h('p.none', {}, none));
   const bounds = [{kind: 'request', label: 'minimum', value: minReplicas}, {kind: 'limit', label: 'maximum', value: maxReplicas, far: true}];
   const points = [{kind: 'request', label: 'scale point', value: scalePoint}];
   if (newScalePoint !== scalePoint) points.push({kind: 'advice', label: 'new point', value: newScalePoint});

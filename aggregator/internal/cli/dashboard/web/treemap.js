@@ -69,14 +69,14 @@ function cell({label, detail, title, shade, href}, box) {
  * @template T
  * @param {HTMLElement} element
  * @param {Map<string, T[]>} groups  of items whose size is above zero
- * @param {{sizeOf: (item: T) => number, lookOf: (items: T[]) => Look, linkTo: (group: string) => string}} how
+ * @param {{sizeOf: (item: T) => number, lookOf: (items: T[]) => Look, linkTo: (group: string) => string, plural: string}} how
  */
-export function drawTreemap(element, groups, {sizeOf, lookOf, linkTo}) {
+export function drawTreemap(element, groups, {sizeOf, lookOf, linkTo, plural}) {
   const whole = {x: 0, y: 0, width: element.clientWidth, height: element.clientHeight};
   const sized = [...groups].map(([name, items]) => ({name, items, size: sum(items, sizeOf)}));
   fill(element, divide(sized, (group) => group.size, whole).map(({items: inside, box}) => {
     if (inside.length > 1) {
-      return cell({...lookOf(inside.flatMap((group) => group.items)), label: `${number(inside.length)} more namespaces`}, box);
+      return cell({...lookOf(inside.flatMap((group) => group.items)), label: `${number(inside.length)} more ${plural}`}, box);
     }
     const [{name, items}] = inside;
     if (Math.min(box.width, box.height) < SMALLEST_SIDE) return cell({...lookOf(items), label: name, href: linkTo(name)}, box);

@@ -7,6 +7,7 @@ import {fill, h} from './dom.js';
 import {count, moment, sentence} from './format.js';
 import {heldCard} from './held.js';
 import {command, noAggregator, notes, notice, prose, quote, stamp} from './parts.js';
+import {poolCard} from './pools.js';
 import {back} from './route.js';
 import {badges, silence, silent} from './rows.js';
 import {scalingCard} from './scaling.js';
@@ -21,7 +22,7 @@ export async function workload(params) {
   function draw(history, none) {
     fill(marks, badges(page, page.readAt));
     fill(cards, page.containers.map((/** @type {any} */ c) => containerCard(c, history?.containers.find(({name}) => name === c.name), none)),
-      scalingCard(page, history?.scaled, none), heldCard(page.heldBack));
+      poolCard(page.pools), scalingCard(page, history?.scaled, none), heldCard(page.heldBack));
   }
   draw(undefined, 'Reading the usage…');
 
@@ -42,7 +43,7 @@ export async function workload(params) {
 /** @param {any} page @param {HTMLElement} marks @param {Promise<string | undefined>} sampled */
 function head(page, marks, sampled) {
   const joint = page.withHPA || page.targets?.some((/** @type {any} */ target) => target.suspended);
-  const namespace = h('a', {href: back('/workloads', {namespace: page.namespace, search: '', show: '', page: ''})}, page.namespace);
+  const namespace = h('a', {href: back('/workloads', {by: '', label: '', namespace: page.namespace, search: '', show: '', page: ''})}, page.namespace);
   return h('div.page-head', {},
     h('h1', {}, page.name),
     h('p', {}, `${page.kind} in `, namespace, ` · ${count(page.pods, 'pod')}${page.pods % 1 ? ' on average' : ''} `, marks),
@@ -57,6 +58,7 @@ function head(page, marks, sampled) {
 
 /** @param {any} page */
 const notices = (page) => [
+  page.harms?.map((/** @type {string} */ harm) => notice('error', 'A decrease did harm.', prose(harm))),
   page.noAdvice && notice('info', 'There is no advice for it yet.', quote(page.noAdvice)),
   page.advice === 'provisional' && notice('info', 'This advice is provisional.',
     `It rests on little history${page.settlesAt ? `, and settles on ${moment(page.settlesAt)}` : ''}. Let it settle before you lower anything.`),

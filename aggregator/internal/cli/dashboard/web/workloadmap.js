@@ -1,8 +1,8 @@
 // Every workload, as a treemap beside a table.
 
-import {recall} from './api.js';
 import {fill, h} from './dom.js';
 import {CPU, MEMORY, count, number, percent} from './format.js';
+import {groupMenu, grouping, groupingMenu, listOf, ownLabelsOnly} from './groups.js';
 import {choice, menu, pager, searchBox, stamp} from './parts.js';
 import {current, here, note, workloadLink} from './route.js';
 import {badges, freed, killedLately, measure, nameOf, need, needsMore, notices, silence, silent, sum, waste} from './rows.js';
@@ -20,7 +20,7 @@ const COLUMNS = {
   used: {title: 'Used', of: (row, key) => row.used?.[key] ?? -1},
   recommended: {title: 'Advice', of: (row, key) => (row.advice === 'none' ? -1 : row.recommended[key])},
   freed: {title: 'To free', of: freed},
-  risk: {title: 'Risk', of: (row, _, readAt) => 4 * Number(killedLately(row)) + 2 * Number(needsMore(row)) + Number(silent(row, readAt))},
+  risk: {title: 'Risk', of: (row, _, readAt) => 4 * Number(killedLately(row) || !!row.harmed) + 2 * Number(needsMore(row)) + Number(silent(row, readAt))},
 };
 
 /** @type {Record<string, {title: string, has: (row: Row, readAt: string) => boolean}>} */
@@ -30,13 +30,14 @@ const FILTERS = {
   short: {title: 'That need more', has: needsMore},
   held: {title: 'With requests held back', has: (row) => !!row.held},
   killed: {title: 'Killed this week', has: killedLately},
+  harmed: {title: 'Harmed by a decrease', has: (row) => !!row.harmed},
   silent: {title: 'With no recent data', has: silent},
 };
 
 /** @type {Record<string, Record<string, string>>} */
 const LEGENDS = {
-  waste: {waste0: 'Under 25% to free', waste1: '25–50%', waste2: '50–75%', waste3: 'Over 75%', short: 'Needs more', killed: 'OOM kill', unknown: 'Not known'},
-  risk: {killed: 'OOM kill this week', short: 'Needs more', safe: 'Has enough', unknown: 'Not known'},
+  waste: {waste0: 'Under 25% to free', waste1: '25–50%', waste2: '50–75%', waste3: 'Over 75%', short: 'Needs more', killed: 'OOM kill or harm', unknown: 'Not known'},
+  risk: {killed: 'OOM kill this week, or harm', short: 'Needs more', safe: 'Has enough', unknown: 'Not known'},
 };
 
 function view() {
@@ -45,7 +46,6 @@ function view() {
   return {
     resource: params.get('size') === 'memory' ? MEMORY : CPU,
     colour: params.get('colour') === 'risk' ? 'risk' : 'waste',
-    namespace: params.get('namespace') ?? '',
     search: params.get('search') ?? '',
     sort: Object.hasOwn(COLUMNS, sort) ? sort : 'freed',
     show: Object.hasOwn(FILTERS, show) ? show : '',
@@ -55,8 +55,7 @@ function view() {
 }
 
 export async function workloadMap() {
-  /** @type {import('./rows.js').List} */
-  const list = await recall('workloads');
+  const list = await listOf(grouping());
   const head = h('div.page-head', {}, h('h1', {}, 'Workload Map'), h('p', {}, 'Each box is a workload, as large as its pods’ requests'),
     stamp(list.readAt, measure(list)));
   if (!list.workloads.length) return [head, notices(list)];
@@ -74,9 +73,9 @@ export async function workloadMap() {
   let measuring = true;
 
   function select() {
-    const {namespace, search, show} = view();
+    const [{search, show}, {chosen, of}] = [view(), grouping()];
     const words = search.toLowerCase().split(/\s+/).filter(Boolean);
-    rows = list.workloads.filter((row) => (!namespace || row.namespace === namespace) && FILTERS[show].has(row, list.readAt) &&
+    rows = list.workloads.filter((row) => (!chosen || of(row) === chosen) && FILTERS[show].has(row, list.readAt) &&
       words.every((word) => `${row.namespace}/${row.name} ${row.kind.toLowerCase()}`.includes(word)));
   }
 
@@ -92,11 +91,12 @@ export async function workloadMap() {
 
   function drawMap() {
     if (!map.isConnected) return;
-    const {resource, colour} = view();
+    const [{resource, colour}, {by, of, only}] = [view(), grouping()];
     const sizeOf = (/** @type {Row} */ row) => row.requested[resource.key];
     const sized = rows.filter(sizeOf);
-    drawTreemap(map, Map.groupBy(sized, (row) => row.namespace), {
-      sizeOf, lookOf: (some) => lookOf(some, resource, colour, list.readAt), linkTo: (namespace) => here({namespace, page: ''}),
+    drawTreemap(map, Map.groupBy(sized, of), {
+      sizeOf, lookOf: (some) => lookOf(some, resource, colour, list.readAt), linkTo: (name) => here(only(name)),
+      plural: by ? 'groups' : 'namespaces',
     });
     fill(legend, Object.entries(LEGENDS[colour]).map(([shade, text]) => h('span', {}, h(`i.swatch.${shade}`), text)),
       sized.length < rows.length && h('span', {}, `Only in the table: ${number(rows.length - sized.length)} that request none or have no pods`));
@@ -115,8 +115,7 @@ export async function workloadMap() {
     scroller.scrollTop = 0;
   }
 
-  const {resource, colour, namespace, search, show} = view();
-  const namespaces = [...new Set([namespace, ...list.workloads.map((row) => row.namespace)])].filter(Boolean).sort();
+  const {resource, colour, search, show} = view();
   const resized = new ResizeObserver(() => (map.isConnected ? drawMap() : resized.disconnect())); // It draws the first map too.
   resized.observe(map);
   select();
@@ -127,11 +126,10 @@ export async function workloadMap() {
   });
   return [
     head,
-    notices(list),
+    notices(list), ownLabelsOnly(list),
     h('div.controls', {},
       searchBox('Search workloads', search, (text) => change({search: text})),
-      h('select', {'aria-label': 'Namespace', onchange: (/** @type {any} */ event) => change({namespace: event.target.value})},
-        h('option', {value: ''}, 'All namespaces'), namespaces.map((name) => h('option', {selected: name === namespace}, name))),
+      groupingMenu((changes) => location.hash = here(changes)), groupMenu(change),
       menu('Show', Object.fromEntries(Object.entries(FILTERS).map(([key, {title}]) => [key, title])), show, (key) => change({show: key})),
       choice('Size', {cpu: 'CPU', memory: 'Memory'}, resource.key, (size) => change({size})),
       choice('Colour', {waste: 'Waste', risk: 'Risk'}, colour, (chosen) => change({colour: chosen}))),
@@ -163,6 +161,7 @@ function lookOf(rows, {key, noun, format}, colour, readAt) {
   // A workload that was just killed, or has stopped reporting, must not look like easy savings in either colouring.
   const warns = colour === 'risk' || rows.length === 1;
   if (warns && rows.some(killedLately)) [shade, detail] = ['killed', '× OOM kill'];
+  else if (warns && rows.some((row) => row.harmed)) [shade, detail] = ['killed', '× a decrease did harm'];
   else if (rows.every((row) => row.advice === 'none')) [shade, detail] = ['unknown', 'no advice'];
   else if (colour === 'risk' && rows.some(needsMore)) [shade, detail] = ['short', `▲ ${need(rows)}`];
   else if (warns && rows.some((row) => silent(row, readAt))) [shade, detail] = ['unknown', rows.length > 1 ? 'some have no data' : silence(rows[0])];

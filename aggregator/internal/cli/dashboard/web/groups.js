@@ -1,0 +1,117 @@
+// Workloads by namespace or by a label, as `snug get --by` has them.
+
+import {recall} from './api.js';
+import {fill, h} from './dom.js';
+import {RESOURCES, number, signed} from './format.js';
+import {card, failure, menu, notice, pager} from './parts.js';
+import {money, monthly} from './prices.js';
+import {current, link, note} from './route.js';
+import {freed, sum, waste} from './rows.js';
+
+/** @typedef {import('./rows.js').Row} Row */
+/**
+ * @typedef {object} Grouping
+ * @property {string} by  "label:KEY", or empty for namespaces
+ * @property {string} noun  "namespace", or the label's key
+ * @property {string} chosen  the one group to show, or empty for all
+ * @property {(name: string) => Record<string, string>} only  the parameters that choose a group
+ * @property {(row: Row) => string} of
+ */
+
+/** kubectl's word for the unlabelled, which no label can have for a value. */
+export const NONE = '<none>';
+const PAGE_SIZE = 10;
+
+/** As the address has it. @returns {Grouping} */
+export function grouping() {
+  const {params} = current();
+  const key = /^label:(.+)/.exec(params.get('by') ?? '')?.[1];
+  const param = key ? 'label' : 'namespace';
+  return {
+    by: key ? `label:${key}` : '', noun: key ?? 'namespace', chosen: params.get(param) ?? '',
+    only: (name) => ({[param]: name, page: ''}), of: (row) => (key ? row.label ?? NONE : row.namespace),
+  };
+}
+
+/** @param {Grouping} groups @returns {Promise<import('./rows.js').List>} */
+export const listOf = ({by}) => recall(by ? `workloads?${new URLSearchParams({by})}` : 'workloads');
+
+/** The labels join it once they are read. @param {(changes: Record<string, string>) => void} change */
+export function groupingMenu(change) {
+  const groups = grouping();
+  const select = menu('Group by', {'': 'By namespace'}, '', (by) => change({by, namespace: '', label: '', page: ''}));
+  const offer = (/** @type {string} */ key) => h('option', {value: `label:${key}`, selected: groups.by === `label:${key}`}, `By label ${key}`);
+  if (groups.by) select.append(offer(groups.noun));
+  listOf(groups).then(({labelKeys}) => select.append(...(labelKeys ?? []).filter((key) => `label:${key}` !== groups.by).map(offer)), () => {});
+  return select;
+}
+
+/** Chooses one group. @param {(changes: Record<string, string>) => void} change */
+export function groupMenu(change) {
+  const groups = grouping();
+  const select = menu(groups.by ? 'Group' : 'Namespace', {}, '', (name) => change(groups.only(name)));
+  const offer = (/** @type {string[]} */ names) => fill(select, h('option', {value: ''}, groups.by ? 'All groups' : 'All namespaces'),
+    [...new Set([groups.chosen, ...names])].filter(Boolean).sort().map((name) => h('option', {selected: name === groups.chosen}, name)));
+  offer([]);
+  listOf(groups).then(({workloads}) => offer(workloads.map(groups.of)), () => {});
+  return select;
+}
+
+/** @param {import('./rows.js').List} list */
+export const ownLabelsOnly = (list) => list.ownLabelsOnly &&
+  notice('warning', 'Only the workloads’ own labels count,', 'since those of their namespaces cannot be read.');
+
+/**
+ * The overview's table, whose rows add up to the page's totals.
+ * @returns {{element: HTMLElement, price: (prices: import('./prices.js').Prices | null) => void}}
+ */
+export function groupCard() {
+  const [late, head, body] = [h('div.late'), h('tr'), h('tbody')];
+  const pages = pager(PAGE_SIZE, (page) => change({page: String(page)}));
+  /** @type {import('./prices.js').Prices | null} */
+  let prices = null;
+  let latest = 0;
+
+  async function draw() {
+    const [turn, groups] = [++latest, grouping()];
+    body.ariaBusy = 'true';
+    const list = await listOf(groups).catch((error) => ({workloads: [], error}));
+    if (turn !== latest) return;
+    const all = [...Map.groupBy(list.workloads, groups.of)].map(([name, rows]) => ({name, rows, waste: sum(rows, waste)}));
+    fill(late, 'error' in list ? failure(list.error) : ownLabelsOnly(list));
+    fill(head, [groups.by ? groups.noun : 'Namespace', 'Workloads', 'CPU requested', 'To free', 'Memory requested', 'To free', prices && 'Worth a month']
+      .map((title) => title && h('th', {scope: 'col'}, title)));
+    fill(body, pages.show(all.sort((a, b) => b.waste - a.waste), current().params.get('page')).map((group) => groupRow(group, groups, prices)));
+    pages.element.hidden = all.length <= PAGE_SIZE;
+    body.ariaBusy = null;
+  }
+
+  /** @param {Record<string, string>} changes */
+  function change(changes) {
+    note(changes);
+    draw();
+  }
+
+  return {
+    element: card('Waste by group', groupingMenu(change), late, h('table.groups', {}, h('thead', {}, head), body), pages.element),
+    price(given) {
+      prices = given;
+      draw();
+    },
+  };
+}
+
+/** @param {{name: string, rows: Row[]}} group @param {Grouping} groups @param {import('./prices.js').Prices | null} prices */
+function groupRow({name, rows}, groups, prices) {
+  const total = (/** @type {(row: Row, key: 'cpu' | 'memory') => number} */ of) =>
+    ({cpu: sum(rows, (row) => of(row, 'cpu')), memory: sum(rows, (row) => of(row, 'memory'))});
+  const [requested, free, held] = [total((row, key) => row.requested[key]), total(freed), total((row, key) => row.held?.[key] ?? 0)];
+  /** @param {number} now @param {number} kept @param {(n: number) => string} format */
+  const split = (now, kept, format) => h('td', {}, h('span.figures', {},
+    h(now < 0 ? 'span.more' : 'span.less', {}, signed(now, format)), kept > 0 && h('small', {}, `${format(kept)} held`)));
+  return h('tr', {},
+    h('th', {scope: 'row'}, h('span.name', {}, h('a', {href: link('/workloads', {by: groups.by, ...groups.only(name)})}, name))),
+    h('td', {}, number(rows.length)),
+    RESOURCES.map(({key, format}) => [h('td', {}, format(requested[key])), split(free[key], held[key], format)]),
+    prices && split(monthly(free, prices), monthly(held, prices), (worth) => money(worth, prices)));
+}
