@@ -44,7 +44,7 @@ func TestPoolsHarmAndImportsAreShown(t *testing.T) {
 	until := func(t *testing.T, words string, args ...string) (out string) {
 		require.NoError(t, cluster.Await(ctx, func(context.Context) error {
 			if out = aggregator.prints(t, c, args...); !strings.Contains(out, words) {
-				return fmt.Errorf("snug %v does not say %q", args, words)
+				return fmt.Errorf("snug %v does not say %q: %s", args, words, out)
 			}
 			return nil
 		}))

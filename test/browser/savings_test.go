@@ -73,7 +73,6 @@ func startStory(t *testing.T, c *cluster.Cluster) (aggregator, *fleet.Node, time
 func (a aggregator) prints(t testing.TB, c *cluster.Cluster, args ...string) string {
 	out, err := tools.Output(cluster.Command(t, "snug", append(args, "--kubeconfig", c.Kubeconfig, "--aggregator-url", a.url)...))
 	require.NoError(t, err)
-	t.Log("\n" + out)
 	return strings.Join(strings.Fields(out), " ")
 }
 
@@ -112,7 +111,7 @@ func TestSavingsGroupsAndPrices(t *testing.T) {
 		p.open(origin + "#/savings")
 		worth := fmt.Sprintf("%.2f EUR", coreHours*0.04+gibHours*0.005)
 		p.shows(".tile", worth, "At 0.04 EUR a core-hour and 0.005 EUR a GiB-hour", fmt.Sprint("Net of ", 2*indexHours))
-		require.Contains(t, aggregator.prints(t, c, "savings", "-A"), worth)
+		require.Regexp(t, "Net .* "+worth+" .* is 1 node with 16 cores and 64Gi now", aggregator.prints(t, c, "savings", "-A"))
 		p.shows(".changes tbody tr:first-child", "index", dayOf(killedAt)+"07:00 UTC", "1Gi → 3Gi memory", "1 → 0in 7d → 4d", fmt.Sprint("−", 2*indexHours))
 		p.shows(".changes", "2 cores → 1 core CPU", "oldshop · app · deleted")
 		require.Equal(t, 3, p.count(".grid.two .card:first-child .change"))
@@ -180,10 +179,12 @@ func TestSavingsGroupsAndPrices(t *testing.T) {
 
 	t.Run("the nodes have charts of their own", func(t *testing.T) {
 		p, now := browser.in(t), time.Now().Truncate(time.Second)
+		node.Pods = slices.DeleteFunc(node.Pods, func(p fleet.Pod) bool { return p.Workload.Name == "old" })
 		require.NoError(t, node.Send(t.Context(), aggregator.js, node.Report(now.Add(-time.Second), now)))
 		aggregator.awaitAdvice(t, c)
 		p.open(origin + "#/savings")
 		p.shows(".resource .daily", "allocatable 16 cores", "allocatable 64Gi")
+		p.shows(".daily", "requested 6500m", "requested 15Gi") // though today has only a second
 		p.look("savings-allocatable")
 	})
 

@@ -150,7 +150,7 @@ func TestSavingsOfAKnownStory(t *testing.T) {
 	assert.Contains(t, s.prints(t, "savings", "-o", "markdown"), "| Net | 714.0 | 1,154.0 | \\$34.33 |")
 	assert.Regexp(t, `(?s)halved.*largest 1 of 2 changes.*Net +714\.0 +1,154\.0`, s.prints(t, "savings", "--limit", "1", "--sort-by", "saved"))
 	assert.Regexp(t, `freed by 1 change(?s).*Net +0\.0 +-274\.0`, s.prints(t, "savings", "--since", hour(3*24).Format(time.DateOnly)))
-	assert.Contains(t, s.prints(t, "savings", "deploy/deleted", "deploy/scaled"), "No change of size")
+	assert.Contains(t, s.prints(t, "savings", "deploy/deleted", "deploy/scaled"), "No change of size in the namespace "+s.ns)
 	assert.Contains(t, s.prints(t, "savings", "deploy/deleted", "--by", "day", "-o", "csv"), first.Format(time.DateOnly)+",24,3,3000,")
 	status, body := fetch(t.Context(), t, s.read+"/v1/savings?since=yesterday")
 	assert.Equal(t, http.StatusBadRequest, status, body)

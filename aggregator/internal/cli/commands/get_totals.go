@@ -78,8 +78,11 @@ func shareOf[T ~int64](part, whole T, text func(T) string) string {
 }
 
 func signed[T ~int64](amount T, text func(T) string) string {
-	if amount < 0 {
+	switch {
+	case amount < 0:
 		return text(-amount) + " less"
+	case amount == 0:
+		return "the same"
 	}
 	return text(amount) + " more"
 }

@@ -72,10 +72,13 @@ func (r savingsReport) heading() string {
 	if r.Since.After(r.query.Since) {
 		since += ", when the record starts"
 	}
-	if r.Total.Changes == 0 {
+	switch {
+	case r.Total.Changes > 0:
+		return "Requests freed by " + printer.Counted(r.Total.Changes, "change") + " since " + since
+	case r.namespaces:
 		return "No change of size since " + since
 	}
-	return "Requests freed by " + printer.Counted(r.Total.Changes, "change") + " since " + since
+	return "No change of size in the namespace " + r.query.Namespace + " since " + since
 }
 
 // cut says so if changes are listed, and not all of them.
@@ -96,7 +99,8 @@ func (r savingsReport) notes() (notes []string) {
 	}
 	if c := r.Cluster; c != nil {
 		describe := func(a api.Allocatable) string {
-			return fmt.Sprintf("%s nodes with %s cores and %s", printer.Tenths(a.Nodes), printer.Tenths(float64(a.CPUMillicores)/1000), printer.Memory(unit.Bytes(a.MemoryBytes)))
+			return fmt.Sprintf("%s with %s and %s", meanOf(a.Nodes, "node"), meanOf(float64(a.CPUMillicores)/1000, "core"),
+				printer.Memory(unit.Bytes(a.MemoryBytes)))
 		}
 		note := fmt.Sprintf("Freed requests lower the bill only as nodes go. The cluster's allocatable was %s on %s, and is %s now.",
 			describe(c.First), c.FirstDate.Format(time.DateOnly), describe(c.Now))
@@ -110,6 +114,14 @@ func (r savingsReport) notes() (notes []string) {
 		notes = append(notes, note)
 	}
 	return notes
+}
+
+// meanOf is "1 node" or "2.5 nodes".
+func meanOf(value float64, noun string) string {
+	if text := printer.Tenths(value); text != "1" {
+		return text + " " + noun + "s"
+	}
+	return "1 " + noun
 }
 
 func hoursCell(value float64) string { return printer.Number(value, 1) }

@@ -40,11 +40,7 @@ func (q *query) days(ctx context.Context, cluster clusterDays) ([]api.Day, error
 	}
 	s.first = max(s.first, dayOf(dropped)) // a day is stored on the next, and that one may be gone in part
 	for n := range shardCount {
-		open, outgoing := q.copyDays(n)
-		for d, message := range open {
-			s.add(d, message)
-		}
-		for _, m := range outgoing {
+		for _, m := range s.addOpen(n) {
 			if err := s.addPacked(m.GetSubject(), m.GetData(), nil); err != nil {
 				return nil, err
 			}
@@ -62,14 +58,27 @@ func (q *query) days(ctx context.Context, cluster clusterDays) ([]api.Day, error
 	return days, nil
 }
 
-func (q *query) copyDays(n int) (map[day]*stored.ArchiveDay, []*stored.ArchiveOutgoing) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	open := map[day]*stored.ArchiveDay{}
-	for d := range q.shards[n].dayIDs {
-		open[d] = q.shards[n].storedDay(n, d)
+// addOpen counts a shard's open days, and returns what is outgoing. It does not round them as the stream does, since
+// that would leave nothing of a small workload in a day's first minutes.
+func (s *series) addOpen(n int) []*stored.ArchiveOutgoing {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	shard := &s.shards[n]
+	for d, id := range shard.dayIDs {
+		s.seen[dayID{int32(d), uint32(n), id}] = struct{}{}
+		s.totals[d] = cmp.Or(s.totals[d], &sums{})
 	}
-	return open, q.shards[n].outgoing
+	for _, w := range shard.workloads {
+		if _, selected := s.selected[lineOf(w.ref)]; !selected && s.selected != nil {
+			continue
+		}
+		for _, t := range w.days {
+			for column, sum := range t.sums {
+				s.totals[t.day][column] += sum
+			}
+		}
+	}
+	return shard.outgoing
 }
 
 func (s *series) addPacked(subject string, data []byte, damage error) error {

@@ -18,18 +18,19 @@ export function daily(days, kinds, {label, format, base}, {since, until}) {
   const y = (/** @type {number} */ value) => BOTTOM - ((BOTTOM - TOP) * value) / top;
   const noon = (/** @type {number} */ time) => x(time + DAY / 2);
 
-  const ticks = [];
-  for (let time = end - DAY; time >= start; time -= Math.ceil((end - start) / DAY / 7) * DAY) ticks.push(dayTick(time, noon(time)));
+  const length = (end - start) / DAY;
+  const [ticks, every] = [[], Math.ceil(length / (length > 300 ? 4 : 7))]; // The oldest dates have their year.
+  for (let time = end - DAY; time >= start; time -= every * DAY) ticks.push(dayTick(time, noon(time)));
 
   // A mean holds for its whole day, so a line is steps, and breaks where a day has no reports.
   const steps = (/** @type {number} */ line) => days.map(({time, values}, i) =>
     `${days[i - 1]?.time === time - DAY ? 'L' : 'M'}${x(time).toFixed(1)},${y(values[line]).toFixed(1)}H${x(time + DAY).toFixed(1)}`).join('');
   const last = days[days.length - 1].values;
   let above = -Infinity;
-  const lines = [...kinds.keys()].sort((a, b) => last[b] - last[a]).map((line) => {
-    above = Math.max(y(last[line]) + 4, above + 13); // Labels never overlap.
+  const lines = [...kinds.keys()].sort((a, b) => last[b] - last[a]).map((line, i) => {
+    above = Math.max(Math.min(y(last[line]) - 2, BOTTOM - 27 * (kinds.length - 1 - i) - 8), above + 27); // Labels never overlap.
     return svg(`g.series.of-${kinds[line]}`, {}, svg('path', {d: steps(line)}),
-      svg('text', {x: RIGHT + 6, y: above}, `${kinds[line]} ${format(last[line])}`));
+      svg('text', {x: RIGHT + 6, y: above}, `${kinds[line]} `, svg('tspan', {x: RIGHT + 6, dy: 13}, format(last[line]))));
   });
 
   const changed = days.filter(({changes}) => changes);
@@ -41,5 +42,5 @@ export function daily(days, kinds, {label, format, base}, {since, until}) {
     `${day(time)}: ${kinds.map((kind, line) => `${kind} ${format(values[line])}`).join(', ')}${changes ? `; ${changes}` : ''}`, {at: noon, leap: 7});
   const summary = `${label} ${kinds.join(', ')} from ${day(start)} to ${day(end - DAY)}. The arrow keys read each day.`;
   return h('figure', {}, svg('svg.chart.daily', {viewBox: `0 0 ${WIDTH} 218`, role: 'img', tabindex: 0, 'aria-label': summary, ...listeners},
-    valueAxis(top, y, format, base), ticks, marks, lines, cursor), readout);
+    valueAxis(top, y, (value) => format(value).replace(/ cores?$/, ''), base), ticks, marks, lines, cursor), readout);
 }

@@ -41,7 +41,7 @@ function summary(kills, since) {
 export function killCard(list, shown) {
   const [all, body] = [h('a', {href: link('/kills', {})}, 'See all'), h('div.stack.close', {}, loading('Reading the kills…'))];
   read(list, '7d').then((kills) => {
-    if (kills.items.length) fill(all, `See all ${number(kills.items.length)}`);
+    if (kills.items.length > 1) fill(all, `See all ${number(kills.items.length)}`);
     fill(body, h('ul.entries', {}, kills.items.slice(0, shown).map((killed) => h('li', {}, nameOf(killed),
       h('span.figures', {title: `${killed.last.container}: ${killCause(killed.last)}`},
         h('span', {}, times(killed)), h('small', {title: moment(killed.last.time)}, `last ${ago(killed.last.time)}`))))),

@@ -62,7 +62,7 @@ export const worthOf = ({coreHours, gibHours}, prices) => coreHours * prices.cpu
 export const monthly = ({cpu, memory}, prices) => HOURS_A_MONTH * worthOf({coreHours: cpu / 1000, gibHours: memory / Gi}, prices);
 
 /** @param {number} worth @param {Prices} prices */
-export const money = (worth, {before, after}) => signed(worth, (size) => before + (size < 100 ? size.toFixed(2) : number(size)) + after);
+export const money = (worth, {before, after}) => signed(worth, (size) => before + (size < 1000 ? size.toFixed(2) : number(size)) + after);
 
 /** Such as "$0.04 a core-hour". @param {Prices} prices */
 export const rates = (prices) =>
