@@ -72,6 +72,7 @@ func TestTheDialogSaysWhatWillHappen(t *testing.T) {
 		d.shows("dialog", `"pool!=spot" is not a valid label`)
 		d.replace("#pool", "pool=sopt")
 		d.shows("dialog", "is provisional", "no node could hold a pod", "Argo CD application shop manages it", "pool=sopt --to .")
+		require.NotContains(t, d.text("dialog"), "--to ..")
 		d.look("ticks")
 		d.holds(`[...document.querySelectorAll('.diff [scope=row]')].every(label => label.offsetHeight < 35)`)
 		for _, check := range []string{"nodes", "managed", "provisional"} {

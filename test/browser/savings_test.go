@@ -149,7 +149,7 @@ func TestSavingsGroupsAndPrices(t *testing.T) {
 		p.open(origin)
 		p.shows("#price-remark", "At the cluster’s prices")
 		p.choose("Group by", "label:team")
-		p.shows(".groups", "checkout26 cores", "discovery1500m")
+		p.shows(".groups", "checkout26.00", "discovery10.50")
 		table := aggregator.prints(t, c, "get", "-A", "--by", "label:team")
 		for _, cell := range []string{"#money", ".groups tbody tr:first-child td:last-child .less"} {
 			require.Contains(t, table, " "+strings.TrimSuffix(p.text(cell), " a month"))

@@ -42,7 +42,7 @@ const cpu = (millicores) => (Math.abs(millicores) < 10_000 ? exactCPU(millicores
 /** @param {number} bytes */
 const memory = (bytes) => (Math.abs(bytes) < 10 * Gi ? exactMemory(bytes) : `${number(bytes / Gi)}Gi`);
 
-const fixed = new Intl.NumberFormat('en', {minimumFractionDigits: 2, maximumFractionDigits: 2});
+export const fixed = new Intl.NumberFormat('en', {minimumFractionDigits: 2, maximumFractionDigits: 2});
 
 /**
  * @typedef {object} Resource
@@ -107,5 +107,5 @@ export function killCause(kill) {
   return kill.limit ? `killed at its limit of ${exactMemory(bytesOf(kill.limit))}` : 'killed at its limit';
 }
 
-/** A message as a sentence of its own. @param {string} text */
-export const sentence = (text) => (text.endsWith('.') ? text : `${text}.`);
+/** A message as a sentence of its own. A full stop after a command would be read as part of it. @param {string} text */
+export const sentence = (text) => (/[.`]$/.test(text) ? text : `${text}.`);

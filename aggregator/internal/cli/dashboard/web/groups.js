@@ -2,7 +2,7 @@
 
 import {recall} from './api.js';
 import {fill, h} from './dom.js';
-import {RESOURCES, number, signed} from './format.js';
+import {CPU, Gi, fixed, number, signed} from './format.js';
 import {card, failure, menu, notice, pager} from './parts.js';
 import {money, monthly} from './prices.js';
 import {current, link, note} from './route.js';
@@ -21,6 +21,8 @@ import {freed, sum, waste} from './rows.js';
 /** kubectl's word for the unlabelled, which no label can have for a value. */
 export const NONE = '<none>';
 const PAGE_SIZE = 10;
+/** One unit for each resource, so that digits line up. */
+const COLUMNS = {cpu: CPU.column.format, memory: (/** @type {number} */ bytes) => fixed.format(bytes / Gi)};
 
 /** As the address has it. @returns {Grouping} */
 export function grouping() {
@@ -79,7 +81,7 @@ export function groupCard() {
     if (turn !== latest) return;
     const all = [...Map.groupBy(list.workloads, groups.of)].map(([name, rows]) => ({name, rows, waste: sum(rows, waste)}));
     fill(late, 'error' in list ? failure(list.error) : ownLabelsOnly(list));
-    fill(head, [groups.by ? groups.noun : 'Namespace', 'Workloads', 'CPU requested', 'To free', 'Memory requested', 'To free', prices && 'Worth a month']
+    fill(head, [groups.by ? groups.noun : 'Namespace', 'Workloads', 'Cores requested', 'To free', 'GiB requested', 'To free', prices && 'Worth a month']
       .map((title) => title && h('th', {scope: 'col'}, title)));
     fill(body, pages.show(all.sort((a, b) => b.waste - a.waste), current().params.get('page')).map((group) => groupRow(group, groups, prices)));
     pages.element.hidden = all.length <= PAGE_SIZE;
@@ -112,6 +114,6 @@ function groupRow({name, rows}, groups, prices) {
   return h('tr', {},
     h('th', {scope: 'row'}, h('span.name', {}, h('a', {href: link('/workloads', {by: groups.by, ...groups.only(name)})}, name))),
     h('td', {}, number(rows.length)),
-    RESOURCES.map(({key, format}) => [h('td', {}, format(requested[key])), split(free[key], held[key], format)]),
+    Object.entries(COLUMNS).map(([key, format]) => [h('td', {}, format(requested[key])), split(free[key], held[key], format)]),
     prices && split(monthly(free, prices), monthly(held, prices), (worth) => money(worth, prices)));
 }

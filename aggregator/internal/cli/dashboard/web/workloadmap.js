@@ -36,7 +36,7 @@ const FILTERS = {
 
 /** @type {Record<string, Record<string, string>>} */
 const LEGENDS = {
-  waste: {waste0: 'Under 25% to free', waste1: '25–50%', waste2: '50–75%', waste3: 'Over 75%', short: 'Needs more', killed: 'OOM kill or harm', unknown: 'Not known'},
+  waste: {waste0: '0–25% to free', waste1: '25–50%', waste2: '50–75%', waste3: 'Over 75%', short: 'Needs more', killed: 'Kill or harm', unknown: 'Not known'},
   risk: {killed: 'OOM kill this week, or harm', short: 'Needs more', safe: 'Has enough', unknown: 'Not known'},
 };
 
@@ -131,8 +131,8 @@ export async function workloadMap() {
       searchBox('Search workloads', search, (text) => change({search: text})),
       groupingMenu((changes) => location.hash = here(changes)), groupMenu(change),
       menu('Show', Object.fromEntries(Object.entries(FILTERS).map(([key, {title}]) => [key, title])), show, (key) => change({show: key})),
-      choice('Size', {cpu: 'CPU', memory: 'Memory'}, resource.key, (size) => change({size})),
-      choice('Colour', {waste: 'Waste', risk: 'Risk'}, colour, (chosen) => change({colour: chosen}))),
+      h('div.controls', {}, choice('Size', {cpu: 'CPU', memory: 'Memory'}, resource.key, (size) => change({size})),
+        choice('Colour', {waste: 'Waste', risk: 'Risk'}, colour, (chosen) => change({colour: chosen})))),
     h('div.map-and-table', {}, h('section.card', {}, map, legend), h('section.card', {}, scroller, pages.element)),
   ];
 }
