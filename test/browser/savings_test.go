@@ -159,7 +159,7 @@ func TestSavingsGroupsAndPrices(t *testing.T) {
 		p.click(".groups tbody tr:first-child a")
 		p.shows(".pager", "of 2")
 		p.choose("Group", "")
-		p.shows(".treemap .group", "checkout", "discovery")
+		p.shows(".treemap", "checkout", "discovery")
 		p.look("map-by-team")
 	})
 

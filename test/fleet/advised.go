@@ -35,7 +35,7 @@ func (f *Fleet) CreateAdvised(b testing.TB, c *cluster.Cluster) {
 		}
 		d := advisedDeployment(b, w, random)
 		group.Go(func() error {
-			created, err := c.Client.AppsV1().Deployments(w.Namespace).Create(b.Context(), d, metav1.CreateOptions{})
+			created, err := c.Client.AppsV1().Deployments(w.Namespace).Create(b.Context(), d, metav1.CreateOptions{FieldManager: "snug"})
 			if err != nil {
 				return err
 			}

@@ -71,7 +71,7 @@ func (i *Item) whyNoAdvice(object reduced, around *surroundings, now time.Time) 
 		return "each of its containers opts out with " + policy.AnnotationPrefix + "CONTAINER.ignore"
 	case around.ignored[w.Namespace] && w.Annotations[ignoreKey] == "":
 		return "its namespace opts out with " + ignoreKey
-	case !selected && len(around.recommendations) > 0 && w.IsBuiltIn() && wait < policy.FirstAdvice-time.Minute:
+	case !selected && (around.many || len(around.recommendations) > 0) && w.IsBuiltIn() && wait < policy.FirstAdvice-time.Minute:
 		// Each selected workload gets a Recommendation at once.
 		return "no Analytics selects it, or that one's policy ignores it: others have a Recommendation, and it has none"
 	case object.suspended:

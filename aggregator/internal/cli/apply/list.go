@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
 )
 
 // Query selects workloads. The zero value selects all.
@@ -47,7 +48,11 @@ func (c *Client) List(ctx context.Context, query Query) (Listing, error) {
 	defer cancel()
 	reading := make(chan []kindList, 1)
 	go func() { reading <- c.listKinds(ctx, kinds, query) }()
-	around, err := c.surroundings(ctx, query.Namespace, c.manyRecommendations)
+	advice, many := c.recommendations, c.IsLong(ctx, v1alpha1.RecommendationResource, query.Namespace)
+	if many {
+		advice = c.fewRecommendations
+	}
+	around, err := c.surroundings(ctx, query.Namespace, advice)
 	if err != nil {
 		return Listing{}, err
 	}
@@ -58,6 +63,11 @@ func (c *Client) List(ctx context.Context, query Query) (Listing, error) {
 	all, err := join(append(<-reading, custom...))
 	if err != nil {
 		return Listing{}, err
+	}
+	if around.many = many; many {
+		if err := c.addMissing(ctx, around.recommendations, query.Namespace, all.objects); err != nil {
+			return Listing{}, fmt.Errorf("list Recommendations: %w", err)
+		}
 	}
 	listing := Listing{Items: newItems(all.objects, around), Warnings: all.warnings}
 	c.readHeaps(ctx, query.Namespace, listing.Items)

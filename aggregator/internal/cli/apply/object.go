@@ -23,12 +23,13 @@ type reduced struct {
 	managedBy         string
 	created           time.Time
 	suspended, hasRun bool
+	ownAdvice         bool
 	// spec is set where it names ConfigMaps.
 	spec *corev1.PodSpec
 }
 
 func newReduced(w *workload.Workload, object metav1.Object, spec corev1.PodSpec) reduced {
-	r := reduced{Workload: w, managedBy: managedBy(object), created: object.GetCreationTimestamp().Time}
+	r := reduced{Workload: w, managedBy: managedBy(object), created: object.GetCreationTimestamp().Time, ownAdvice: hasOwnAdvice(object)}
 	if len(workload.ConfigMapsOf(&spec)) > 0 {
 		r.spec = new(spec)
 	}

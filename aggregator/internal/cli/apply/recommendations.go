@@ -6,19 +6,12 @@ import (
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
-)
-
-// These selectors part snug's own Recommendations from those that anyone else wrote.
-const (
-	ownRecommendations   = "app.kubernetes.io/managed-by=" + kube.FieldManager
-	otherRecommendations = "app.kubernetes.io/managed-by!=" + kube.FieldManager
 )
 
 // recommendations hold the advice for custom controllers, and for workloads whose annotations are turned off.
@@ -28,33 +21,6 @@ type recommendations map[workload.Ref]stored
 func (c *Client) recommendations(ctx context.Context, namespace string) (recommendations, error) {
 	found := recommendations{}
 	return found.unless(kube.Each(ctx, c.Dynamic.Resource(v1alpha1.RecommendationResource).Namespace(namespace).List, "", found.add))
-}
-
-// manyRecommendations is for a Listing. Custom resources come as JSON, which is slow at both ends, so where there are
-// many it reads only the metadata of snug's own: that has the advice, and the workload as owner.
-func (c *Client) manyRecommendations(ctx context.Context, namespace string) (recommendations, error) {
-	if !c.IsLong(ctx, v1alpha1.RecommendationResource, namespace) {
-		return c.recommendations(ctx, namespace)
-	}
-	found, whole := recommendations{}, kube.Cached(c.Dynamic.Resource(v1alpha1.RecommendationResource).Namespace(namespace).List)
-	if err := kube.Each(ctx, whole, otherRecommendations, found.add); err != nil {
-		return found.unless(err)
-	}
-	// The aggregator cannot name the owner of a kind that it may not read.
-	unowned := map[string]bool{}
-	resources := ownRecommendations + "," + v1alpha1.LabelRuleRecommender + "=" + string(v1alpha1.TypeResource)
-	err := kube.EachCached(ctx, c.Clients, v1alpha1.RecommendationResource, namespace, resources, func(r *metav1.PartialObjectMetadata) error {
-		if owners, kind := r.OwnerReferences, r.Labels[v1alpha1.LabelTargetKind]; len(owners) == 1 && owners[0].Kind == kind {
-			found[workload.RefTo(owners[0].APIVersion, kind, r.Namespace, owners[0].Name)] = stored{annotation: r.Annotations[annotation.Key]}
-		} else {
-			unowned[kind] = true
-		}
-		return nil
-	})
-	for kind := range unowned {
-		err = cmp.Or(err, kube.Each(ctx, whole, resources+","+v1alpha1.LabelTargetKind+"="+kind, found.add))
-	}
-	return found.unless(err)
 }
 
 func (found recommendations) add(object *unstructured.Unstructured) error {

@@ -96,6 +96,8 @@ func optional(err error, what string, unread *[]string) error {
 type surroundings struct {
 	rules
 	recommendations map[workload.Ref]stored
+	// many says that the Recommendations are a long list, of which only some are read.
+	many bool
 	// ignored are the namespaces that opt out, as far as the user may read them.
 	ignored map[string]bool
 	// quotas are read only for a change.

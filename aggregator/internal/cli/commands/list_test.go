@@ -29,14 +29,15 @@ func TestALongListSaysWhatNamingEachWorkloadSays(t *testing.T) {
 			metadata, name, target.GetAPIVersion(), target.GetKind(), target.GetName(), status))
 	}
 	own := func(target *unstructured.Unstructured) string {
-		return fmt.Sprintf("annotations: {%s: '%s'}, labels: {app.kubernetes.io/managed-by: snug, %s: Resource, %s: %s},",
-			annotation.Key, newer, v1alpha1.LabelRuleRecommender, v1alpha1.LabelTargetKind, target.GetKind())
+		return fmt.Sprintf("annotations: {%s: '%s'}, labels: {app.kubernetes.io/managed-by: snug, %s: Resource, %s: %s, %s: %s},",
+			annotation.Key, newer, v1alpha1.LabelRuleRecommender, v1alpha1.LabelTargetKind, target.GetKind(), v1alpha1.LabelTargetName, target.GetName())
 	}
 	s.create("{apiVersion: v1, kind: ConfigMap, metadata: {name: jvm}, data: {JAVA_TOOL_OPTIONS: -Xmx1500m}}")
 	var names []string
 	for name, f := range map[string]fixture{
 		"outdated": {}, "unowned": {kind: "Rollout", advice: "none"}, "custom": {kind: "Rollout", advice: "none"}, "foreign": {advice: "none"},
 		"managed": {kind: "StatefulSet", metadata: "labels: {argocd.argoproj.io/instance: shop},"}, "daemon": {kind: "DaemonSet"},
+		"current": {advice: "none"}, "full": {advice: "none"},
 		"suspended": {kind: "CronJob"},
 		"heap":      {pod: "containers: [{name: app, image: app, envFrom: [{configMapRef: {name: jvm}}], " + roomy + "}]"},
 	} {
@@ -46,6 +47,10 @@ func TestALongListSaysWhatNamingEachWorkloadSays(t *testing.T) {
 		switch name {
 		case "outdated", "custom":
 			recommend(name, own(object)+ownedBy(object), object, "")
+		case "current", "full":
+			recommend(name, own(object)+ownedBy(object), object, "")
+			written := map[string]string{"current": newer, "full": `{"version": 1, "noAdvice": "there is no room"}`}[name]
+			s.kubectl("annotate", "--field-manager=snug", "deploy", name, annotation.Key+"="+written)
 		case "unowned":
 			recommend(name, own(object), object, "")
 		case "foreign":
@@ -55,7 +60,7 @@ func TestALongListSaysWhatNamingEachWorkloadSays(t *testing.T) {
 		}
 	}
 	want := s.ok(append([]string{"get", "-o=json"}, names...)...)
-	assert.Equal(t, 3, strings.Count(want, `"memory": "1229Mi"`))
+	assert.Equal(t, 5, strings.Count(want, `"memory": "1229Mi"`))
 	assert.Equal(t, want, s.ok("get", "-o=json"))
 
 	const moreThanAPage = 510
@@ -70,6 +75,6 @@ func TestALongListSaysWhatNamingEachWorkloadSays(t *testing.T) {
 	})
 	require.EventuallyWithT(t, func(c *assert.CollectT) { // the cache may be a moment behind
 		assert.Equal(c, want, s.snug("get", "-o=json", "-l", "!filler").out)
-		assert.Equal(c, moreThanAPage+3, strings.Count(s.snug("get").out, "→ 1229Mi"))
+		assert.Equal(c, moreThanAPage+5, strings.Count(s.snug("get").out, "→ 1229Mi"))
 	}, cluster.Patience, 100*time.Millisecond)
 }

@@ -2,6 +2,7 @@
 package printer
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -41,9 +42,11 @@ func Columns(out io.Writer, indent string, rows [][]string) {
 		fmt.Fprintln(columns, strings.Join(cells, "\t"))
 	}
 	columns.Flush()
+	buffered := bufio.NewWriterSize(out, 64<<10)
 	for line := range strings.Lines(aligned.String()) {
-		fmt.Fprintln(out, indent+strings.TrimRight(line, " \n"))
+		fmt.Fprintln(buffered, indent+strings.TrimRight(line, " \n"))
 	}
+	buffered.Flush()
 }
 
 // Prose wraps text after a lead, and indents the later lines to match.

@@ -1,0 +1,106 @@
+package apply
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/kube"
+	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
+)
+
+// This file reads Recommendations for a long Listing. They cost the API server more than the workloads do, and most only
+// repeat a workload's annotation, so those are left out.
+
+// These selectors part snug's own Recommendations from those that anyone else wrote.
+const (
+	ownRecommendations = "app.kubernetes.io/managed-by=" + kube.FieldManager + "," +
+		v1alpha1.LabelRuleRecommender + "=" + string(v1alpha1.TypeResource)
+	otherRecommendations = "app.kubernetes.io/managed-by!=" + kube.FieldManager
+)
+
+const (
+	// namesPerList keeps an address within the 8 KiB that proxies allow.
+	namesPerList = 100
+	// Past mostNames, one list of all is cheaper.
+	mostNames = 20 * namesPerList
+)
+
+// hasOwnAdvice says that snug was the last to write the annotation, and had advice for it. The Recommendation is then
+// newer only while snug's writes to the workload fail.
+func hasOwnAdvice(object metav1.Object) bool {
+	value, field := object.GetAnnotations()[annotation.Key], []byte(`"f:`+annotation.Key+`"`)
+	return value != "" && !strings.Contains(value, `"noAdvice":`) &&
+		slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+			return entry.Manager == kube.FieldManager && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), field)
+		})
+}
+
+func builtInKinds() string {
+	var kinds []string
+	for kind := range workload.BuiltIn {
+		kinds = append(kinds, kind.Kind)
+	}
+	return "(" + strings.Join(kinds, ",") + ")"
+}
+
+// fewRecommendations reads all but snug's own for the built-in kinds.
+func (c *Client) fewRecommendations(ctx context.Context, namespace string) (recommendations, error) {
+	found := recommendations{}
+	if err := kube.Each(ctx, c.cachedRecommendations(namespace), otherRecommendations, found.add); err != nil {
+		return found.unless(err)
+	}
+	return found.unless(c.addOwn(ctx, found, namespace, v1alpha1.LabelTargetKind+" notin "+builtInKinds()))
+}
+
+// addMissing adds to fewRecommendations those that may say more than their workloads' annotations.
+func (c *Client) addMissing(ctx context.Context, found recommendations, namespace string, objects []reduced) error {
+	names := map[string]bool{}
+	for _, object := range objects {
+		if !object.ownAdvice && object.IsBuiltIn() {
+			names[workload.Shorten(object.Name, validation.LabelValueMaxLength)] = true
+		}
+	}
+	selector := v1alpha1.LabelTargetKind + " in " + builtInKinds()
+	if len(names) > mostNames {
+		return c.addOwn(ctx, found, namespace, selector)
+	}
+	for some := range slices.Chunk(slices.Collect(maps.Keys(names)), namesPerList) {
+		if err := c.addOwn(ctx, found, namespace, selector+","+v1alpha1.LabelTargetName+" in ("+strings.Join(some, ",")+")"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addOwn reads only the metadata, which has the advice and the workload as owner. A whole custom resource comes as JSON,
+// which is slow at both ends.
+func (c *Client) addOwn(ctx context.Context, found recommendations, namespace, selector string) error {
+	// The aggregator cannot name the owner of a kind that it may not read.
+	unowned, selector := map[string]bool{}, ownRecommendations+","+selector
+	err := kube.EachCached(ctx, c.Clients, v1alpha1.RecommendationResource, namespace, selector, func(r *metav1.PartialObjectMetadata) error {
+		if owners, kind := r.OwnerReferences, r.Labels[v1alpha1.LabelTargetKind]; len(owners) == 1 && owners[0].Kind == kind {
+			found[workload.RefTo(owners[0].APIVersion, kind, r.Namespace, owners[0].Name)] = stored{annotation: r.Annotations[annotation.Key]}
+		} else {
+			unowned[kind] = true
+		}
+		return nil
+	})
+	for kind := range unowned {
+		err = cmp.Or(err, kube.Each(ctx, c.cachedRecommendations(namespace), selector+","+v1alpha1.LabelTargetKind+"="+kind, found.add))
+	}
+	return err
+}
+
+func (c *Client) cachedRecommendations(namespace string) kube.ListFunc[*unstructured.UnstructuredList] {
+	return kube.Cached(c.Dynamic.Resource(v1alpha1.RecommendationResource).Namespace(namespace).List)
+}
