@@ -40,7 +40,7 @@ func TestKillsAreFilteredThenCountedThenCut(t *testing.T) {
 
 	for _, pod := range node.Pods {
 		name := pod.Workload.Name
-		last := now.Add(-map[string]time.Duration{"web": 8, "db": 50, "gone": 9, "loop": 1, "busy": 2}[name] * time.Hour)
+		last := now.Add(-time.Duration(map[string]int{"web": 8, "db": 50, "gone": 9, "loop": 1, "busy": 2}[name]) * time.Hour)
 		for i := range map[string]int{"web": 3, "db": 1, "gone": 1, "loop": 80, "busy": 63}[name] {
 			kill := pod.Kill(0, last.Add(-time.Duration(i)*time.Second))
 			if name == "web" { // three children of one container, which goes on

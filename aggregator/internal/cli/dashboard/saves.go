@@ -164,10 +164,11 @@ func (s *saves) close() (outcomes []string) {
 	var stopped []*save
 	s.mu.Lock()
 	for _, found := range s.byID {
-		if found.Phase == writing || found.Phase == rolling {
+		switch found.Phase {
+		case writing, rolling:
 			found.stop()
 			stopped = append(stopped, found)
-		} else if found.Phase == shown {
+		case shown:
 			found.Phase = cancelled
 		}
 	}
