@@ -47,6 +47,7 @@ It shows money where the cluster's policy has prices.`,
 		if err != nil {
 			return err
 		}
+		collectLessOften()
 		items, failed := selected.items(cmd.Context(), env, client)
 		if failed != nil && len(items) == 0 {
 			return failed

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -130,6 +132,13 @@ func (s *selection) items(ctx context.Context, env *env, client *apply.Client) (
 		}
 	}
 	return items, failed
+}
+
+// collectLessOften is for commands that list a whole cluster. Most of a list stays in use, so collecting frees little.
+func collectLessOften() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(300)
+	}
 }
 
 // name is a workload as the user would type it, with its namespace where there are several.

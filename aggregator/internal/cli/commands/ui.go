@@ -43,6 +43,7 @@ func newUI(env *env) *cobra.Command {
 			if err := env.describeTo(&options); err != nil {
 				return err
 			}
+			collectLessOften()
 			pages, err := dashboard.New(options)
 			if err != nil {
 				return err
