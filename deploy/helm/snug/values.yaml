@@ -1,4 +1,4 @@
-# After a change here, run "make generate": values.schema.json and docs/values.md come from this file.
+# After a change here, run "make generate": values.schema.json, files/added-values.json and docs/values.md come from this file.
 # A comment at the end of a line is JSON Schema for that value.
 
 image:
@@ -25,6 +25,12 @@ config: {} # {"additionalProperties": {"type": ["string", "number", "boolean"]},
 
 # The ConfigMap that holds `config`.
 configMapName: recommendation-config # {"minLength": 1}
+
+platform:
+  # Adds an SCC for the agent, and leaves the other pods' IDs to the platform. `auto` asks the cluster.
+  openShift: auto # {"type": ["string", "boolean"], "enum": ["auto", true, false]}
+  # Stops an install on GKE Autopilot, which refuses the agent, with the reason.
+  refuseAutopilot: true
 
 resize:
   # Lets the aggregator resize running pods whose policy has `mode: rescue` or `mode: auto`.
@@ -117,10 +123,14 @@ agent:
   nodeSelector: {} # {"additionalProperties": {"type": "string"}}
   # The default tolerates every taint.
   tolerations: [{operator: Exists}] # {"items": {"type": "object"}}
-  # The pods' affinity.
+  # The pods' affinity. The chart adds rules that keep agents off Fargate and virtual nodes.
   affinity: {}
-  # A high class, such as `system-node-critical`, gets the agent onto full nodes.
+  # A class of your own, in place of the chart's. For `system-node-critical` the chart adds the quota that GKE asks for.
   priorityClassName: ""
+  # Installs a high class for the agent, which gets it onto a full node by preempting a pod there.
+  createPriorityClass: true
+  # Replaces fields of the container's security context, as `{seLinuxOptions: {type: spc_t}}`.
+  securityContext: {}
   # Labels for the pods.
   podLabels: {} # {"additionalProperties": {"type": "string"}}
   # Annotations for the pods.
@@ -135,11 +145,13 @@ aggregator:
   extraArgs: [] # {"items": {"type": "string"}}
   # More environment variables.
   extraEnv: [] # {"items": {"type": "object", "required": ["name"]}}
-  # Requests and limits. docs/operations.md has sizes for large clusters.
+  # Sets the requests and the memory limit for a cluster of so many nodes, in place of those in `resources`. 0 leaves them.
+  sizeForNodes: 0 # {"minimum": 0}
+  # Requests and limits. These suit up to about 250 nodes.
   resources: # {"$ref": "#/definitions/resources"}
     requests: {cpu: 50m, memory: 192Mi}
     limits: {memory: 2Gi}
-  # The pods' security context. Where the platform assigns IDs, as OpenShift does, set `runAsUser`, `runAsGroup` and `fsGroup` to null.
+  # The security context of the aggregator's and the webhook's pods. Any user ID works. On OpenShift, IDs of 65532 are left out.
   podSecurityContext: # {"type": "object"}
     runAsNonRoot: true
     runAsUser: 65532

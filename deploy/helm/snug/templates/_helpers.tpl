@@ -1,5 +1,17 @@
 {{/* Names in the namespace are fixed, like the Lease's, so a namespace holds one release. */}}
 
+{{/* Every template starts with this. `helm upgrade --reuse-values` brings an older chart's defaults, which lack the newer values. */}}
+{{- define "snug.fillValues" -}}
+{{- range $path, $default := .Files.Get "files/added-values.json" | fromJson }}
+  {{- $keys := splitList "." $path }}
+  {{- $group := $.Values }}
+  {{- range initial $keys }}
+    {{- $group = get (set $group . (get $group . | default dict)) . }}
+  {{- end }}
+  {{- if not (hasKey $group (last $keys)) }}{{ $_ := set $group (last $keys) $default }}{{ end }}
+{{- end }}
+{{- end }}
+
 {{- define "snug.labels" -}}
 {{- $ours := dict
   "app.kubernetes.io/name" "snug"
@@ -44,7 +56,7 @@ nodeSelector: {{- merge (dict "kubernetes.io/os" "linux") $values.nodeSelector |
 {{- with $values.tolerations }}
 tolerations: {{- toYaml . | nindent 2 }}
 {{- end }}
-{{- with $values.priorityClassName }}
+{{- with $values.priorityClassName | default (and $values.createPriorityClass (print "snug-agent-" $.Release.Namespace)) }}
 priorityClassName: {{ quote . }}
 {{- end }}
 {{- with $.Values.imagePullSecrets }}
@@ -65,7 +77,7 @@ image: {{ printf "%s:%s" $image.repository (include "snug.text" ($image.tag | de
 imagePullPolicy: {{ $image.pullPolicy }}
 command: [/bin/snug-{{ eq (last .) "webhook" | ternary "aggregator, webhook" (last .) }}]
 terminationMessagePolicy: FallbackToLogsOnError
-resources: {{- toYaml (get $.Values (last .)).resources | nindent 2 }}
+resources: {{- include "snug.resources" . | nindent 2 }}
 startupProbe:
   httpGet: {path: /healthz, port: metrics}
   periodSeconds: 5
@@ -80,6 +92,19 @@ readinessProbe:
   httpGet: {path: /readyz, port: metrics}
   periodSeconds: 10
   timeoutSeconds: 10
+{{- end }}
+
+{{/* Takes (list $ COMPONENT). docs/install.md explains the formula. */}}
+{{- define "snug.resources" -}}
+{{- $values := get (first .).Values (last .) -}}
+{{- $resources := $values.resources | default dict | deepCopy -}}
+{{- with $nodes := int $values.sizeForNodes -}}
+  {{- $mebibytes := add 100 (div $nodes 5) -}}
+  {{- $resources = mergeOverwrite $resources (dict
+    "requests" (dict "cpu" (printf "%dm" (max 50 (div $nodes 20))) "memory" (printf "%dMi" (max 192 (div (mul $mebibytes 5) 4))))
+    "limits" (dict "memory" (printf "%dMi" (max 1024 (mul $mebibytes 2))))) -}}
+{{- end -}}
+{{ toYaml $resources }}
 {{- end }}
 
 {{/* A value as it was written. Helm would print 2000000 as 2e+06. */}}

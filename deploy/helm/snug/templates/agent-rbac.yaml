@@ -1,3 +1,4 @@
+{{- include "snug.fillValues" . -}}
 {{- /* docs/security.md gives the reason for each rule. */ -}}
 apiVersion: v1
 kind: ServiceAccount
@@ -10,6 +11,9 @@ metadata:
   labels: {{- include "snug.labels" . | nindent 4 }}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  {{- if include "snug.openShift" . }}
+  - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], resourceNames: [snug-agent-{{ .Release.Namespace }}], verbs: [use]}
+  {{- end }}
 ---
 {{ include "snug.binding" (list . "ClusterRole" "agent") }}
 {{- if include "snug.embedded" . }}

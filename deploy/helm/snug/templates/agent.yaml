@@ -1,3 +1,4 @@
+{{- include "snug.fillValues" . -}}
 {{- $agent := list . "agent" }}
 {{- $embedded := include "snug.embedded" . }}
 {{- $secret := include "snug.secretName" $agent }}
@@ -14,9 +15,7 @@ spec:
     metadata: {{- include "snug.podMetadata" $agent | nindent 6 }}
     spec:
       {{- include "snug.podSpec" $agent | nindent 6 }}
-      {{- with .Values.agent.affinity }}
-      affinity: {{- toYaml . | nindent 8 }}
-      {{- end }}
+      affinity: {{- include "snug.agentAffinity" . | nindent 8 }}
       securityContext:
         {{- /* Added capabilities take effect only for root. */}}
         runAsNonRoot: {{ not .Values.agent.ebpf }}
@@ -47,14 +46,7 @@ spec:
             {{- with include "snug.env" $agent | trim }}{{ nindent 12 . }}{{ end }}
           ports:
             - {name: metrics, containerPort: 9090}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
-              {{- if .Values.agent.ebpf }}
-              add: [BPF, PERFMON]
-              {{- end }}
+          securityContext: {{- include "snug.agentSecurityContext" . | nindent 12 }}
           volumeMounts:
             - name: cgroup
               mountPath: /host/cgroup

@@ -1,3 +1,4 @@
+{{- include "snug.fillValues" . -}}
 {{- /* docs/security.md gives the reason for each rule. */ -}}
 {{- $embedded := include "snug.embedded" . -}}
 apiVersion: v1

@@ -1,3 +1,4 @@
+{{- include "snug.fillValues" . -}}
 {{- $aggregator := list . "aggregator" }}
 {{- $embedded := include "snug.embedded" . }}
 {{- $secret := include "snug.secretName" $aggregator }}
@@ -32,7 +33,7 @@ spec:
                   matchLabels: {{- include "snug.selector" $aggregator | nindent 20 }}
       {{- end }}
       terminationGracePeriodSeconds: 60 # for a last checkpoint
-      securityContext: {{- toYaml .Values.aggregator.podSecurityContext | nindent 8 }}
+      securityContext: {{- include "snug.podSecurityContext" . | nindent 8 }}
       containers:
         - {{ include "snug.container" $aggregator | indent 10 | trim }}
           args:
@@ -68,6 +69,9 @@ spec:
               valueFrom:
                 fieldRef: {fieldPath: metadata.namespace}
             {{- with include "snug.env" $aggregator | trim }}{{ nindent 12 . }}{{ end }}
+            - name: POD_MEMORY_LIMIT
+              valueFrom:
+                resourceFieldRef: {resource: limits.memory, divisor: "1"}
           ports:
             - {name: metrics, containerPort: 9090}
             {{- if $embedded }}

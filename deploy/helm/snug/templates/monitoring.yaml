@@ -1,3 +1,4 @@
+{{- include "snug.fillValues" . -}}
 {{- range $name := list "prometheusRule" "grafanaDashboard" }}
   {{- if and (get $.Values $name).enabled (not $.Values.workloadMetrics.enabled) }}
     {{- fail (printf "%s.enabled needs workloadMetrics.enabled=true" $name) }}

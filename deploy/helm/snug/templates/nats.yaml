@@ -1,3 +1,4 @@
+{{- include "snug.fillValues" . -}}
 {{- if include "snug.embedded" . }}
 apiVersion: v1
 kind: Service

@@ -1,3 +1,4 @@
+{{- include "snug.fillValues" . -}}
 {{- if .Values.networkPolicy.enabled }}
 {{- range $component := list "agent" "aggregator" (ternary "webhook" "" .Values.webhook.enabled) | compact }}
 ---

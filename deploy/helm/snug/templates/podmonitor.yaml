@@ -1,3 +1,4 @@
+{{- include "snug.fillValues" . -}}
 {{- if .Values.podMonitor.enabled }}
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor

@@ -1,3 +1,4 @@
+{{- include "snug.fillValues" . -}}
 apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "snug.metadata" (list . .Values.configMapName) | nindent 2 }}

@@ -1,3 +1,4 @@
+{{- include "snug.fillValues" . -}}
 {{- /* docs/security.md gives the reason for each rule. */ -}}
 {{- if .Values.webhook.enabled }}
 apiVersion: v1

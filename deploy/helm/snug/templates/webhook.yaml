@@ -1,3 +1,4 @@
+{{- include "snug.fillValues" . -}}
 {{- if .Values.webhook.enabled }}
 {{- $webhook := list . "webhook" }}
 apiVersion: apps/v1
@@ -18,7 +19,7 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {{- include "snug.selector" $webhook | nindent 14 }}
-      securityContext: {{- toYaml .Values.aggregator.podSecurityContext | nindent 8 }}
+      securityContext: {{- include "snug.podSecurityContext" . | nindent 8 }}
       containers:
         - {{ include "snug.container" $webhook | indent 10 | trim }}
           args:
