@@ -20,7 +20,7 @@ BENCH ?= Headline
 tool = "$$(go run ./test/tools/which $(1))"
 mkimage := go run ./test/image/mkimage -version $(VERSION)
 
-.PHONY: help build test lint lint-go lint-generated generate demo e2e lab bench image push dist clean FORCE
+.PHONY: help build test lint lint-go lint-generated generate demo e2e e2e-slow guests oldest lab bench image push dist clean FORCE
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -52,10 +52,19 @@ demo: ## Show snug at work on this machine (KEEP=1 leaves it running)
 	KEEP=$(KEEP) go run ./test/demo
 
 # Tests spend their time waiting for the cluster, so more run at once than there are cores.
-e2e: bin/snug image $(if $(REGISTRY),,bin/lab) ## Install the chart on real nodes and test it (RUN=regexp; REGISTRY= and KUBECONFIG= for your own cluster)
-	$(if $(REGISTRY),SNUG_E2E_REGISTRY=$(REGISTRY) SNUG_E2E_KUBECONFIG=$(or $(KUBECONFIG),$(error REGISTRY needs KUBECONFIG))) \
-	go test -tags e2e -count=1 -v -parallel 16 -timeout 60m -run '$(RUN)' $(if $(REGISTRY),,-exec '$(CURDIR)/bin/lab $(LAB_FLAGS)') ./test/e2e
+on_nodes = $(if $(REGISTRY),SNUG_E2E_REGISTRY=$(REGISTRY) SNUG_E2E_KUBECONFIG=$(or $(KUBECONFIG),$(error REGISTRY needs KUBECONFIG))) \
+	go test -tags e2e -count=1 -v -parallel 16 -timeout 90m $(1) $(if $(REGISTRY),,-exec '$(CURDIR)/bin/lab $(LAB_FLAGS)') ./test/e2e
+e2e e2e-slow: bin/snug image $(if $(REGISTRY),,bin/lab)
+
+e2e: ## Install the chart on real nodes and test it (RUN=regexp; REGISTRY= and KUBECONFIG= for your own cluster)
+	$(call on_nodes,-run '$(RUN)' -skip '^TestSlow')
 	$(if $(RUN),,go test -tags e2e -count=1 ./test/browser)
+
+e2e-slow: ## The same for the webhook, taking back harm, a standby, and an upgrade from the release
+	$(call on_nodes,-run '$(or $(RUN),^TestSlow)')
+
+guests: ## Run the agent's tests on arm64, SELinux, swap and other kernels, in QEMU (RUN=regexp)
+	go test -tags guests -count=1 -timeout 2h -run '$(RUN)' ./test/guests
 
 lab: bin/lab ## Keep a cluster of two QEMU nodes running, for make e2e to reuse
 	bin/lab $(LAB_FLAGS)

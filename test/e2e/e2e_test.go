@@ -1,6 +1,7 @@
 //go:build e2e
 
-// Package e2e installs the chart on real nodes and checks what a user would see. "make e2e" runs it.
+// Package e2e installs the chart on real nodes and checks what a user would see. "make e2e" runs it,
+// and "make e2e-slow" runs the tests named TestSlow, each of which needs a release of its own.
 //
 // It takes its cluster from SNUG_E2E_KUBECONFIG and a registry that the nodes can pull from in SNUG_E2E_REGISTRY.
 // It taints a node, so the cluster must be one that can be spared.
@@ -10,7 +11,8 @@ import "testing"
 
 // The scenarios share one release. Most of their time is waiting, so those that cannot disturb each other overlap.
 func TestSnug(t *testing.T) {
-	s := install(t)
+	s := attach(t)
+	s.install(t, chart, todaysImage(t))
 
 	t.Run("running", func(t *testing.T) {
 		together(t, "KnownLoadsGetTheRightAdviceAndNoPodRolls", s.knownLoads)

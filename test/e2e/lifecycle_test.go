@@ -3,17 +3,15 @@
 package e2e
 
 import (
-	"context"
-	"fmt"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/snug-dev/snug/test/cluster"
-	"github.com/snug-dev/snug/test/tools"
 )
 
 const aggregatorPods = "app.kubernetes.io/component=aggregator"
@@ -24,30 +22,12 @@ func (s *site) lifecycle(t *testing.T) {
 	aggregators, err := s.pods(t.Context(), s.namespace, aggregatorPods)
 	require.NoError(t, err)
 	home := aggregators[0].Spec.NodeName
-	witness := s.start(t, workload{node: home, resources: tight, args: "cpu=10m once=/state/ran hold=100Mi"})
-	pod := witness.awaitPod(t, "a restart", restarted(1))
+	witness, pod := s.startWitness(t, home)
 
-	keepsHistory := func(t *testing.T, disturb func()) {
-		before := witness.awaitHistory(t, time.Now())
-		old := s.kubectl(t, "-n", s.namespace, "get", "pods", "-l", aggregatorPods, "-o=name")
-		disturb()
-		s.awaitRollout(t)
-		require.NotEqual(t, old, s.kubectl(t, "-n", s.namespace, "get", "pods", "-l", aggregatorPods, "-o=name"))
-		after := witness.awaitHistory(t, time.Now())
-		t.Logf("sampled %d ms more in %v", after.SampledMillis-before.SampledMillis, after.LastSample.Sub(before.LastSample))
-		assert.Equal(t, before.FirstSample, after.FirstSample)
-		assert.Greater(t, after.SampledMillis, before.SampledMillis)
-		assert.Greater(t, after.CPUMicros, before.CPUMicros)
-		assert.Len(t, after.Kills, 1)
-		witness.requireBump(t)
-	}
+	t.Run("ExplainAndTheDashboardReadThroughAPortForward", func(t *testing.T) { witness.isExplained(t) })
 
 	t.Run("ADeletedAggregatorLosesNoHistory", func(t *testing.T) {
-		before := witness.awaitHistory(t, time.Time{})
-		keepsHistory(t, func() { s.kubectl(t, "-n", s.namespace, "delete", "pods", "-l", aggregatorPods) })
-		after := witness.awaitHistory(t, time.Time{})
-		// The agent kept its reports meanwhile, so there is no gap, and nothing counts twice.
-		assert.InDelta(t, after.LastSample.Sub(before.LastSample).Milliseconds(), after.SampledMillis-before.SampledMillis, 10_000)
+		witness.losesNoSample(t, func() { s.kubectl(t, "-n", s.namespace, "delete", "pods", "-l", aggregatorPods) })
 	})
 
 	t.Run("ANodeTaintedNoExecuteStillReports", func(t *testing.T) {
@@ -63,8 +43,8 @@ func (s *site) lifecycle(t *testing.T) {
 	})
 
 	t.Run("AnUpgradeLosesNoHistory", func(t *testing.T) {
-		keepsHistory(t, func() {
-			s.helm(t, "upgrade", "snug", tools.Repo("deploy/helm/snug"), "--reuse-values", "--set", "agent.ebpf=false,resize.enabled=false")
+		witness.keepsHistory(t, func() {
+			s.helm(t, "upgrade", "snug", chart, "--reuse-values", "--set", "agent.ebpf=false,resize.enabled=false")
 		})
 	})
 
@@ -76,18 +56,43 @@ func (s *site) lifecycle(t *testing.T) {
 	})
 
 	t.Run("AnUninstallLeavesWorkloadsRunning", func(t *testing.T) {
-		s.helm(t, "uninstall", "snug")
-		await(t, "snug's pods are gone", func(ctx context.Context) error {
-			left, err := s.pods(ctx, s.namespace, "")
-			if len(left) > 0 {
-				return fmt.Errorf("%s is left", left[0].Name)
-			}
-			return err
-		})
+		s.uninstall(t)
 		later := witness.awaitPod(t, "the witness runs", running)
 		assert.Equal(t, pod.UID, later.UID)
 		assert.EqualValues(t, 1, later.Status.ContainerStatuses[0].RestartCount)
 		witness.requireTemplateUntouched(t)
 		assert.Equal(t, "Bound", s.kubectl(t, "-n", s.namespace, "get", "pvc/snug-data", "-o=jsonpath={.status.phase}"))
 	})
+}
+
+// startWitness returns a workload that has been killed once, and then stays up.
+func (s *site) startWitness(t *testing.T, node string) (*workload, corev1.Pod) {
+	witness := s.start(t, workload{node: node, resources: tight, args: "cpu=10m once=/state/ran hold=100Mi"})
+	return witness, witness.awaitPod(t, "a restart", restarted(1))
+}
+
+// keepsHistory is for a witness, and for something that replaces an aggregator.
+func (w *workload) keepsHistory(t *testing.T, disturb func()) {
+	aggregators := func() string {
+		return w.kubectl(t, "-n", w.site.namespace, "get", "pods", "-l", aggregatorPods, "-o=name")
+	}
+	before, old := w.awaitHistory(t, time.Now()), aggregators()
+	disturb()
+	w.awaitRollout(t)
+	require.NotEqual(t, old, aggregators())
+	after := w.awaitHistory(t, time.Now())
+	t.Logf("sampled %d ms more in %v", after.SampledMillis-before.SampledMillis, after.LastSample.Sub(before.LastSample))
+	assert.Equal(t, before.FirstSample, after.FirstSample)
+	assert.Greater(t, after.SampledMillis, before.SampledMillis)
+	assert.Greater(t, after.CPUMicros, before.CPUMicros)
+	assert.Len(t, after.Kills, 1)
+	w.requireBump(t)
+}
+
+// losesNoSample is keepsHistory for when the agents run on. They keep their reports, so there is no gap, and nothing counts twice.
+func (w *workload) losesNoSample(t *testing.T, disturb func()) {
+	before := w.awaitHistory(t, time.Time{})
+	w.keepsHistory(t, disturb)
+	after := w.awaitHistory(t, time.Time{})
+	assert.InDelta(t, after.LastSample.Sub(before.LastSample).Milliseconds(), after.SampledMillis-before.SampledMillis, 10_000)
 }

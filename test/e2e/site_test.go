@@ -9,20 +9,17 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"os/exec"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/snug-dev/snug/test/cluster"
-	"github.com/snug-dev/snug/test/image"
 	"github.com/snug-dev/snug/test/tools"
 )
 
@@ -33,52 +30,9 @@ const patience = 12 * time.Minute
 type site struct {
 	*cluster.Cluster
 	namespace string
+	registry  string
 	loadImage string
 	nodes     []string // those that take ordinary pods
-}
-
-func install(t *testing.T) *site {
-	kubeconfig, registry := os.Getenv("SNUG_E2E_KUBECONFIG"), os.Getenv("SNUG_E2E_REGISTRY")
-	require.True(t, kubeconfig != "" && registry != "", `run "make e2e", or set SNUG_E2E_KUBECONFIG and SNUG_E2E_REGISTRY`)
-	s := &site{Cluster: cluster.Attach(t, kubeconfig)}
-
-	nodes, err := s.Client.CoreV1().Nodes().List(t.Context(), metav1.ListOptions{LabelSelector: "kubernetes.io/os=linux"})
-	require.NoError(t, err)
-	for _, node := range nodes.Items {
-		if info := node.Status.NodeInfo; len(node.Spec.Taints) == 0 {
-			s.nodes = append(s.nodes, node.Name)
-			t.Logf("node %s: Linux %s, kubelet %s, %s", node.Name, info.KernelVersion, info.KubeletVersion, info.ContainerRuntimeVersion)
-		}
-	}
-	require.NotEmpty(t, s.nodes, "no Linux node is free of taints")
-
-	snug, err := tarball.ImageFromPath(tools.Repo("dist/snug-image.tar"), nil)
-	require.NoError(t, err)
-	load, err := image.Load(nodes.Items[0].Status.NodeInfo.Architecture)
-	require.NoError(t, err)
-	// Tags are digests, so a node that is reused pulls just what has changed.
-	snugDigest, snugErr := snug.Digest()
-	loadDigest, loadErr := load.Digest()
-	require.NoError(t, errors.Join(snugErr, loadErr))
-	s.loadImage = registry + "/snug-load:" + loadDigest.Hex
-	require.NoError(t, image.Push(t.Context(), registry+"/snug:"+snugDigest.Hex, snug))
-	require.NoError(t, image.Push(t.Context(), s.loadImage, load))
-
-	s.namespace = s.newNamespace(t)
-	t.Cleanup(func() {
-		if t.Failed() {
-			logs, _ := s.Kubectl(context.Background(), "", "-n", s.namespace, "logs", "-l", "app.kubernetes.io/name=snug", "--prefix", "--tail=150")
-			t.Log(logs)
-		}
-		s.helm(t, "uninstall", "snug", "--ignore-not-found")
-	})
-	s.kubectl(t, "label", "namespace", s.namespace, "pod-security.kubernetes.io/enforce=privileged")
-	s.helm(t, "install", "snug", tools.Repo("deploy/helm/snug"), "--values", "values.yaml",
-		"--set-string", "image.repository="+registry+"/snug,image.tag="+snugDigest.Hex)
-	s.awaitRollout(t)
-	s.awaitReports(t, func(nodeStatus) bool { return true })
-	t.Log(s.snug(t, "status"))
-	return s
 }
 
 // newNamespace makes a namespace that goes with the test, and shows what is in it if the test fails.
@@ -108,16 +62,20 @@ func (s *site) helm(t *testing.T, args ...string) {
 	require.NoError(t, tools.Run(tools.Need(t, "helm"), append(args, "--kubeconfig", s.Kubeconfig, "--namespace", s.namespace)...))
 }
 
+func (s *site) command(t *testing.T, args ...string) *exec.Cmd {
+	return cluster.Command(t, "snug", append(args, "--kubeconfig", s.Kubeconfig, "--aggregator-namespace", s.namespace)...)
+}
+
 func (s *site) snug(t *testing.T, args ...string) string {
 	t.Helper()
-	output, err := tools.Output(cluster.Command(t, "snug", append(args, "--kubeconfig", s.Kubeconfig, "--aggregator-namespace", s.namespace)...))
+	output, err := tools.Output(s.command(t, args...))
 	require.NoError(t, err)
 	return output
 }
 
 func (s *site) awaitRollout(t *testing.T) {
 	t.Helper()
-	for _, name := range []string{"deployment/snug-aggregator", "daemonset/snug-agent"} {
+	for name := range strings.FieldsSeq(s.kubectl(t, "-n", s.namespace, "get", "deployments,daemonsets", "-o=name")) {
 		s.kubectl(t, "-n", s.namespace, "rollout", "status", name, "--timeout", patience.String())
 	}
 }
@@ -153,6 +111,16 @@ func (s *site) pods(ctx context.Context, namespace, selector string) ([]corev1.P
 	return pods.Items, nil
 }
 
+// active names the aggregator that answers, for kubectl. Only replicas that share an outside NATS have a Lease.
+func (s *site) active(ctx context.Context) string {
+	lease, err := s.Client.CoordinationV1().Leases(s.namespace).Get(ctx, "snug-aggregator", metav1.GetOptions{})
+	if err != nil || lease.Spec.HolderIdentity == nil {
+		return "deployment/snug-aggregator"
+	}
+	pod, _, _ := strings.Cut(*lease.Spec.HolderIdentity, "_")
+	return "pod/" + pod
+}
+
 // read gets JSON from the aggregator's read API, through a port-forward that lasts for this one request.
 func (s *site) read(ctx context.Context, path string, into any) error {
 	kubectl, err := tools.Path("kubectl")
@@ -161,7 +129,7 @@ func (s *site) read(ctx context.Context, path string, into any) error {
 	}
 	port := strconv.Itoa(cluster.FreePort())
 	forward, err := cluster.StartProcess(exec.Command(kubectl, "--kubeconfig", s.Kubeconfig, "--cache-dir", s.Dir, "-n", s.namespace,
-		"port-forward", "deployment/snug-aggregator", port+":9091"), s.Dir+"/forward-"+port)
+		"port-forward", s.active(ctx), port+":9091"), s.Dir+"/forward-"+port)
 	if err != nil {
 		return err
 	}
@@ -188,8 +156,8 @@ func (s *site) read(ctx context.Context, path string, into any) error {
 }
 
 type nodeStatus struct {
-	Name, CgroupVersion, OOMSource string
-	LastReport                     time.Time
+	Name, CgroupVersion, OOMSource, AgentVersion string
+	LastReport                                   time.Time
 }
 
 func isV2(node nodeStatus) bool { return strings.HasSuffix(node.CgroupVersion, "2") }

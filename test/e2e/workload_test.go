@@ -30,6 +30,8 @@ type workload struct {
 	resources string // YAML
 	node      string
 	mode      string
+	// markedOn is a node on which the folder /state/$(NODE) exists from the start.
+	markedOn string
 
 	*site
 	namespace string
@@ -52,8 +54,9 @@ func (s *site) start(t *testing.T, w workload) *workload {
 	require.NoError(t, err)
 	template := fmt.Sprintf(`{metadata: {labels: {app: load}}, spec: {
   nodeSelector: %s, restartPolicy: %s, automountServiceAccountToken: false, volumes: [{name: state, emptyDir: {}}],
-  containers: [{name: load, image: %q, args: %s, resources: %s, volumeMounts: [{name: state, mountPath: /state}]}]}}`,
-		selector, restart, s.loadImage, args, w.resources)
+  containers: [{name: load, image: %q, args: %s, resources: %s, volumeMounts: [{name: state, mountPath: /state}],
+    workingDir: %q, env: [{name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}]}]}}`,
+		selector, restart, s.loadImage, args, w.resources, "/state/"+w.markedOn) // the runtime makes the working folder
 	require.NoError(t, s.Apply(t.Context(), fmt.Sprintf(`
 apiVersion: %s/v1
 kind: %s
@@ -166,13 +169,16 @@ type history struct {
 	Kills                    []struct{ Limit unit.Bytes }
 }
 
+func (w *workload) query() string {
+	return url.Values{"group": {w.group()}, "kind": {w.kind}, "namespace": {w.namespace}, "name": {name}}.Encode()
+}
+
 // awaitHistory waits until the container's history has samples from after a time.
 func (w *workload) awaitHistory(t *testing.T, after time.Time) (h history) {
 	t.Helper()
-	query := url.Values{"group": {w.group()}, "kind": {w.kind}, "namespace": {w.namespace}, "name": {name}}
 	await(t, "samples from after "+after.Format(time.TimeOnly), func(ctx context.Context) error {
 		var answer struct{ Containers []history }
-		if err := w.read(ctx, "/v1/history?"+query.Encode(), &answer); err != nil {
+		if err := w.read(ctx, "/v1/history?"+w.query(), &answer); err != nil {
 			return err
 		}
 		if len(answer.Containers) != 1 || !answer.Containers[0].LastSample.After(after) {
