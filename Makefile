@@ -34,6 +34,11 @@ bin/%: FORCE
 test: ## Run the tests on a real API server (PKG=./agent/... for some; RACE=1 for the race detector)
 	go test $(RACE_FLAG) -count=1 -timeout 40m $(PKG)
 
+# What differs between versions: the chart's fields, patches of /status, logins, admission and the lack of resizing.
+OLDEST_RUN := TestInstallUpgradeAndUninstall|TestARecommendationsLife|TestReportedKills|TestTheWebhookSizesNewPods
+oldest: ## Run a short set on the oldest API server (SNUG_KUBERNETES=1.31.4 make test runs any tests on any)
+	SNUG_KUBERNETES=oldest go test -count=1 -run '$(OLDEST_RUN)' ./test/chart ./test/integration
+
 lint: lint-go lint-generated ## Run the linters, and check that generated files are current
 
 lint-go: ## Run go vet and golangci-lint (PKG=./agent/... for some)

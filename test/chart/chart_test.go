@@ -67,7 +67,7 @@ func variants(t *testing.T) map[string][]string {
 	files, err := filepath.Glob(tools.Repo("deploy/examples/values-*.yaml"))
 	require.NoError(t, err)
 	require.NotEmpty(t, files)
-	result := map[string][]string{"defaults": nil}
+	result := map[string][]string{"defaults": nil, "webhook": {"--set=webhook.enabled=true,networkPolicy.enabled=true"}}
 	for _, file := range files {
 		result[filepath.Base(file)] = []string{"--values", file}
 	}

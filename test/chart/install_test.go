@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -97,11 +98,14 @@ func TestWhatEachProgramMayDo(t *testing.T) {
 		}
 	}
 
-	run("upgrade", "snug", chart, "--set=resize.enabled=true")
+	run("upgrade", "snug", chart, "--set=resize.enabled=true,webhook.enabled=true")
+	const configurations = "admissionregistration.k8s.io/mutatingwebhookconfigurations"
+	expect("snug-webhook", true, "update "+configurations+" snug-webhook-"+namespace, "watch /resourcequotas")
+	expect("snug-webhook", false, "update "+configurations+" other", "create "+configurations, "get /secrets", "patch /pods/resize", "patch apps/deployments/status")
 	expect("snug-aggregator", true, "patch /pods/resize")
 }
 
-func TestAggregatorPassesTheRestrictedPodSecurityStandard(t *testing.T) {
+func TestAggregatorAndWebhookPassTheRestrictedPodSecurityStandard(t *testing.T) {
 	c := cluster.Shared(t)
 	namespace := c.Namespace(t)
 	_, err := c.Kubectl(t.Context(), "", "label", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted")
@@ -113,13 +117,17 @@ func TestAggregatorPassesTheRestrictedPodSecurityStandard(t *testing.T) {
 	}
 
 	// The agent's refusal shows that the label is in force.
-	manifest := render(t)
+	manifest := render(t, "--set=webhook.enabled=true,agent.createPriorityClass=false")
 	require.NoError(t, cluster.Await(t.Context(), func(ctx context.Context) error {
 		if err := admit(ctx, agentPod(t, manifest)); err == nil || !strings.Contains(err.Error(), "violates PodSecurity") {
 			return fmt.Errorf("the agent's pod is not refused: %v", err)
 		}
 		return nil
 	}))
-	assert.NoError(t, admit(t.Context(), aggregatorPod(t, manifest)))
-	assert.True(t, *aggregatorPod(t, manifest).Spec.Containers[0].SecurityContext.ReadOnlyRootFilesystem)
+	deployments := all[appsv1.Deployment](t, manifest, "Deployment")
+	require.Len(t, deployments, 2)
+	for _, deployment := range deployments {
+		assert.NoError(t, admit(t.Context(), deployment.Spec.Template))
+		assert.True(t, *deployment.Spec.Template.Spec.Containers[0].SecurityContext.ReadOnlyRootFilesystem)
+	}
 }

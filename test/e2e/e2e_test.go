@@ -12,7 +12,9 @@ import "testing"
 // The scenarios share one release. Most of their time is waiting, so those that cannot disturb each other overlap.
 func TestSnug(t *testing.T) {
 	s := attach(t)
+	t.Log(s.snug(t, "doctor"))
 	s.install(t, chart, todaysImage(t))
+	t.Log(s.snug(t, "doctor"))
 
 	t.Run("running", func(t *testing.T) {
 		together(t, "KnownLoadsGetTheRightAdviceAndNoPodRolls", s.knownLoads)

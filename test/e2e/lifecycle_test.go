@@ -50,6 +50,7 @@ func (s *site) lifecycle(t *testing.T) {
 
 	t.Run("AKillWithEBPFOffIsBumpedOnce", func(t *testing.T) {
 		s.awaitReports(t, func(node nodeStatus) bool { return !slices.Contains(ebpfSources, node.OOMSource) })
+		assert.Regexp(t, `(?s)Memory: +\S+ of 2Gi.*Disk: +\S+ of 3.*without eBPF on`, s.snug(t, "status"))
 		for _, node := range s.nodes {
 			together(t, node, func(t *testing.T) { s.killAtLimit(t, node) })
 		}

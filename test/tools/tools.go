@@ -2,6 +2,7 @@
 package tools
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -13,8 +14,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Kubernetes is the version that the tests run against.
-const Kubernetes = "1.34.3"
+// The oldest and the newest Kubernetes that snug supports and conda-forge has.
+const oldestKubernetes, newestKubernetes = "1.29.4", "1.34.3"
+
+// Kubernetes is the version that the tests run against. SNUG_KUBERNETES names another, or is "oldest".
+var Kubernetes = func() string {
+	wanted := os.Getenv("SNUG_KUBERNETES")
+	return cmp.Or(map[string]string{"oldest": oldestKubernetes, "newest": newestKubernetes}[wanted], wanted, newestKubernetes)
+}()
 
 // A tool is a pinned program and the ways to get it.
 type tool struct {
@@ -32,12 +39,13 @@ var pinned = map[string]tool{
 	"kube-scheduler":          {conda: "kubernetes-server=" + Kubernetes, upstream: fromRelease},
 	"kube-proxy":              {conda: "kubernetes-server=" + Kubernetes, upstream: fromRelease},
 	"kubelet":                 {conda: "kubernetes-server=" + Kubernetes, upstream: fromRelease},
-	"kubectl":                 {conda: "kubernetes-client=" + Kubernetes, upstream: fromEnvtest},
+	"kubectl":                 {conda: "kubernetes-client=" + newestKubernetes, upstream: fromEnvtest},
 	"helm":                    {conda: "kubernetes-helm=4.2.0", upstream: fromModule("helm.sh/helm/v4/cmd/helm@v4.2.0")},
 	"helm3":                   {conda: "kubernetes-helm=3.19.0", program: "helm", upstream: fromModule("helm.sh/helm/v3/cmd/helm@v3.19.0")},
 	"coredns":                 {conda: "coredns=1.8.4", upstream: fromModule("github.com/coredns/coredns@v1.12.4")},
 	"prometheus":              {conda: "prometheus=2.34.0", upstream: fromModule("github.com/prometheus/prometheus/cmd/prometheus@v0.316.0")},
 	"promtool":                {debian: "prometheus", module: "github.com/prometheus/prometheus/cmd/promtool@v0.316.0"},
+	"nats-server-2.9":         {debian: "nats-server=2.9*", program: "nats-server", module: "github.com/nats-io/nats-server/v2@v2.9.25"},
 	"apidiff":                 {module: "golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5"},
 	"golangci-lint":           {conda: "golangci-lint=2.12.2", upstream: fromModule("github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2")},
 }

@@ -43,7 +43,7 @@ func fromDebian(pkg, dir, name string) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	unpack := exec.Command("sh", "-ec", `apt-get download "$1"; dpkg-deb -x ./*.deb root; mv "root/usr/bin/$2" .; rm -r root ./*.deb`, "-", pkg, name)
+	unpack := exec.Command("sh", "-ec", `apt-get download "$1"; dpkg-deb -x ./*.deb root; mv root/usr/*bin/"$2" .; rm -r root ./*.deb`, "-", pkg, name)
 	unpack.Dir = dir
 	_, err := Output(unpack)
 	return err

@@ -3,11 +3,13 @@
 package api
 
 import (
+	"fmt"
 	"net/url"
 	"time"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
@@ -39,9 +41,22 @@ type Status struct {
 	// Unpublished is the number of workloads that wait to be written.
 	Unpublished    int       `json:"unpublished"`
 	LastCheckpoint time.Time `json:"lastCheckpoint,omitzero"`
+	// Memory is the aggregator's own.
+	Memory Space `json:"memory,omitzero"`
+	// Disk has each stream against its share of --max-disk, and Volume the file system of an embedded NATS.
+	Disk   []Space `json:"disk,omitempty"`
+	Volume Space   `json:"volume,omitzero"`
 	// Nodes are those that have reported, by name.
 	Nodes    []Node    `json:"nodes"`
 	Problems []Problem `json:"problems"`
+}
+
+// Space is something that can fill up.
+type Space struct {
+	Name string     `json:"name,omitempty"`
+	Used unit.Bytes `json:"used"`
+	// Limit is zero where none is known.
+	Limit unit.Bytes `json:"limit,omitempty"`
 }
 
 // Node is what one agent last reported.
@@ -63,6 +78,41 @@ type Node struct {
 	Refused uint64 `json:"refused,omitempty"`
 	// Used is the containers' mean CPU and the sum of their working sets, in the last window.
 	Used unit.Resources `json:"used"`
+	Machine
+}
+
+// Machine is an agent's node, and what the agent can use there. An agent of the first release tells none of it.
+type Machine struct {
+	Kernel   string         `json:"kernel,omitempty"`
+	Capacity unit.Resources `json:"capacity,omitzero"`
+	Swap     unit.Bytes     `json:"swap,omitempty"`
+	// MemoryPressureSource is psi, refaults or none.
+	MemoryPressureSource string `json:"memoryPressureSource,omitempty"`
+	// Unavailable has the reason for each feature that the agent would rather use: fentry, kprobe, tracepoint or inotify.
+	Unavailable map[string]string `json:"unavailable,omitempty"`
+}
+
+// MachineOf keeps no more of a report than an agent would send.
+func MachineOf(node *report.Node) Machine {
+	m := Machine{
+		Kernel:   fmt.Sprintf("%.64s", node.GetKernelVersion()),
+		Capacity: unit.Resources{CPU: unit.Millicores(node.GetCores()) * unit.Core, Memory: unit.Bytes(max(node.GetMemoryBytes(), 0))},
+		Swap:     unit.Bytes(max(node.GetSwapBytes(), 0)), MemoryPressureSource: pressureSources[node.GetMemoryPressureSource()],
+	}
+	const mostFeatures = 8
+	for _, u := range node.GetUnavailable()[:min(len(node.GetUnavailable()), mostFeatures)] {
+		if m.Unavailable == nil {
+			m.Unavailable = map[string]string{}
+		}
+		m.Unavailable[fmt.Sprintf("%.32s", u.GetFeature())] = fmt.Sprintf("%.300s", u.GetReason())
+	}
+	return m
+}
+
+var pressureSources = map[report.PressureSource]string{
+	report.PressureSource_PRESSURE_SOURCE_NONE:     "none",
+	report.PressureSource_PRESSURE_SOURCE_PSI:      "psi",
+	report.PressureSource_PRESSURE_SOURCE_REFAULTS: "refaults",
 }
 
 // UnknownOwner is the one kind of Problem that is never a fault: owners go unknown whenever something is deleted.

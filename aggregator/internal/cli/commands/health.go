@@ -1,7 +1,6 @@
 package commands
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,8 +30,10 @@ const (
 type health struct {
 	Healthy bool `json:"healthy"`
 	api.Status
-	Nodes    []nodeHealth `json:"nodes"`
-	Findings []finding    `json:"findings"`
+	Nodes []nodeHealth `json:"nodes"`
+	// NotMeasurable are the nodes on which no agent can run.
+	NotMeasurable []string  `json:"notMeasurable,omitempty"`
+	Findings      []finding `json:"findings"`
 }
 
 type nodeHealth struct {
@@ -48,7 +49,8 @@ type finding struct {
 }
 
 func diagnose(status api.Status, cluster []metav1.PartialObjectMetadata) health {
-	h := health{Status: status, Nodes: judgeNodes(status, cluster), Findings: []finding{}}
+	h := health{Status: status, Findings: []finding{}}
+	h.Nodes, h.NotMeasurable = judgeNodes(status, cluster)
 	if status.NotReady != "" {
 		remedy := "Agents keep their reports until it is. Its log has the details: find it with " + agentPods + "."
 		if strings.Contains(status.NotReady, "API server") {
@@ -61,16 +63,12 @@ func diagnose(status api.Status, cluster []metav1.PartialObjectMetadata) health 
 			"An agent's first report comes a minute after it starts. If that has passed, see whether the agents run, with "+agentPods+", and read one's log.")
 	}
 	for _, check := range nodeChecks {
-		var names []string
-		for _, node := range h.Nodes {
-			if check.holds(node) {
-				names = append(names, node.Name)
-			}
-		}
-		if len(names) > 0 {
-			h.find(check.fault, check.what+" "+nameSome(names), check.remedy)
-		}
+		h.Findings = append(h.Findings, check.findings(h.Nodes)...)
 	}
+	if len(h.NotMeasurable) > 0 {
+		h.Findings = append(h.Findings, notMeasurable(h.NotMeasurable))
+	}
+	h.Findings = append(h.Findings, spaceFindings(status)...)
 	// A few reports from each node are always on their way.
 	if status.Backlog > uint64(100+5*len(h.Nodes)) {
 		h.find(false, fmt.Sprintf("The aggregator is %d messages behind", status.Backlog),
@@ -85,88 +83,44 @@ func diagnose(status api.Status, cluster []metav1.PartialObjectMetadata) health 
 		h.find(p.Kind != api.UnknownOwner && status.Now.Sub(p.Last) < recentProblem,
 			fmt.Sprintf("%s, %s, last %s: %s", p.Kind, printer.Counted(p.Count, "time"), printer.Ago(p.Last, status.Now), p.Example), p.Remedy)
 	}
-	faults := slices.DeleteFunc(slices.Clone(h.Findings), func(f finding) bool { return !f.Fault })
-	h.Findings = append(faults, slices.DeleteFunc(h.Findings, func(f finding) bool { return f.Fault })...)
-	h.Healthy = len(h.Findings) == 0 || !h.Findings[0].Fault
+	h.Healthy = faultsFirst(h.Findings)
 	return h
+}
+
+// faultsFirst orders findings, and says whether they are free of faults.
+func faultsFirst(findings []finding) (healthy bool) {
+	rank := map[bool]int{true: 0, false: 1}
+	slices.SortStableFunc(findings, func(a, b finding) int { return rank[a.Fault] - rank[b.Fault] })
+	return len(findings) == 0 || !findings[0].Fault
 }
 
 func (h *health) find(fault bool, what, remedy string) {
 	h.Findings = append(h.Findings, finding{fault, what, remedy})
 }
 
-// judgeNodes adds the nodes that have never reported, and drops those that have left the cluster.
-func judgeNodes(status api.Status, cluster []metav1.PartialObjectMetadata) []nodeHealth {
-	created := map[string]time.Time{}
-	for _, node := range cluster {
-		created[node.Name] = node.CreationTimestamp.Time
-	}
-	nodes := []nodeHealth{}
-	for _, node := range status.Nodes {
-		_, exists := created[node.Name]
-		delete(created, node.Name)
-		patience := max(time.Duration(missedWindows*node.WindowSeconds*float64(time.Second)), 30*time.Second)
-		if status.Now.Sub(node.LastReport) <= patience {
-			nodes = append(nodes, nodeHealth{node, nodeReporting})
-		} else if exists || len(cluster) == 0 {
-			nodes = append(nodes, nodeHealth{node, nodeSilent})
+// spaceFindings warn while there is still time to act.
+func spaceFindings(status api.Status) (findings []finding) {
+	warn := func(space api.Space, what, remedy string) {
+		if space.Limit > 0 && space.Used > space.Limit/5*4 {
+			findings = append(findings, finding{false, fmt.Sprintf("%s is nearly full: %s", what, spaceText(space)), remedy})
 		}
 	}
-	for name, since := range created {
-		state := nodeSilent
-		if min(status.Now.Sub(since), status.Now.Sub(status.Started)) < firstReport {
-			state = nodeStarting
-		}
-		nodes = append(nodes, nodeHealth{api.Node{Name: name}, state})
+	warn(status.Memory, "The aggregator's memory",
+		"At its limit it is killed, and a start needs more than a run. Raise the chart's aggregator.sizeForNodes or aggregator.resources.")
+	for _, stream := range status.Disk {
+		warn(stream, "The share of --max-disk for "+stream.Name,
+			"A full log or checkpoint holds reports back, and a full record of savings loses its oldest days. "+
+				"Raise the chart's aggregator.maxDisk, and persistence.size with it.")
 	}
-	slices.SortFunc(nodes, func(a, b nodeHealth) int { return cmp.Compare(a.Name, b.Name) })
-	return nodes
+	warn(status.Volume, "The aggregator's volume", "On a full volume it stops. Expand the claim, and keep it a quarter larger than aggregator.maxDisk.")
+	return findings
 }
 
-// nodeChecks are in the order of their weight.
-var nodeChecks = []struct {
-	fault        bool
-	holds        func(nodeHealth) bool
-	what, remedy string
-}{
-	{
-		true, func(n nodeHealth) bool { return n.State == nodeSilent }, "No reports from",
-		"See whether the node is Ready and its agent runs, with " + agentPods + ". The agent's log says if it cannot reach NATS or log in.",
-	},
-	{
-		true, func(n nodeHealth) bool { return n.ClockBehindSeconds > 2*time.Hour.Seconds() }, "The clock is hours behind on",
-		"Its usage and kills are filed in the past, and its pods are not resized. Set the node's clock, as by NTP.",
-	},
-	{
-		false, func(n nodeHealth) bool { return n.State == nodeStarting }, "No report yet from",
-		"The node or the aggregator has just started. Reports come once a minute.",
-	},
-	{
-		false, func(n nodeHealth) bool { return n.DroppedWindows > 0 }, "Usage was lost in a long outage on",
-		"The agent's outbox filled while NATS was out of reach. Advice goes on from the rest of the history.",
-	},
-	{
-		false, func(n nodeHealth) bool { return n.Backlog > missedWindows }, "Reports are waiting on",
-		"The agent is catching up. If its backlog does not fall, check the network between it and NATS.",
-	},
-	{
-		false, func(n nodeHealth) bool { return n.OOMSource == "counter" || n.OOMSource == "pod-status" }, "OOM kills are seen without eBPF on",
-		"They still count, a little later. eBPF is either turned off or refused by the kernel: the agent's log says which, as it starts.",
-	},
-	{
-		false, func(n nodeHealth) bool { return n.Unmeasurable > 0 }, "Some containers cannot be measured on",
-		"Sandboxes such as gVisor and Kata hide their cgroups, so those containers get no advice. If there are none, check the agent's --cgroup-root.",
-	},
-}
-
-// concern ranks a node by the weightiest check that it meets.
-func (n nodeHealth) concern() int {
-	for i, check := range nodeChecks {
-		if check.holds(n) {
-			return len(nodeChecks) - i
-		}
+func spaceText(space api.Space) string {
+	if space.Limit == 0 {
+		return printer.Memory(space.Used)
 	}
-	return 0
+	return printer.Memory(space.Used) + " of " + printer.Memory(space.Limit)
 }
 
 func nameSome(names []string) string {

@@ -27,7 +27,7 @@ func newStatus(env *env) *cobra.Command {
 		Use:   "status",
 		Short: "Show whether snug is working, and what to do if not",
 		Long: `Show which nodes report and how lately, their cgroup versions and OOM sources, the backlog, and what was set aside.
-It reaches the aggregator by port-forward.`,
+It warns before the aggregator runs out of memory or disk. It reaches the aggregator by port-forward.`,
 		Example: "  snug status\n  snug status --check -o json",
 		Args:    cobra.NoArgs,
 	}
@@ -42,7 +42,7 @@ It reaches the aggregator by port-forward.`,
 		if err != nil {
 			return err
 		}
-		nodes, err := env.linuxNodes(cmd.Context())
+		nodes, err := env.nodeNames(cmd.Context())
 		if err != nil {
 			env.printWarning("nodes that have never reported are not shown: " + err.Error())
 		}
@@ -60,8 +60,8 @@ It reaches the aggregator by port-forward.`,
 	return cmd
 }
 
-// linuxNodes are those that should have an agent.
-func (e *env) linuxNodes(ctx context.Context) ([]metav1.PartialObjectMetadata, error) {
+// nodeNames lists the cluster's nodes with their labels, and without their bulk.
+func (e *env) nodeNames(ctx context.Context) ([]metav1.PartialObjectMetadata, error) {
 	config, err := e.config()
 	if err != nil {
 		return nil, err
@@ -72,7 +72,7 @@ func (e *env) linuxNodes(ctx context.Context) ([]metav1.PartialObjectMetadata, e
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second) // the API server may be what is wrong
 	defer cancel()
-	list, err := client.Resource(corev1.SchemeGroupVersion.WithResource("nodes")).List(ctx, metav1.ListOptions{LabelSelector: corev1.LabelOSStable + "!=windows"})
+	list, err := client.Resource(corev1.SchemeGroupVersion.WithResource("nodes")).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -97,24 +97,40 @@ func (e *env) printHealth(h health, wide bool) {
 	if i := slices.IndexFunc(h.Problems, func(p api.Problem) bool { return p.Kind == api.UnknownOwner }); i >= 0 {
 		unknownOwners = h.Problems[i].Count
 	}
-	printer.Columns(e.Out, "", [][]string{
+	printer.Columns(e.Out, "", append([][]string{
 		{"Aggregator:", fmt.Sprintf("%s, version %s, up %s", state, h.Version, duration.HumanDuration(h.Now.Sub(h.Started)))},
 		{"Nodes:", fmt.Sprintf("%d of %d reporting", reporting, len(h.Nodes))},
 		{"Workloads:", fmt.Sprintf("%d, with %d of at most %d series", h.Workloads, h.Series, h.MaxSeries)},
 		{"Backlog:", fmt.Sprintf("%s to read, %s to write", printer.Counted(h.Backlog, "message"), printer.Counted(h.Unpublished, "workload"))},
 		{"Unknown owners:", printer.Counted(unknownOwners, "report")},
 		{"Checkpoint:", checkpoint},
-	})
+	}, spaceRows(h.Status)...))
 	if len(h.Nodes) > 0 {
 		fmt.Fprintln(e.Out)
 		e.printNodeHealth(h, wide)
 	}
 
 	fmt.Fprintln(e.Out)
-	if len(h.Findings) == 0 {
+	e.printFindings(h.Findings)
+}
+
+// spaceRows are none for an aggregator of the first release.
+func spaceRows(status api.Status) [][]string {
+	if status.Memory.Used == 0 {
+		return nil
+	}
+	var disk api.Space
+	for _, stream := range status.Disk {
+		disk.Used, disk.Limit = disk.Used+stream.Used, disk.Limit+stream.Limit
+	}
+	return [][]string{{"Memory:", spaceText(status.Memory)}, {"Disk:", spaceText(disk)}}
+}
+
+func (e *env) printFindings(findings []finding) {
+	if len(findings) == 0 {
 		fmt.Fprintln(e.Out, e.styled(green, "Nothing is wrong."))
 	}
-	for _, f := range h.Findings {
+	for _, f := range findings {
 		lead := e.styled(yellow, "Note: ")
 		if f.Fault {
 			lead = e.styled(red, "Fault:")
@@ -130,15 +146,17 @@ func (e *env) printNodeHealth(h health, wide bool) {
 	if !wide {
 		nodes = nodes[:min(len(nodes), shownNodes)]
 	}
-	rows := [][]string{{"NODE", "STATE", "LAST REPORT", "CGROUP", "OOM SOURCE", "CONTAINERS", "BACKLOG", "AGENT", "CPU USED", "MEMORY USED"}}
+	rows := [][]string{{"NODE", "STATE", "LAST REPORT", "CGROUP", "OOM SOURCE", "CONTAINERS", "BACKLOG", "AGENT", "CPU USED", "MEMORY USED",
+		"KERNEL", "SWAP", "PRESSURE", "NEW CONTAINERS"}}
 	for _, n := range nodes {
 		if n.LastReport.IsZero() {
-			rows = append(rows, []string{n.Name, n.State, "never", "-", "-", "-", "-", "-", "-", "-"})
+			rows = append(rows, append([]string{n.Name, n.State, "never"}, slices.Repeat([]string{"-"}, len(rows[0])-3)...))
 			continue
 		}
 		rows = append(rows, []string{
 			n.Name, n.State, printer.Ago(n.LastReport, h.Now), n.CgroupVersion, n.OOMSource, strconv.Itoa(n.Containers), strconv.Itoa(n.Backlog),
 			n.AgentVersion, printer.CPU(n.Used.CPU), printer.Memory(n.Used.Memory),
+			cmp.Or(n.Kernel, "-"), printer.OrNone(n.Swap, printer.Memory), cmp.Or(n.MemoryPressureSource, "-"), n.discovery(),
 		})
 	}
 	if !wide {
@@ -150,4 +168,12 @@ func (e *env) printNodeHealth(h health, wide bool) {
 	if more := len(h.Nodes) - len(nodes); more > 0 {
 		fmt.Fprintf(e.Out, "and %d more: -o wide lists all\n", more)
 	}
+}
+
+// discovery is how the agent learns of new containers.
+func (n nodeHealth) discovery() string {
+	if n.Unavailable["inotify"] != "" {
+		return "polled"
+	}
+	return "watched"
 }

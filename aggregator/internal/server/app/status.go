@@ -45,6 +45,7 @@ func (pl *pipeline) status(ctx context.Context) api.Status {
 	if err := cmp.Or(pl.ready(), pl.answers(ctx)); err != nil {
 		s.NotReady = err.Error()
 	}
+	s.Memory, s.Disk, s.Volume = memorySpace(), pl.streamSpaces(ctx), volumeSpace(pl.Options.broker.DataDir)
 	refused := pl.broker.Refused()
 	for i := range s.Nodes {
 		s.Nodes[i].Refused = refused[s.Nodes[i].Name]

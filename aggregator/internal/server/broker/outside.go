@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"k8s.io/apimachinery/pkg/util/version"
 )
 
 // join connects to an outside NATS, and reconnects for as long as the client will.
@@ -70,8 +71,16 @@ func (b *Broker) join(ctx context.Context, cfg Config, log *slog.Logger) (*nats.
 	}
 	select {
 	case <-connected:
-		return conn, nil
+		return conn, checkVersion(conn.ConnectedServerVersion())
 	case <-ctx.Done():
 		return nil, fmt.Errorf("wait for NATS: %w", context.Cause(ctx))
 	}
+}
+
+// checkVersion refuses a server without streams' metadata, which it would drop in silence. That is where a log's identity is kept.
+func checkVersion(server string) error {
+	if v, err := version.ParseGeneric(server); err == nil && v.LessThan(version.MajorMinor(2, 10)) {
+		return fmt.Errorf("the NATS at --nats-url is version %s, and snug needs 2.10 or later: upgrade it, or use the embedded one", server)
+	}
+	return nil
 }

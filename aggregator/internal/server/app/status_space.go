@@ -1,0 +1,47 @@
+package app
+
+import (
+	"context"
+	"os"
+	"runtime/metrics"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/snug-dev/snug/aggregator/internal/api"
+	"github.com/snug-dev/snug/aggregator/internal/server/store"
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+// memorySpace counts what the Go runtime holds. The cgroup's usage would also have page cache, which is no danger.
+func memorySpace() api.Space {
+	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
+	metrics.Read(samples)
+	limit, _ := strconv.ParseInt(os.Getenv("POD_MEMORY_LIMIT"), 10, 64) // the chart sets it
+	return api.Space{Used: unit.Bytes(samples[0].Value.Uint64() - samples[1].Value.Uint64()), Limit: unit.Bytes(limit)}
+}
+
+// streamSpaces leaves out what NATS does not tell at once. The status says why already.
+func (pl *pipeline) streamSpaces(ctx context.Context) (spaces []api.Space) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	for _, name := range []string{store.UsageStream, store.UrgentStream, "KV_" + store.Bucket, store.DaysStream, store.SizesStream} {
+		if stream, err := pl.broker.JetStream().Stream(ctx, name); err == nil {
+			info := stream.CachedInfo()
+			spaces = append(spaces, api.Space{Name: name, Used: unit.Bytes(info.State.Bytes), Limit: unit.Bytes(max(info.Config.MaxBytes, 0))})
+		}
+	}
+	return spaces
+}
+
+// volumeSpace is empty for an outside NATS, which has no folder.
+func volumeSpace(dir string) api.Space {
+	var volume unix.Statfs_t
+	if unix.Statfs(dir, &volume) != nil {
+		return api.Space{}
+	}
+	block := unit.Bytes(volume.Bsize)
+	used := unit.Bytes(volume.Blocks-volume.Bfree) * block
+	return api.Space{Used: used, Limit: used + unit.Bytes(volume.Bavail)*block}
+}
