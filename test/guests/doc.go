@@ -2,7 +2,7 @@
 // SELinux, swap, no PSI, and lockdown. Each is a Debian kernel in an emulated QEMU guest, and the API server stays on
 // the host. It needs root on a Debian machine:
 //
-//	go test -tags guests -count=1 -timeout 2h ./test/guests
+//	make guests
 //
 // The tests themselves sit beside the agent's code, and skip where the kernel lacks what they are about. Here a skip
 // is a failure.
