@@ -70,6 +70,6 @@ func (s *site) autoShrinks(t *testing.T) {
 	assert.Equal(t, first.UID, pod.UID)
 	assert.Zero(t, pod.Status.ContainerStatuses[0].RestartCount)
 	assert.GreaterOrEqual(t, unit.Bytes(pod.Spec.Containers[0].Resources.Limits.Memory().Value()), advice.SafeLimits.Memory)
-	assert.NotEmpty(t, w.events(t))
+	w.awaitEvent(t, "Resized") // it follows the status
 	w.requireTemplateUntouched(t)
 }
