@@ -82,6 +82,8 @@ func (r *Resizer) hear(key podKey, pod *corev1.Pod) *corev1.Pod {
 	switch {
 	case said.reason == corev1.PodReasonDeferred && !higherLimit:
 		return pod // it may yet find room, and a rescue takes it back
+	case said.reason == corev1.PodReasonError && !lowerLimit && !cpu:
+		return pod // as when the container was killed just then: the kubelet tries again, and nothing else is in a rescue's way
 	case said.reason == corev1.PodReasonError && lowerLimit:
 		avoid.lowerMemoryLimit = now.Add(avoidLowerMemoryLimit)
 	case said.reason == corev1.PodReasonDeferred && guaranteed: // its limit cannot rise alone
@@ -111,7 +113,7 @@ func (r *Resizer) tell(key podKey, holder *corev1.ObjectReference, said answer) 
 	case corev1.PodReasonDeferred:
 		reason, text = event.ResizeDeferred, "The node has no room for the new size yet"
 	case corev1.PodReasonError:
-		reason, text = event.ResizeFailed, "The kubelet could not carry out the resize, so it is taken back"
+		reason, text = event.ResizeFailed, "The kubelet could not carry out the resize. A lower memory limit or a change of CPU is taken back, and the rest is tried again"
 	}
 	r.obstacle(key, holder, reason, fmt.Sprintf("%s: %.500s", text, said.message))
 }
