@@ -83,7 +83,9 @@ func TestOutputIsTheSameEachTimeAndInBothHelms(t *testing.T) {
 			old, err := helm(t, "helm3", append([]string{"template", "snug", chart, "--namespace=sizing"}, args...)...)
 			require.NoError(t, err)
 			// Each Helm has its own order of kinds.
-			documents := func(manifest string) []string { return strings.Split(strings.Join(strings.Fields(manifest), " ")+" ", "--- # Source:") }
+			documents := func(manifest string) []string {
+				return strings.Split(strings.Join(strings.Fields(manifest), " ")+" ", "--- # Source:")
+			}
 			assert.ElementsMatch(t, documents(first), documents(old))
 		})
 	}

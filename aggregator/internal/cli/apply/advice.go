@@ -74,12 +74,16 @@ func (i *Item) whyNoAdvice(object reduced, around *surroundings, now time.Time) 
 	case !selected && len(around.recommendations) > 0 && w.IsBuiltIn() && wait < policy.FirstAdvice-time.Minute:
 		// Each selected workload gets a Recommendation at once.
 		return "no Analytics selects it, or that one's policy ignores it: others have a Recommendation, and it has none"
+	case object.unmeasurable != "":
+		return notMeasurable(object.unmeasurable)
 	case object.suspended:
 		return "it is suspended; advice comes 5 minutes after its first run"
 	case w.Schedule != "" && !object.hasRun:
 		return fmt.Sprintf("it has not run yet (schedule %q); advice comes 5 minutes after its first run", w.Schedule)
 	case w.Replicas == 0:
 		return "it has no pods; advice comes 5 minutes after the first one starts"
+	case around.onFargate(w.Ref):
+		return notMeasurable("Fargate")
 	case wait > 0:
 		return "it is new; the first advice comes in about " + duration.ShortHumanDuration(wait+time.Minute)
 	}

@@ -21,6 +21,7 @@ import (
 type reduced struct {
 	*workload.Workload
 	managedBy         string
+	unmeasurable      string
 	created           time.Time
 	suspended, hasRun bool
 	// spec is set where it names ConfigMaps.
@@ -28,7 +29,7 @@ type reduced struct {
 }
 
 func newReduced(w *workload.Workload, object metav1.Object, spec corev1.PodSpec) reduced {
-	r := reduced{Workload: w, managedBy: managedBy(object), created: object.GetCreationTimestamp().Time}
+	r := reduced{Workload: w, managedBy: managedBy(object), unmeasurable: unmeasurableOn(&spec), created: object.GetCreationTimestamp().Time}
 	if len(workload.ConfigMapsOf(&spec)) > 0 {
 		r.spec = new(spec)
 	}

@@ -98,6 +98,8 @@ type surroundings struct {
 	recommendations map[workload.Ref]stored
 	// ignored are the namespaces that opt out, as far as the user may read them.
 	ignored map[string]bool
+	// onFargate asks only about workloads that have no advice for no other reason.
+	onFargate func(workload.Ref) bool
 	// quotas are read only for a change.
 	quotas []corev1.ResourceQuota
 	read   time.Time
@@ -106,7 +108,7 @@ type surroundings struct {
 func (c *Client) surroundings(
 	ctx context.Context, namespace string, advice func(context.Context, string) (recommendations, error),
 ) (*surroundings, error) {
-	around := &surroundings{read: time.Now(), ignored: map[string]bool{}}
+	around := &surroundings{read: time.Now(), ignored: map[string]bool{}, onFargate: c.onFargate(ctx, namespace)}
 	group, reading := errgroup.WithContext(ctx)
 	group.Go(func() (err error) { around.rules, err = c.rules(ctx, namespace); return err })
 	group.Go(func() (err error) { around.recommendations, err = advice(reading, namespace); return err })

@@ -26,7 +26,7 @@ func (n *nodes) reported(name string, at time.Time, r *report.Report) {
 		Name: name, LastReport: at, WindowSeconds: windowOf(r).Seconds(),
 		AgentVersion: agent.GetAgentVersion(), CgroupVersion: agent.GetCgroupVersion(),
 		OOMSource: strings.ReplaceAll(strings.ToLower(strings.TrimPrefix(agent.GetOomSource().String(), "SOURCE_")), "_", "-"),
-		Backlog:   int(agent.GetBacklog()), DroppedWindows: agent.GetDroppedWindows(),
+		Backlog:   int(agent.GetBacklog()), DroppedWindows: agent.GetDroppedWindows(), Machine: api.MachineOf(agent),
 	}
 	if _, end := span(r); agent.GetBacklog() == 0 && at.Sub(end) > maxAhead {
 		status.ClockBehindSeconds = at.Sub(end).Round(time.Minute).Seconds()
