@@ -67,7 +67,7 @@ func variants(t *testing.T) map[string][]string {
 	files, err := filepath.Glob(tools.Repo("deploy/examples/values-*.yaml"))
 	require.NoError(t, err)
 	require.NotEmpty(t, files)
-	result := map[string][]string{"defaults": nil}
+	result := map[string][]string{"defaults": nil, "webhook": {"--set=webhook.enabled=true,networkPolicy.enabled=true"}}
 	for _, file := range files {
 		result[filepath.Base(file)] = []string{"--values", file}
 	}
@@ -82,7 +82,11 @@ func TestOutputIsTheSameEachTimeAndInBothHelms(t *testing.T) {
 
 			old, err := helm(t, "helm3", append([]string{"template", "snug", chart, "--namespace=sizing"}, args...)...)
 			require.NoError(t, err)
-			assert.Equal(t, strings.Fields(first), strings.Fields(old))
+			// Each Helm has its own order of kinds.
+			documents := func(manifest string) []string {
+				return strings.Split(strings.Join(strings.Fields(manifest), " ")+" ", "--- # Source:")
+			}
+			assert.ElementsMatch(t, documents(first), documents(old))
 		})
 	}
 }

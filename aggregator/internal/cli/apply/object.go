@@ -21,6 +21,7 @@ import (
 type reduced struct {
 	*workload.Workload
 	managedBy         string
+	unmeasurable      string
 	created           time.Time
 	suspended, hasRun bool
 	ownAdvice         bool
@@ -29,7 +30,10 @@ type reduced struct {
 }
 
 func newReduced(w *workload.Workload, object metav1.Object, spec corev1.PodSpec) reduced {
-	r := reduced{Workload: w, managedBy: managedBy(object), created: object.GetCreationTimestamp().Time, ownAdvice: hasOwnAdvice(object)}
+	r := reduced{
+		Workload: w, managedBy: managedBy(object), unmeasurable: unmeasurableOn(&spec),
+		created: object.GetCreationTimestamp().Time, ownAdvice: hasOwnAdvice(object),
+	}
 	if len(workload.ConfigMapsOf(&spec)) > 0 {
 		r.spec = new(spec)
 	}
