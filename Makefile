@@ -63,7 +63,7 @@ e2e e2e-slow: bin/snug image $(if $(REGISTRY),,bin/lab)
 
 e2e: ## Install the chart on real nodes and test it (RUN=regexp; REGISTRY= and KUBECONFIG= for your own cluster)
 	$(call on_nodes,-run '$(RUN)' -skip '^TestSlow')
-	$(if $(RUN),,go test -tags e2e -count=1 ./test/browser)
+	$(if $(RUN),,go test -tags e2e -count=1 -timeout 30m ./test/browser)
 
 e2e-slow: ## The same for the webhook, taking back harm, a standby, and an upgrade from the release
 	$(call on_nodes,-run '$(or $(RUN),^TestSlow)')

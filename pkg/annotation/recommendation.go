@@ -77,7 +77,7 @@ type Container struct {
 	// Held is how much of Requests is kept for another reason than usage.
 	Held Held `json:"held,omitzero"`
 	// StartupCPU is the request for a pod that is starting, where that needs much more than Requests.
-	StartupCPU unit.Millicores `json:"startupCPUMillicores,omitempty"`
+	StartupCPU unit.Millicores `json:"startupCPU,omitempty"`
 	Harm       *Harm           `json:"harm,omitempty"`
 	// HeapSize is the policy key heap-size where it is set: a quantity, or "none".
 	HeapSize string `json:"heapSize,omitempty"`

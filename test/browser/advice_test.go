@@ -117,7 +117,7 @@ func TestPoolsHarmAndImportsAreShown(t *testing.T) {
 
 func TestTheStartUpBoostIsShown(t *testing.T) {
 	d := desk{newBrowser(t), cluster.New(t), "web"}
-	d.deploy("", "", `containers: [{name: app, role: app, requests: {cpu: 250m}, startupCPUMillicores: 900m}]`)
+	d.deploy("", "", `containers: [{name: app, role: app, requests: {cpu: 250m}, startupCPU: 900m}]`)
 	address, _ := serve(t, d.cluster.Kubeconfig)
 	const words = "a new pod starts with a request of 900m, and is resized down once it is ready"
 	d.open(address + pageOf("default", d.name))

@@ -54,17 +54,20 @@ func TestADamagedFileIsNoticedAndItsWorkloadsAreNamedAndLowerNothing(t *testing.
 			require.NoError(t, os.WriteFile(block, damage(file), 0o600))
 
 			require.NoError(t, s.start(t.Context()))
-			named := strings.Fields(s.problems(t)["lost-history"])
-			require.NotEmpty(t, named)
+			require.NotEmpty(t, s.problems(t)["lost-history"])
+			// The status names only the first few, and other tests' workloads have advice too.
+			named := strings.Fields(s.aggregators[0].current().Log())
 			assert.NotEmpty(t, s.problems(t)["damaged-checkpoint"])
 			var lost []fleet.Workload
 			for _, w := range script.Workloads {
-				if slices.Contains(named, fmt.Sprintf("%s/%s/%s", w.Namespace, strings.ToLower(w.Kind), w.Name)) {
+				if slices.Contains(named, fmt.Sprintf("workload=%s/%s/%s", w.Namespace, strings.ToLower(w.Kind), w.Name)) {
 					lost = append(lost, w)
 				} else {
 					assert.NoError(t, s.aggregators[0].counted(t.Context(), script, w), "a history that is not named is whole")
 				}
 			}
+
+			require.NotEmpty(t, lost)
 
 			// The marks outlast a crash too.
 			s.aggregators[0].abandon().Kill()

@@ -172,7 +172,9 @@ type ContainerHistory struct {
 	Name        string          `json:"name"`
 	Role        annotation.Role `json:"role"`
 	FirstSample time.Time       `json:"firstSample,omitzero"`
-	LastSample  time.Time       `json:"lastSample,omitzero"`
+	// LastSample is the time of the latest report, imported hour or kill. LastReport counts only reports.
+	LastSample time.Time `json:"lastSample,omitzero"`
+	LastReport time.Time `json:"lastReport,omitzero"`
 	// SampledMillis and CPUMicros are exact totals.
 	SampledMillis uint64 `json:"sampledMillis"`
 	CPUMicros     uint64 `json:"cpuMicros"`

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -137,7 +138,8 @@ func sampled(c containerSummary, h api.ContainerHistory, now time.Time) (text st
 	if h.FirstSample.IsZero() {
 		return text
 	}
-	return fmt.Sprintf("%s: %s of history, last sampled %s", text, duration.HumanDuration(h.LastSample.Sub(h.FirstSample)), printer.Ago(h.LastSample, now))
+	last := cmp.Or(h.LastReport, h.LastSample)
+	return fmt.Sprintf("%s: %s of history, last sampled %s", text, duration.HumanDuration(last.Sub(h.FirstSample)), printer.Ago(last, now))
 }
 
 func (e *env) printKills(c containerSummary, kills []api.Kill, now time.Time) {

@@ -110,7 +110,7 @@ func (s server) history(ref workload.Ref) (api.History, bool) {
 func containerHistory(ref workload.Ref, name string, series *history.Series) api.ContainerHistory {
 	summary, totals := series.Summary(ref.Kind == "CronJob" || series.Latest().Role == report.Role_ROLE_INIT), series.Totals()
 	c := api.ContainerHistory{
-		Name: name, Role: recommend.RoleOf(series.Latest().Role), FirstSample: series.First(), LastSample: series.LastReport(),
+		Name: name, Role: recommend.RoleOf(series.Latest().Role), FirstSample: series.First(), LastSample: series.Last(), LastReport: series.LastReport(),
 		SampledMillis: totals.SampledMillis, CPUMicros: totals.CPUMicros,
 		Hours:      make([]api.Hour, len(summary.Outline)),
 		CPUMinutes: bins(summary.CPUMinutes), CPUSeconds: bins(summary.CPUSeconds), Memory: bins(summary.Memory),

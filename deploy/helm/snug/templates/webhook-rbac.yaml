@@ -19,7 +19,7 @@ rules:
   - {apiGroups: [{{ quote .apiGroup }}], resources: [{{ quote .resource }}], verbs: [get, list, watch]}
   {{- end }}
   {{- if .Values.crane.objects }}
-  - {apiGroups: [analysis.crane.io], resources: [analytics, recommendations], verbs: [list, watch]}
+  - {apiGroups: [analysis.crane.io], resources: [analytics, recommendationrules, recommendations], verbs: [list, watch]}
   {{- end }}
   # Policy, and what could refuse a pod.
   - {apiGroups: [""], resources: [namespaces, nodes, limitranges, resourcequotas], verbs: [list, watch]}

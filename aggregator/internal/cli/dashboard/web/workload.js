@@ -29,7 +29,7 @@ export async function workload(params) {
   const query = new URLSearchParams(params);
   for (const {container} of page.targets ?? []) query.append('scaled', container);
   const sampled = call(`history?${query}`).then((/** @type {History} */ history) => {
-    page.lastSample = history.containers.map((c) => c.lastSample).filter(Boolean).sort().at(-1) ?? null;
+    page.lastSample = history.containers.map((c) => c.lastReport).filter(Boolean).sort().at(-1) ?? null;
     fill(late, gap(page), notes(history.notes));
     draw(history, 'There are no samples to draw.');
     return page.lastSample;
