@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -42,6 +43,7 @@ func BenchmarkHeadlineTraces(b *testing.B) {
 	}
 	var logs, count, worst float64
 	for set, byResource := range peers {
+		requireSeries(b, root, set)
 		curves := curvesOf(b, filepath.Join(root, set))
 		for resource, outcomes := range byResource {
 			for _, peer := range outcomes {
@@ -53,6 +55,20 @@ func BenchmarkHeadlineTraces(b *testing.B) {
 	}
 	b.ReportMetric(math.Exp(logs/count), "reserved_vs_peers")
 	b.ReportMetric(worst, "reserved_vs_peers_worst")
+}
+
+// requireSeries checks that a set has the series on which the peers were scored.
+func requireSeries(b *testing.B, root, set string) {
+	names, err := os.ReadFile(filepath.Join("testdata", set+".txt"))
+	require.NoError(b, err)
+	files, err := os.ReadDir(filepath.Join(root, set))
+	require.NoError(b, err)
+	var found []string
+	for _, file := range files {
+		name, _, _ := strings.Cut(file.Name(), ".")
+		found = append(found, name)
+	}
+	require.ElementsMatch(b, strings.Fields(string(names)), found, "the series of %s", set)
 }
 
 func curvesOf(b *testing.B, folder string) map[string][]outcome {

@@ -60,7 +60,7 @@ func write(t testing.TB, path string, series []Series, from, to time.Time) (samp
 	defer file.Close()
 	out := bufio.NewWriterSize(file, 1<<20)
 	for _, s := range series {
-		at := s.From.Add(max(from.Sub(s.From)+s.Interval-1, 0) / s.Interval * s.Interval)
+		at := s.From.Add(max(from.Sub(s.From)+s.Interval-1, 0).Truncate(s.Interval))
 		for ; at.Before(to) && !at.After(s.To); at = at.Add(s.Interval) {
 			if value := s.Value(at); !math.IsNaN(value) {
 				line := strconv.AppendFloat(append(append(out.AvailableBuffer(), s.Name...), ' '), value, 'f', -1, 64)
