@@ -31,7 +31,9 @@ func (r release) create(t *testing.T, namespace, file string) {
 	if err := c.CreateNamespace(t.Context(), namespace); !apierrors.IsAlreadyExists(err) {
 		require.NoError(t, err)
 	}
-	require.NoError(t, c.Apply(t.Context(), string(r.read(t, file))))
+	// As snug, since an undo asks who wrote its record.
+	_, err = c.Kubectl(t.Context(), string(r.read(t, file)), "create", "--field-manager=snug", "-f", "-")
+	require.NoError(t, err)
 }
 
 // recordedHistory is one answer of /v1/history.

@@ -19,7 +19,7 @@ import (
 // A release is the commit that first stored a format. The newest has no commit until it is released, and is this checkout.
 type release struct{ name, commit string }
 
-var releases = []release{{"format-1", "3701134"}, {"format-2", ""}}
+var releases = []release{{"format-1", tools.FirstRelease}, {"format-2", ""}}
 
 func eachRelease(t *testing.T, test func(*testing.T, release)) {
 	for _, r := range releases {
@@ -54,10 +54,7 @@ func (r release) build(t *testing.T) checkout {
 	if err := tools.Run("git", "-C", tools.Repo(), "cat-file", "-e", r.commit); err != nil {
 		t.Skipf("this copy of the project has no commit %s", r.commit)
 	}
-	dir, err := tools.Cached("release-"+r.commit, func(dir string) error {
-		const script = `mkdir -p "$3" && git -C "$1" archive "$2" | tar -xC "$3" && make -C "$3" build COMMIT="$2"`
-		return tools.Run("bash", "-euo", "pipefail", "-c", script, "-", tools.Repo(), r.commit, dir)
-	})
+	dir, err := tools.Release(r.commit)
 	require.NoError(t, err)
 	return checkout(dir)
 }

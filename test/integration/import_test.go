@@ -55,6 +55,13 @@ func (s *site) shopHistories(t require.TestingT) (all []string) {
 	return all
 }
 
+// newLoneSite has a cluster to itself. Another test's aggregator would take its imported advice for undone, and remove it.
+func newLoneSite(t *testing.T, flags ...string) *site {
+	s := prepareSite(t, cluster.New(t), nil, flags...)
+	s.start()
+	return s
+}
+
 func (s *site) crash() {
 	s.aggregator.Kill()
 	s.start()
@@ -64,7 +71,7 @@ func TestTwoWeeksFromPrometheusAdviseAsTheSameUsageFromAgentsDoes(t *testing.T) 
 	t.Parallel()
 	// All of the shop's days count, whatever the time of day.
 	longer := []string{"--set=cpu-model-history-length=16d", "--set=mem-model-history-length=16d"}
-	s, twin := newSite(t, longer...), newSite(t, longer...)
+	s, twin := newLoneSite(t, longer...), newSite(t, longer...)
 	for _, w := range shopWorkloads {
 		s.create(w[0], w[1])
 		twin.create(w[0], w[1])
@@ -142,7 +149,7 @@ func TestTwoWeeksFromPrometheusAdviseAsTheSameUsageFromAgentsDoes(t *testing.T) 
 
 func TestAnImportEndsTheWarmUpAndItsUndoingBringsThatBack(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newLoneSite(t)
 	s.send(s.reportFor(time.Now().Add(-10*time.Minute), 6*time.Minute, modest, s.create("StatefulSet", "db")))
 	address := prometheus.Serve(t, prometheus.Fill(t, twoDays(s.ns, "db", "")))
 	settled := func(want bool) {

@@ -169,7 +169,7 @@ func TestNothingDoesNothingInSilence(t *testing.T) {
 
 	s.analytics(s.ns, "all", "resourceSelectors: [{kind: Deployment}], config: {mode: auto}")
 	s.feed(modest, s.deployment("web"))
-	s.says(`runs without --resize`, "explain", "deploy/web")
+	s.says(`Its mode asks for resizing, which does nothing`, "explain", "deploy/web")
 }
 
 func TestStatusGivesTheTrueCause(t *testing.T) {
