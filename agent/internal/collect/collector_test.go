@@ -114,6 +114,15 @@ func TestRunningContainerWithoutACgroupIsNotMeasurable(t *testing.T) {
 	assert.Equal(t, []bool{true}, each(f.spans(), (*report.Usage).GetUnmeasurable))
 }
 
+func TestAPodThatIsEndingIsNotCalledUnmeasurable(t *testing.T) {
+	f := newFixture(t)
+	f.markRunning()
+	f.pod.DeletionTimestamp = new(metav1.Now())
+	f.publish()
+	f.pass(time.Minute)
+	assert.Empty(t, f.spans())
+}
+
 func TestStartIsSentOnceAndNotForAnOldContainer(t *testing.T) {
 	f := newFixture(t)
 	f.start(0)

@@ -87,8 +87,9 @@ func (c *container) inStartup(now time.Time) bool {
 	return now.Sub(started) < startup
 }
 
+// unmeasurable is not said of a pod that is ending, whose status can outlast its cgroups.
 func (c *container) unmeasurable(now time.Time) bool {
-	return c.run.Running && c.unlisted.IsZero() && !c.removed && c.last == cgroups.Sample{} && now.Sub(c.firstSeen) > unmeasurableAfter
+	return c.run.Running && !c.pod.Terminating && c.unlisted.IsZero() && !c.removed && c.last == cgroups.Sample{} && now.Sub(c.firstSeen) > unmeasurableAfter
 }
 
 func (c *container) expired(now time.Time) bool {
