@@ -20,7 +20,7 @@ BENCH ?= Headline
 tool = "$$(go run ./test/tools/which $(1))"
 mkimage := go run ./test/image/mkimage -version $(VERSION)
 
-.PHONY: help build test lint lint-go lint-generated generate demo e2e e2e-slow guests oldest lab bench image push dist clean FORCE
+.PHONY: help build test lint lint-go lint-generated generate demo e2e e2e-slow browser guests oldest lab bench image push dist clean FORCE
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -63,10 +63,12 @@ e2e e2e-slow: bin/snug image $(if $(REGISTRY),,bin/lab)
 
 e2e: ## Install the chart on real nodes and test it (RUN=regexp; REGISTRY= and KUBECONFIG= for your own cluster)
 	$(call on_nodes,-run '$(RUN)' -skip '^TestSlow')
-	$(if $(RUN),,go test -tags e2e -count=1 -timeout 30m ./test/browser)
 
 e2e-slow: ## The same for the webhook, taking back harm, a standby, and an upgrade from the release
 	$(call on_nodes,-run '$(or $(RUN),^TestSlow)')
+
+browser: ## Test the dashboard in Chromium
+	go test -tags e2e -count=1 -timeout 30m ./test/browser
 
 guests: ## Run the agent's tests on arm64, SELinux, swap and other kernels, in QEMU (RUN=regexp)
 	go test -tags guests -count=1 -timeout 2h -run '$(RUN)' ./test/guests

@@ -96,7 +96,8 @@ func inside(ctx context.Context, command []string) error {
 	if err := createNetwork(); err != nil {
 		return err
 	}
-	c, err := cluster.Start(ctx, cluster.Options{Address: hostAddress, RealNodes: true})
+	// No kube-proxy runs beside the API server, so it has to call a webhook's pods and not its Service.
+	c, err := cluster.Start(ctx, cluster.Options{Address: hostAddress, RealNodes: true, APIServerFlags: []string{"--enable-aggregator-routing"}})
 	if err != nil {
 		return err
 	}
