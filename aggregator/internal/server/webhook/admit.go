@@ -18,12 +18,14 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 )
 
-const (
-	// largestReview is a little more than the API server takes for an object.
-	largestReview = 4 << 20
-	// patience is how long an owner is waited for, well within the API server's timeout of 2 s.
-	patience = time.Second
-)
+// largestReview is a little more than the API server takes for an object.
+const largestReview = 4 << 20
+
+// patience is how long an owner is waited for: half of what the API server says that it will wait, which is 2 s by the chart.
+func patience(r *http.Request) time.Duration {
+	timeout, _ := time.ParseDuration(r.URL.Query().Get("timeout")) // other callers name none
+	return cmp.Or(timeout, 2*time.Second) / 2
+}
 
 // ServeHTTP answers an AdmissionReview. It allows every pod.
 func (w *Webhook) ServeHTTP(out http.ResponseWriter, r *http.Request) {
@@ -44,7 +46,7 @@ func (w *Webhook) ServeHTTP(out http.ResponseWriter, r *http.Request) {
 	request := &review.Request
 	response := &admissionv1.AdmissionResponse{UID: request.UID, Allowed: true}
 	if request.Operation == admissionv1.Create && request.Kind.Kind == "Pod" && request.SubResource == "" {
-		ctx, cancel := context.WithTimeout(r.Context(), patience)
+		ctx, cancel := context.WithTimeout(r.Context(), patience(r))
 		defer cancel()
 		request.Object.Namespace = request.Namespace
 		response.Patch = w.admit(ctx, &request.Object)
