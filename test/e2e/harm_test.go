@@ -56,7 +56,7 @@ func (w *workload) isRestored(t *testing.T) {
 	later := w.awaitPod(t, "the earlier size is back", enforcedMemory(restored))
 	assert.Equal(t, pod.UID, later.UID)
 	t.Logf("%d restarts", later.Status.ContainerStatuses[0].RestartCount)
-	w.awaitEvent(t, "HarmfulChange")
+	w.awaitEvent(t, "ResizeDownPaused")
 	w.requireTemplateUntouched(t)
 }
 
