@@ -30,9 +30,9 @@ build: bin/snug-agent bin/snug-aggregator bin/snug ## Build the three programs i
 bin/%: FORCE
 	go build $(RACE_FLAG) -ldflags '$(LDFLAGS)' -o $@ $(filter %/$(notdir $*),$(PROGRAMS) ./test/lab)
 
-# -count=1 because Go's cache cannot see the programs and the kernel that tests run.
+# -count=1 because Go's cache cannot see the programs and the kernel that tests run. make lint runs vet.
 test: ## Run the tests on a real API server (PKG=./agent/... for some; RACE=1 for the race detector)
-	go test $(RACE_FLAG) -count=1 -timeout 40m $(PKG)
+	go test $(RACE_FLAG) -vet=off -count=1 -timeout 40m $(PKG)
 
 # What differs between versions: the chart's fields, patches of /status, logins, admission and the lack of resizing.
 OLDEST_RUN := TestInstallUpgradeAndUninstall|TestARecommendationsLife|TestReportedKills|TestTheWebhookSizesNewPods
