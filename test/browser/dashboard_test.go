@@ -70,6 +70,7 @@ func TestDashboard(t *testing.T) {
 	t.Run("a workload shows its history", func(t *testing.T) {
 		p := browser.in(t)
 		p.open(origin + "#/workloads")
+		p.shows(".stamp", "usage up to") // the map is drawn again when the usage comes
 		p.click(`.cell[title^="media/transcoder"]`)
 		p.shows("h1", "transcoder")
 		p.shows(".timeline", "request 1536Mi", "limit 2Gi", "new request 2458Mi", "new limit 3278Mi")
