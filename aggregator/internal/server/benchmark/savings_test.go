@@ -44,8 +44,8 @@ func BenchmarkHeadlineSavings(b *testing.B) {
 		fleet:       fleet.Generate(1, fleet.Size{Nodes: nodes, Workloads: 6 * nodes, Pods: 30 * nodes}),
 		natsAddress: cluster.FreeAddress(), listen: cluster.FreeAddress(), apiListen: cluster.FreeAddress(),
 	}
+	r.flags = []string{"--kubeconfig", r.cluster.Kubeconfig, "--namespace", namespace}
 	require.NoError(b, r.cluster.CreateNamespace(b.Context(), namespace))
-	require.NoError(b, r.cluster.Apply(b.Context(), "{apiVersion: v1, kind: ConfigMap, metadata: {namespace: snug, name: snug-ca}}"))
 	require.NoError(b, r.fleet.Create(b.Context(), r.cluster.Client))
 	r.start()
 	heapBefore, rssBefore := r.settle()
