@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"bytes"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -53,4 +54,9 @@ func operatorOf(object metav1.Object) string {
 		return ""
 	}
 	return owner.Kind + " " + owner.Name
+}
+
+// ownsAnnotation says that a field manager has set an annotation.
+func ownsAnnotation(entry metav1.ManagedFieldsEntry, key string) bool {
+	return entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+key+`"`))
 }

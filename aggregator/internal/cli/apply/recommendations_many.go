@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"maps"
@@ -38,10 +37,10 @@ const (
 // hasOwnAdvice says that snug was the last to write the annotation, and had advice for it. The Recommendation is then
 // newer only while snug's writes to the workload fail.
 func hasOwnAdvice(object metav1.Object) bool {
-	value, field := object.GetAnnotations()[annotation.Key], []byte(`"f:`+annotation.Key+`"`)
+	value := object.GetAnnotations()[annotation.Key]
 	return value != "" && !strings.Contains(value, `"noAdvice":`) &&
 		slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-			return entry.Manager == kube.FieldManager && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), field)
+			return entry.Manager == kube.FieldManager && ownsAnnotation(entry, annotation.Key)
 		})
 }
 

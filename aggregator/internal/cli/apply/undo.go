@@ -1,13 +1,11 @@
 package apply
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -96,9 +94,8 @@ func (c *Change) finishesOnly() bool {
 // broughtBack says that someone other than snug last set the record. `kubectl rollout undo` does that: it copies an old
 // ReplicaSet's annotations onto the Deployment, and the record is then of a change before the last.
 func (r record) broughtBack(object *unstructured.Unstructured) bool {
-	field := []byte(strconv.Quote("f:" + previousKey))
 	setters := slices.DeleteFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.FieldsV1 == nil || !bytes.Contains(entry.FieldsV1.GetRawBytes(), field)
+		return !ownsAnnotation(entry, previousKey)
 	})
 	by := func(manager string) bool {
 		return slices.ContainsFunc(setters, func(entry metav1.ManagedFieldsEntry) bool {
