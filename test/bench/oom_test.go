@@ -108,11 +108,15 @@ func (o *oneNode) deployKnown(count int, limit unit.Bytes, steps ...string) []*n
 	reports := o.subscribe(report.UsageSubject(o.node.Name))
 	o.startAgent("--window=5s")
 	// The second report gives the aggregator a window's time to take in the first.
-	for complete := 0; complete < 2; {
+	for complete, deadline := 0, time.Now().Add(cluster.Patience); complete < 2; {
 		var r report.Report
-		if o.decodeNext(reports, &r); len(r.Pods) == count {
+		o.decodeNext(reports, &r)
+		// The agent reports its own pod too.
+		ours := slices.DeleteFunc(r.Pods, func(p *report.PodUsage) bool { return p.GetPod().GetNamespace() != o.namespace })
+		if len(ours) == count {
 			complete++
 		}
+		require.True(o, time.Now().Before(deadline), "the agent reports %d of %d pods", len(ours), count)
 	}
 	return pods
 }
