@@ -12,6 +12,7 @@ import (
 
 // onReport takes one node's usage, which ingest has checked and has not seen before.
 func (pl *pipeline) onReport(ctx context.Context, r *update.Report) error {
+	pl.broker.Gate().Wait()
 	if err := pl.owners.Attribute(ctx, r); err != nil {
 		return err
 	}
@@ -31,6 +32,9 @@ func (pl *pipeline) onReport(ctx context.Context, r *update.Report) error {
 
 // onUrgent takes a kill, a warning, a container's start or the kubelet's answer to a resize.
 func (pl *pipeline) onUrgent(ctx context.Context, u update.Urgent) (err error) {
+	if u.Fresh && u.OutOfMemory() {
+		pl.broker.Gate().Urgent()
+	}
 	if u.Workload, err = pl.owners.Workload(ctx, owner.OfReported(u.GetPod())); err != nil {
 		return err
 	}

@@ -104,7 +104,7 @@ func (pl *pipeline) connect(ctx context.Context, s *step) error {
 	pl.advisor = advisor.New(advisor.Sources{Catalog: pl.catalog, Histories: pl.histories, Pools: pl.pools, Harms: pl.harms},
 		pl.onAdvice, pl.resize || pl.webhook, wallClock, pl.problems, pl.metrics)
 	pl.publisher = publish.New(publish.Config{CraneAnnotation: pl.craneAnnotation, CraneObjects: pl.objects},
-		pl.clients, pl.catalog, pl.events, pl.problems, pl.metrics)
+		pl.clients, pl.catalog, pl.events, pl.broker.Gate(), pl.problems, pl.metrics)
 	pl.resizer = resize.New(pl.clients, pl.catalog, pl.owners.Workload, &pl.stops, pl.events, wallClock, pl.problems, pl.metrics)
 	return nil
 }

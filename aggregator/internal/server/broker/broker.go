@@ -14,6 +14,9 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/clock"
+
+	"github.com/snug-dev/snug/aggregator/internal/server/priority"
 )
 
 // Broker is an open connection to JetStream, and the server behind it if that
@@ -22,6 +25,7 @@ type Broker struct {
 	js         jetstream.JetStream
 	address    string
 	handshakes *handshakes
+	gate       *priority.Gate
 	proxy      *proxy       // nil without logins
 	storage    func() error // fails once only a restart can help
 
@@ -37,7 +41,7 @@ func Open(ctx context.Context, cfg Config, client kubernetes.Interface, namespac
 	if err := cfg.Validate(); err != nil {
 		return nil, err
 	}
-	b := &Broker{handshakes: newHandshakes()}
+	b := &Broker{handshakes: newHandshakes(), gate: priority.NewGate(clock.RealClock{})}
 	var conn *nats.Conn
 	var err error
 	if cfg.URL != "" {
@@ -63,6 +67,9 @@ func Open(ctx context.Context, cfg Config, client kubernetes.Interface, namespac
 
 // JetStream has every right. It is for the aggregator alone.
 func (b *Broker) JetStream() jetstream.JetStream { return b.js }
+
+// Gate is for later stages to share. The proxy is the first to hear of a kill.
+func (b *Broker) Gate() *priority.Gate { return b.gate }
 
 // Started says that the aggregator has caught up. A large cluster's agents are kept waiting until then.
 func (b *Broker) Started() { b.handshakes.started() }

@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/time/rate"
 
+	"github.com/snug-dev/snug/aggregator/internal/server/priority"
 	"github.com/snug-dev/snug/aggregator/internal/server/ratelimit"
 	"github.com/snug-dev/snug/pkg/report"
 )
@@ -55,13 +56,14 @@ type route struct {
 	*proxy
 	agents, store *nats.Conn
 	returns       string // prefixes replies on the store's side
-	pace          *rate.Limiter
-	budgets       *ratelimit.PerSender
+	// await returns when a message may pass.
+	await   func(data []byte)
+	budgets *ratelimit.PerSender
 }
 
 func (b *Broker) startProxy(srv *server.Server, log *slog.Logger) (*proxy, error) {
 	p := &proxy{warn: rarely(log, time.Minute), refused: map[string]uint64{}}
-	for prefix, pace := range map[string]rate.Limit{report.UsagePrefix: usagePerSecond, report.UrgentPrefix: rate.Inf} {
+	for prefix, await := range map[string]func([]byte){report.UsagePrefix: paced(b.gate), report.UrgentPrefix: ahead(b.gate)} {
 		agents, err := b.connect(srv, log, nats.UserInfo(proxyUser, ""))
 		if err != nil {
 			return nil, err
@@ -70,13 +72,29 @@ func (b *Broker) startProxy(srv *server.Server, log *slog.Logger) (*proxy, error
 		if err != nil {
 			return nil, err
 		}
-		r := &route{proxy: p, agents: agents, store: store, returns: "proxy." + prefix}
-		r.pace, r.budgets = rate.NewLimiter(pace, usageBurst), ratelimit.New(bytesPerSecond, burstBytes)
+		r := &route{proxy: p, agents: agents, store: store, returns: "proxy." + prefix, await: await, budgets: ratelimit.New(bytesPerSecond, burstBytes)}
 		if err := errors.Join(listen(store, r.returns+">", r.answer), listen(agents, prefix+"*", r.forward)); err != nil {
 			return nil, err
 		}
 	}
 	return p, nil
+}
+
+func paced(gate *priority.Gate) func([]byte) {
+	pace := rate.NewLimiter(usagePerSecond, usageBurst)
+	return func(data []byte) {
+		time.Sleep(pace.ReserveN(time.Now(), min(len(data), usageBurst)).Delay())
+		gate.Wait()
+	}
+}
+
+// ahead never waits. Most urgent messages are containers' starts, for which nothing need stand aside.
+func ahead(gate *priority.Gate) func([]byte) {
+	return func(data []byte) {
+		if u := new(report.Urgent); report.Decode(data, u) == nil && u.GetKill() != nil {
+			gate.Urgent()
+		}
+	}
 }
 
 func listen(conn *nats.Conn, subject string, handle nats.MsgHandler) error {
@@ -103,7 +121,7 @@ func (r *route) forward(in *nats.Msg) {
 		r.send(r.agents, &nats.Msg{Subject: in.Reply, Data: []byte(tooFast)})
 		return
 	}
-	time.Sleep(r.pace.ReserveN(time.Now(), min(len(in.Data), usageBurst)).Delay())
+	r.await(in.Data)
 	out := &nats.Msg{Subject: in.Subject, Reply: r.returns + in.Reply, Data: in.Data}
 	if id != "" {
 		// Scoped, or one node could have another's next message dropped as a duplicate.

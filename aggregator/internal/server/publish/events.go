@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/recommend"
@@ -30,7 +31,7 @@ func (p *Publisher) Announce(u update.Urgent) {
 	if u.Workload == (workload.Ref{}) {
 		if kill != nil && p.isNewStray(kill) {
 			holder := event.OnPod(pod.GetNamespace(), pod.GetName(), types.UID(pod.GetUid()))
-			p.events.Send(holder, event.OOMKilled, "%s %s.", subject, fate(kill))
+			p.announce(holder, event.OOMKilled, "%s %s.", subject, fate(kill))
 		}
 		return
 	}
@@ -40,11 +41,16 @@ func (p *Publisher) Announce(u update.Urgent) {
 	}
 	holder := event.OnWorkload(entry.Workload)
 	if kill != nil {
-		p.events.Send(holder, event.OOMKilled, "%s %s.", subject, fate(kill))
+		p.announce(holder, event.OOMKilled, "%s %s.", subject, fate(kill))
 	} else if u.Fresh {
-		p.events.Send(holder, event.MemoryNearLimit, "%s holds %s that cannot be reclaimed, of a limit of %s.",
+		p.announce(holder, event.MemoryNearLimit, "%s holds %s that cannot be reclaimed, of a limit of %s.",
 			subject, inMi(u.GetWarning().GetUnreclaimableBytes()), inMi(u.GetContainer().GetMemoryLimitBytes()))
 	}
+}
+
+// announce lets the annotation go first: the API server takes longer over two Events than over that.
+func (p *Publisher) announce(on *corev1.ObjectReference, reason event.Reason, format string, args ...any) {
+	time.AfterFunc(p.gate.Remaining(), func() { p.events.Send(on, reason, format, args...) })
 }
 
 // isNewStray drops repeats of a kill that has no series to remember it.
@@ -78,7 +84,7 @@ func (p *Publisher) announceBumps(a update.Advice) {
 		if c.Limits.Memory > 0 {
 			advice += " and a limit of " + c.Limits.Memory.String()
 		}
-		p.events.Send(event.OnWorkload(a.Workload), event.OOMBump, "Container %s should have %s: %s", c.Name, advice, c.Reason.Memory)
+		p.announce(event.OnWorkload(a.Workload), event.OOMBump, "Container %s should have %s: %s", c.Name, advice, c.Reason.Memory)
 	}
 }
 
@@ -89,6 +95,6 @@ func (p *Publisher) announceHarm(a update.Advice) {
 		if c.Harm.Restored {
 			reason = event.ResizeDownPaused
 		}
-		p.events.Send(event.OnWorkload(a.Workload), reason, "%s", recommend.TellHarm(c))
+		p.announce(event.OnWorkload(a.Workload), reason, "%s", recommend.TellHarm(c))
 	}
 }

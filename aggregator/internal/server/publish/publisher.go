@@ -20,6 +20,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/kube/catalog"
 	"github.com/snug-dev/snug/aggregator/internal/kube/event"
 	"github.com/snug-dev/snug/aggregator/internal/kube/informer"
+	"github.com/snug-dev/snug/aggregator/internal/server/priority"
 	"github.com/snug-dev/snug/aggregator/internal/server/problem"
 	"github.com/snug-dev/snug/aggregator/internal/server/update"
 	"github.com/snug-dev/snug/pkg/annotation"
@@ -51,6 +52,7 @@ type Publisher struct {
 	clients  *kube.Clients
 	catalog  *catalog.Catalog
 	events   *event.Recorder
+	gate     *priority.Gate
 	problems *problem.Tally
 
 	// told has the advice for each workload that has history, or no room for any.
@@ -73,10 +75,12 @@ type Publisher struct {
 }
 
 // New returns a Publisher, which queues work at once and starts on it in Run.
-func New(config Config, clients *kube.Clients, c *catalog.Catalog, events *event.Recorder, problems *problem.Tally, metrics prometheus.Registerer) *Publisher {
+func New(config Config, clients *kube.Clients, c *catalog.Catalog, events *event.Recorder, gate *priority.Gate,
+	problems *problem.Tally, metrics prometheus.Registerer,
+) *Publisher {
 	auto := promauto.With(metrics)
 	p := &Publisher{
-		config: config, clients: clients, catalog: c, events: events, problems: problems, told: map[workload.Ref]annotation.Recommendation{},
+		config: config, clients: clients, catalog: c, events: events, gate: gate, problems: problems, told: map[workload.Ref]annotation.Recommendation{},
 		routine: newQueue(time.Minute), urgent: newQueue(10 * time.Second),
 		pace: rate.NewLimiter(workloadsPerSecond, workloadsPerSecond), seed: maphash.MakeSeed(),
 		rewrites:   rewrites{last: map[target]written{}},

@@ -31,6 +31,9 @@ func (p *Publisher) work(ctx context.Context, q queue) {
 		if closed {
 			return
 		}
+		if q == p.routine {
+			p.gate.Wait()
+		}
 		wrote, err := p.publish(ctx, ref)
 		if err != nil && ctx.Err() == nil {
 			p.failed(ref, err, q.NumRequeues(ref))
