@@ -9,10 +9,12 @@ import (
 	"math/rand/v2"
 	"net"
 	"sync/atomic"
+	"testing"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -81,11 +83,13 @@ func (a *agents) connected() (n int) {
 	return n
 }
 
-func (a *agents) send(ctx context.Context, from *agent, r *report.Report) error {
+// send takes a report, and more of it that is encoded already. Both zstd frames and protobuf messages can be joined.
+func (a *agents) send(ctx context.Context, from *agent, r *report.Report, frame []byte) error {
 	data, err := report.Encode(r)
 	if err != nil {
 		return err
 	}
+	data = append(data, frame...)
 	if _, err := from.js.Publish(ctx, report.UsageSubject(from.Name), data, jetstream.WithMsgID(fmt.Sprintf("%x-%d", r.GetRun(), r.GetSequence()))); err != nil {
 		if err := fleet.Publish(ctx, from.js, report.UsageSubject(from.Name), data); err != nil {
 			return err
@@ -109,7 +113,7 @@ func (a *agents) live(ctx context.Context, then func(context.Context, *agent, ti
 					return nil
 				case <-time.After(time.Until(due)):
 				}
-				err := a.send(ctx, agent, agent.Report(due.Add(-time.Minute), due))
+				err := a.send(ctx, agent, agent.Report(due.Add(-time.Minute), due), nil)
 				if err == nil && then != nil {
 					err = then(ctx, agent, due)
 				}
@@ -126,13 +130,17 @@ func (a *agents) live(ctx context.Context, then func(context.Context, *agent, ti
 const reconnectSpread = 10 * time.Second
 
 // flood makes up each node's report for a minute. The function that it returns has them all send that for some minutes
-// in a row, as fast as they are acknowledged. So making up samples takes nothing from what is measured.
-func (a *agents) flood(from time.Time, minutes int) func(context.Context) error {
-	reports := make([]*report.Report, len(a.all))
+// in a row, as fast as they are acknowledged. The pods are encoded ahead too: all agents here share one encoder, where
+// a kill would wait behind every node's report.
+func (a *agents) flood(b *testing.B, from time.Time, minutes int) func(context.Context) error {
+	reports, frames := make([]*report.Report, len(a.all)), make([][]byte, len(a.all))
 	for i, agent := range a.all {
 		agent.Restart()
 		reports[i] = agent.Report(from, from.Add(time.Minute))
 		agent.Restart()
+		pods, err := report.Encode(&report.Report{Pods: reports[i].Pods})
+		require.NoError(b, err)
+		frames[i], reports[i].Pods = pods[1:], nil // past the version
 	}
 	return func(ctx context.Context) error {
 		group, ctx := errgroup.WithContext(ctx)
@@ -141,7 +149,7 @@ func (a *agents) flood(from time.Time, minutes int) func(context.Context) error 
 				<-time.After(reconnectSpread * time.Duration(i) / time.Duration(len(a.all)))
 				for left := minutes; left > 0; left-- {
 					r.Node.Backlog = uint32(left - 1)
-					if err := a.send(ctx, a.all[i], r); err != nil {
+					if err := a.send(ctx, a.all[i], r, frames[i]); err != nil {
 						return err
 					}
 					r.Sequence++

@@ -74,7 +74,7 @@ func measure(b *testing.B, nodes int) figures {
 
 // backlog replays an hour, while no workload has been written yet.
 func (r *rig) backlog(f figures) {
-	flood := r.agents.flood(r.began.Add(-time.Hour), 60)
+	flood := r.agents.flood(r.b, r.began.Add(-time.Hour), 60)
 	r.say("replaying an hour")
 	began, drained := time.Now(), make(chan struct{})
 	var took []time.Duration
@@ -89,6 +89,7 @@ func (r *rig) backlog(f figures) {
 		return int(m["snug_aggregator_reports_total"]) == 60*len(r.agents.all)
 	})
 	f["backlog_hour_seconds"] = time.Since(began).Seconds()
+	require.EqualValues(r.b, 60*2*podsPerNode*len(r.agents.all), r.metrics()["snug_aggregator_container_windows_total"])
 	close(drained)
 	require.NoError(r.b, group.Wait())
 	require.NotEmpty(r.b, took)
@@ -149,7 +150,7 @@ func (r *rig) findIdleNodes(f figures) {
 // restart is a kill -9 with as much in the log as just before a checkpoint ends, and all agents logging in again.
 func (r *rig) restart(f figures) {
 	minutes := int(math.Ceil((checkpointInterval - time.Since(r.checkpointed)).Minutes()))
-	require.NoError(r.b, r.agents.flood(time.Now(), minutes)(r.b.Context()))
+	require.NoError(r.b, r.agents.flood(r.b, time.Now(), minutes)(r.b.Context()))
 	r.process.Kill()
 	ready := r.start()
 	began := time.Now().Add(-ready)
