@@ -6,7 +6,7 @@ import (
 )
 
 // Most of the heap is history, which lives long and has few pointers, so the garbage collector can leave little room
-// above it. A start makes far more garbage, and has the room that agents' connections take later.
+// above it. A start makes far more garbage, and would spend its time collecting that.
 const (
 	startingGCPercent = 50
 	runningGCPercent  = 20

@@ -158,10 +158,8 @@ func (pl *pipeline) run(ctx context.Context) error {
 			}
 		})
 	}
-	after(pl.ingest.CaughtUp(), func() {
-		setGCPercent(runningGCPercent)
-		pl.broker.Started()
-	})
+	pl.broker.Started() // a kill does not wait for the log to be read, so neither does its agent
+	after(pl.ingest.CaughtUp(), func() { setGCPercent(runningGCPercent) })
 	after(pl.advisor.Swept(), pl.policies.Prune)
 	running.Go(func() { pl.advisor.Run(ctx, pl.ingest.CaughtUp()) })
 	running.Go(func() { pl.publisher.Run(ctx, pl.advisor.Swept()) })

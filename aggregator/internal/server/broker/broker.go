@@ -71,7 +71,7 @@ func (b *Broker) JetStream() jetstream.JetStream { return b.js }
 // Gate is for later stages to share. The proxy is the first to hear of a kill.
 func (b *Broker) Gate() *priority.Gate { return b.gate }
 
-// Started says that the aggregator has caught up. A large cluster's agents are kept waiting until then.
+// Started says that the aggregator can act on a kill. A large cluster's agents are kept waiting until then.
 func (b *Broker) Started() { b.handshakes.started() }
 
 // Refused counts, by node, the messages that were turned away before the log.
