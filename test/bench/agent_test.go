@@ -109,6 +109,7 @@ func BenchmarkHeadlineAgentWithCache(b *testing.B) {
 // the same time. On a noisy machine only such a comparison says much.
 func measureAgents(b *testing.B, suffix string, appLoad, proxyLoad []string) {
 	const pods, scrapes = 125, 4
+	const containers = 2*pods + 1 // with the agent's own
 	o := startOneNode(b)
 	container := func(name string, memory []string) node.Container {
 		return node.Container{Name: name, Limits: unit.Resources{CPU: 500, Memory: 64 * unit.Mi}, Load: append(memory, "bursts=2m,60ms,1s")}
@@ -122,7 +123,7 @@ func measureAgents(b *testing.B, suffix string, appLoad, proxyLoad []string) {
 		agents["baseline_agent"].runAgent(exec.Command(program))
 	}
 	for _, a := range agents {
-		require.Eventually(b, func() bool { return a.agentMetric("snug_agent_containers") == 2*pods }, cluster.Patience, time.Second)
+		require.Eventually(b, func() bool { return a.agentMetric("snug_agent_containers") == containers }, cluster.Patience, time.Second)
 	}
 
 	start, before := time.Now(), map[string]time.Duration{}
@@ -132,7 +133,7 @@ func measureAgents(b *testing.B, suffix string, appLoad, proxyLoad []string) {
 	for range scrapes {
 		time.Sleep(30 * time.Second)
 		for _, a := range agents {
-			require.EqualValues(b, 2*pods, a.agentMetric("snug_agent_containers"))
+			require.EqualValues(b, containers, a.agentMetric("snug_agent_containers"))
 		}
 	}
 	for name, a := range agents {
