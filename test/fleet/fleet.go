@@ -11,6 +11,7 @@ import (
 	"hash/fnv"
 	"math"
 	"math/rand/v2"
+	"strconv"
 	"time"
 
 	"github.com/snug-dev/snug/pkg/report"
@@ -145,8 +146,10 @@ func newPod(random *rand.Rand, w *Workload, ordinal int) Pod {
 	return pod
 }
 
+// generatedName has five characters at its end, as Kubernetes' have. Five hexadecimal ones would collide in a large fleet.
 func (p Pod) generatedName() string {
-	return fmt.Sprintf("%s-%05x", p.Workload.owner(p.Revision).GetName(), p.seed&0xfffff)
+	const choices = 36 * 36 * 36 * 36 * 36
+	return fmt.Sprintf("%s-%05s", p.Workload.owner(p.Revision).GetName(), strconv.FormatUint(p.seed%choices, 36))
 }
 
 func (p Pod) withUID() *report.Pod {

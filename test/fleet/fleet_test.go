@@ -21,6 +21,16 @@ func TestTheSeedDecidesTheReports(t *testing.T) {
 	assert.False(t, proto.Equal(first(1), first(2)))
 }
 
+func TestPodsOfTheLargestFleetHaveNamesOfTheirOwn(t *testing.T) {
+	names := map[[2]string]bool{}
+	for _, node := range Generate(1, Size{Nodes: 5000, Workloads: 30_000, Pods: 150_000}).Nodes {
+		for _, pod := range node.Pods {
+			names[[2]string{pod.Workload.Namespace, pod.Name}] = true
+		}
+	}
+	assert.Equal(t, 150_000, len(names))
+}
+
 func TestHistogramsCountEverySecond(t *testing.T) {
 	node := Generate(1, Size{Nodes: 1, Workloads: 5, Pods: 12}).Nodes[0]
 	require.Len(t, node.Pods, 12)
