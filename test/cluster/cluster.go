@@ -218,8 +218,9 @@ func (c *Cluster) startTool(name string, args ...string) (*Process, error) {
 		return nil, err
 	}
 	cmd := exec.Command(path, args...)
-	// Control planes of parallel tests share a few cores, and memory is the cheaper of the two.
-	cmd.Env = append(os.Environ(), "GOGC=200")
+	// Control planes of parallel tests share a few cores, and memory is the cheaper of the two. But with 150,000 pods,
+	// the API server would grow until the machine had no page cache.
+	cmd.Env = append(os.Environ(), "GOGC=200", "GOMEMLIMIT=8GiB")
 	child, err := StartProcess(cmd, c.file(name+".log"))
 	if err != nil {
 		return nil, err

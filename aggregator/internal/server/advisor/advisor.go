@@ -18,6 +18,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/server/harms"
 	"github.com/snug-dev/snug/aggregator/internal/server/histories"
 	"github.com/snug-dev/snug/aggregator/internal/server/pools"
+	"github.com/snug-dev/snug/aggregator/internal/server/priority"
 	"github.com/snug-dev/snug/aggregator/internal/server/problem"
 	"github.com/snug-dev/snug/aggregator/internal/server/update"
 )
@@ -31,6 +32,7 @@ type Advisor struct {
 	histories *histories.Histories
 	pools     *pools.Pools
 	harms     *harms.Harms
+	gate      *priority.Gate
 	problems  *problem.Tally
 	clock     clock.PassiveClock
 	// resizing says that a later stage resizes pods.
@@ -71,11 +73,11 @@ type Sources struct {
 
 // New returns an Advisor, which takes kills at once and starts on the rest in Run.
 func New(from Sources, next func(update.Advice), resizing bool, clock clock.PassiveClock,
-	problems *problem.Tally, metrics prometheus.Registerer,
+	gate *priority.Gate, problems *problem.Tally, metrics prometheus.Registerer,
 ) *Advisor {
 	return &Advisor{
 		catalog: from.Catalog, histories: from.Histories, pools: from.Pools, harms: from.Harms,
-		next: next, problems: problems, resizing: resizing, clock: clock, started: clock.Now(),
+		next: next, gate: gate, problems: problems, resizing: resizing, clock: clock, started: clock.Now(),
 		due:     workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[job](200*time.Millisecond, time.Minute)),
 		sampled: map[uint64]struct{}{}, seed: maphash.MakeSeed(), swept: make(chan struct{}),
 		sweepSeconds: promauto.With(metrics).NewGauge(prometheus.GaugeOpts{

@@ -19,6 +19,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/server/harms"
 	"github.com/snug-dev/snug/aggregator/internal/server/histories"
 	"github.com/snug-dev/snug/aggregator/internal/server/pools"
+	"github.com/snug-dev/snug/aggregator/internal/server/priority"
 	"github.com/snug-dev/snug/aggregator/internal/server/problem"
 	"github.com/snug-dev/snug/aggregator/internal/server/store"
 	"github.com/snug-dev/snug/aggregator/internal/server/update"
@@ -67,7 +68,7 @@ func newSite(t *testing.T) *site {
 		if a.Workload.Ref == s.ref {
 			s.told <- a
 		}
-	}, false, s.clock, problem.NewTally(quiet, prometheus.NewRegistry()), prometheus.NewRegistry())
+	}, false, s.clock, priority.NewGate(s.clock), problem.NewTally(quiet, prometheus.NewRegistry()), prometheus.NewRegistry())
 	go entries.Run(t.Context(), s.Changed)
 	require.NoError(t, entries.AwaitSync(t.Context()))
 	return s

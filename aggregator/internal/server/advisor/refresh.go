@@ -27,6 +27,9 @@ const saveTimeout, savePause = 2 * time.Second, 10 * time.Second
 
 // advise works a workload's advice out, stores it, and only then tells of it, so that a restart publishes the same.
 func (a *Advisor) advise(ctx context.Context, j job) {
+	if !j.urgent {
+		a.gate.Wait()
+	}
 	a.routine.Lock()
 	defer a.routine.Unlock()
 	if ctx.Err() != nil {

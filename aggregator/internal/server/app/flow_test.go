@@ -119,7 +119,7 @@ func TestAKillWithNoRoomForItsSeriesIsStillTold(t *testing.T) {
 	pl.histories = histories.New(nil, 0, pl.problems, prometheus.NewRegistry())
 	var told []workload.Ref
 	pl.advisor = advisor.New(advisor.Sources{Catalog: pl.catalog, Histories: pl.histories, Pools: pl.pools, Harms: pl.harms},
-		func(a update.Advice) { told = append(told, a.Workload.Ref) }, false, wallClock, pl.problems, prometheus.NewRegistry())
+		func(a update.Advice) { told = append(told, a.Workload.Ref) }, false, wallClock, pl.broker.Gate(), pl.problems, prometheus.NewRegistry())
 	require.NoError(t, pl.urgent(t.Context(), stamped(report.UrgentSubject("a"), 1, fixture(t, "kill.bin"))))
 	assert.Equal(t, []workload.Ref{web}, told)
 }

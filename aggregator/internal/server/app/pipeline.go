@@ -67,7 +67,7 @@ func (p *process) newPipeline() *pipeline {
 		store.History: pl.histories, store.Links: pl.owners, store.Policies: checkpoint.Policies{LastGood: &pl.policies},
 		pools.Prefix: pl.pools, harms.Prefix: pl.harms, resize.Prefix: &pl.stops, store.Archive: pl.archive,
 	}
-	pl.checkpoints = checkpoint.New(st, pl.ingest, parts, pl.problems, p.metrics)
+	pl.checkpoints = checkpoint.New(st, pl.ingest, parts, p.broker.Gate(), pl.problems, p.metrics)
 	return pl
 }
 
@@ -102,7 +102,7 @@ func (pl *pipeline) connect(ctx context.Context, s *step) error {
 		Invalid: func(err error) { pl.problems.Note(problem.InvalidPolicy, err) },
 	}, pl.clients, pl.events, pl.log)
 	pl.advisor = advisor.New(advisor.Sources{Catalog: pl.catalog, Histories: pl.histories, Pools: pl.pools, Harms: pl.harms},
-		pl.onAdvice, pl.resize || pl.webhook, wallClock, pl.problems, pl.metrics)
+		pl.onAdvice, pl.resize || pl.webhook, wallClock, pl.broker.Gate(), pl.problems, pl.metrics)
 	pl.publisher = publish.New(publish.Config{CraneAnnotation: pl.craneAnnotation, CraneObjects: pl.objects},
 		pl.clients, pl.catalog, pl.events, pl.broker.Gate(), pl.problems, pl.metrics)
 	pl.resizer = resize.New(pl.clients, pl.catalog, pl.owners.Workload, &pl.stops, pl.events, wallClock, pl.problems, pl.metrics)
@@ -170,7 +170,9 @@ func (pl *pipeline) run(ctx context.Context) error {
 		selection := func() idlenodes.Selection {
 			return idlenodes.Selection{Rules: pl.catalog.IdleNodeRules(), Period: pl.catalog.ClusterPolicy().Period, Reports: pl.ingest.Nodes}
 		}
-		running.Go(func() { idlenodes.Run(ctx, pl.clients, pl.namespace, selection, pl.problems, pl.metrics) })
+		running.Go(func() {
+			idlenodes.Run(ctx, pl.clients, pl.namespace, selection, pl.ingest.Backlog, pl.problems, pl.metrics)
+		})
 	}
 	reads := readapi.Handler(pl.histories, pl.catalog, wallClock, pl.advisor.Input, pl.status, pl.resizer.Notes)
 	routes := imports.Handler(imports.Config{

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/metadata"
 
 	"github.com/snug-dev/snug/pkg/annotation"
@@ -86,4 +87,22 @@ kills:
 		return nil
 	})
 	return took, err
+}
+
+// timeBarePatches annotates a namespace each second until stop is closed, which shows how slow the API server itself is
+// meanwhile. The times are in rising order.
+func (r *rig) timeBarePatches(ctx context.Context, stop <-chan struct{}) (took []time.Duration, err error) {
+	for tick := time.NewTicker(time.Second); ; {
+		began, patch := time.Now(), fmt.Appendf(nil, `{"metadata": {"annotations": {"turn": "%d"}}}`, len(took))
+		if _, err := r.cluster.Client.CoreV1().Namespaces().Patch(ctx, metav1.NamespacePublic, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
+			return nil, err
+		}
+		took = append(took, time.Since(began))
+		select {
+		case <-stop:
+			slices.Sort(took)
+			return took, nil
+		case <-tick.C:
+		}
+	}
 }

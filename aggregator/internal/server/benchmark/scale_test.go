@@ -77,11 +77,15 @@ func (r *rig) backlog(f figures) {
 	flood := r.agents.flood(r.b, r.began.Add(-time.Hour), 60)
 	r.say("replaying an hour")
 	began, drained := time.Now(), make(chan struct{})
-	var took []time.Duration
+	var took, bare []time.Duration
 	var group errgroup.Group
 	group.Go(func() error { return flood(r.b.Context()) })
 	group.Go(func() (err error) {
 		took, err = r.timeKills(r.b.Context(), drained)
+		return err
+	})
+	group.Go(func() (err error) {
+		bare, err = r.timeBarePatches(r.b.Context(), drained)
 		return err
 	})
 	r.until(func(m map[string]float64) bool {
@@ -96,6 +100,7 @@ func (r *rig) backlog(f figures) {
 	r.say("timed %d kills; %.0f workloads still wait", len(took), r.metrics()["snug_aggregator_unpublished_workloads"])
 	f["oom_p50_ms_under_backlog"] = took[len(took)/2].Seconds() * 1000
 	f["oom_p99_ms_under_backlog"] = took[len(took)*99/100].Seconds() * 1000
+	f["bare_patch_p99_ms_under_backlog"] = bare[len(bare)*99/100].Seconds() * 1000
 	f["aggregator_peak_rss_mib"] = r.peakRSS() / mib
 }
 
@@ -106,8 +111,8 @@ func (r *rig) steadyState(f figures) {
 	var group errgroup.Group
 	group.Go(func() error { return r.agents.live(ctx, r.replacePods) })
 	group.Go(func() error { return r.rollOut(ctx) })
+	r.findIdleNodes(f) // first, since one may be due as the backlog ends, and the next would wait for minutes
 	r.awaitPublished()
-	r.findIdleNodes(f)
 
 	r.say("in steady state")
 	before, began := r.metrics(), time.Now()
@@ -134,7 +139,7 @@ func (r *rig) steadyState(f figures) {
 }
 
 // findIdleNodes has the pass that comes once a period run now, by adding a rule for it. Its CPU includes that of the
-// reports which arrive meanwhile, and its memory counts as steady state.
+// other work meanwhile, and its memory counts as steady state.
 func (r *rig) findIdleNodes(f figures) {
 	r.say("finding idle nodes")
 	require.NoError(r.b, r.cluster.Apply(r.b.Context(), `{apiVersion: analysis.crane.io/v1alpha1, kind: RecommendationRule, metadata: {name: idle},

@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/utils/ptr"
 
+	"github.com/snug-dev/snug/aggregator/internal/server/priority"
 	"github.com/snug-dev/snug/aggregator/internal/server/problem"
 	"github.com/snug-dev/snug/aggregator/internal/server/store"
 )
@@ -45,14 +46,17 @@ type Checkpointer struct {
 	store    *store.Store
 	reader   Reader
 	parts    map[store.Prefix]Part
+	gate     *priority.Gate
 	problems *problem.Tally
 	seconds  prometheus.Gauge
 	last     atomic.Pointer[time.Time]
 }
 
 // New returns a Checkpointer. Restore comes next, then Run.
-func New(st *store.Store, reader Reader, parts map[store.Prefix]Part, problems *problem.Tally, metrics prometheus.Registerer) *Checkpointer {
-	return &Checkpointer{store: st, reader: reader, parts: parts, problems: problems, seconds: promauto.With(metrics).NewGauge(prometheus.GaugeOpts{
+func New(st *store.Store, reader Reader, parts map[store.Prefix]Part, gate *priority.Gate,
+	problems *problem.Tally, metrics prometheus.Registerer,
+) *Checkpointer {
+	return &Checkpointer{store: st, reader: reader, parts: parts, gate: gate, problems: problems, seconds: promauto.With(metrics).NewGauge(prometheus.GaugeOpts{
 		Name: "snug_aggregator_last_checkpoint_duration_seconds", Help: "How long the latest checkpoint took.",
 	})}
 }
@@ -105,7 +109,12 @@ func (c *Checkpointer) Take(ctx context.Context) (err error) {
 	started, at := time.Now(), c.reader.Progress()
 	var entries []store.Entry
 	for _, part := range c.parts {
-		entries = append(entries, part.Entries()...)
+		for _, entry := range part.Entries() {
+			entries = append(entries, store.Entry{Key: entry.Key, Encode: func() (store.Value, error) {
+				c.gate.Wait()
+				return entry.Encode()
+			}})
+		}
 	}
 	if at, err = c.store.Checkpoint(ctx, at, entries); err != nil {
 		return err

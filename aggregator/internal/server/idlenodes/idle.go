@@ -31,15 +31,15 @@ const ruleName = "snug-idle-nodes"
 const description = "By today's requests, this node can be emptied together with the other idle nodes. `snug nodes --current` shows where its pods would go."
 
 // Run publishes once a period, and soon after the rules change, until ctx ends.
-func Run(ctx context.Context, clients *kube.Clients, namespace string, selection func() Selection,
+func Run(ctx context.Context, clients *kube.Clients, namespace string, selection func() Selection, backlog func() uint64,
 	problems *problem.Tally, metrics prometheus.Registerer,
 ) {
 	seconds := promauto.With(metrics).NewGauge(prometheus.GaugeOpts{
 		Name: "snug_aggregator_last_idle_nodes_duration_seconds", Help: "How long it last took to find and publish the idle nodes.",
 	})
-	// Listing every pod is the heaviest thing that the aggregator does. So it keeps clear of the start, and however
-	// short the period, it takes a tenth of the time at most.
-	const retry = 10 * time.Minute
+	// Listing every pod is the heaviest thing that the aggregator does. So it keeps clear of the start and of a
+	// backlog of reports, and however short the period, it takes a tenth of the time at most.
+	const retry, mostBacklog = 10 * time.Minute, 1000
 	last := selection()
 	due, rested := time.Now().Add(min(last.period(), retry)), time.Now()
 	for tick := time.NewTicker(time.Second); ; {
@@ -49,7 +49,7 @@ func Run(ctx context.Context, clients *kube.Clients, namespace string, selection
 		case <-tick.C:
 		}
 		now, began := selection(), time.Now()
-		if began.Before(rested) || began.Before(due) && slices.Equal(now.Rules, last.Rules) {
+		if began.Before(rested) || backlog() > mostBacklog || began.Before(due) && slices.Equal(now.Rules, last.Rules) {
 			continue
 		}
 		wait := now.period()

@@ -1,17 +1,23 @@
 package idlenodes_test
 
 import (
+	"context"
 	"fmt"
+	"log/slog"
+	"math"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/server/idlenodes"
+	"github.com/snug-dev/snug/aggregator/internal/server/problem"
 	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
 	"github.com/snug-dev/snug/test/cluster"
 )
@@ -76,4 +82,33 @@ func TestRecommendationsFollowThePlan(t *testing.T) {
 	require.NotContains(t, last, "spare")
 	require.Equal(t, first[long], last[long])
 	require.Equal(t, first["foreign"], last["foreign"], "another tool's Recommendation is left alone")
+}
+
+func TestAPassWaitsForABacklog(t *testing.T) {
+	c := cluster.New(t)
+	ctx, stop := context.WithCancel(t.Context())
+	require.NoError(t, c.InstallCRDs(ctx))
+	require.NoError(t, c.Apply(ctx, `{apiVersion: v1, kind: Node, metadata: {name: spare}}`))
+	clients, err := kube.New(c.Config)
+	require.NoError(t, err)
+
+	backlog, metrics := make(chan uint64), prometheus.NewRegistry()
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer close(backlog)
+	defer stop()
+	running.Go(func() {
+		idlenodes.Run(ctx, clients, "default", func() idlenodes.Selection { return idlenodes.Selection{Period: time.Second} },
+			func() uint64 { return <-backlog }, problem.NewTally(slog.New(slog.DiscardHandler), metrics), metrics)
+	})
+	// The second is asked for only once the turn of the first has ended.
+	idleAfter := func(waiting uint64) int {
+		backlog <- waiting
+		backlog <- math.MaxUint64
+		list, err := c.Dynamic.Resource(v1alpha1.RecommendationResource).List(ctx, metav1.ListOptions{})
+		require.NoError(t, err)
+		return len(list.Items)
+	}
+	require.Zero(t, idleAfter(1001))
+	require.Equal(t, 1, idleAfter(1000))
 }
