@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/snug-dev/snug/pkg/unit"
 	"github.com/snug-dev/snug/test/cluster"
@@ -181,23 +182,20 @@ func (r *rig) timeKillForVPA(ctx context.Context, pod fleet.Pod) (time.Duration,
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 	defer cancel()
 	w := pod.Workload
-	watch, err := r.cluster.Dynamic.Resource(vpaResource).Namespace(w.Namespace).Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + w.Name})
-	if err != nil {
-		return 0, err
-	}
-	defer watch.Stop()
 	began := time.Now()
-	for restarts := range 2 { // VPA looks for a count that has risen
-		status := fmt.Appendf(nil, `{"status": {"containerStatuses": [{"name": "app", "restartCount": %d,
+	for restarts := range 2 { // VPA looks for a count that has risen between two running states
+		status := fmt.Appendf(nil, `{"status": {"containerStatuses": [{"name": "app", "restartCount": %d, "state": {"running": {}},
 			"lastState": {"terminated": {"reason": "OOMKilled", "exitCode": 137, "finishedAt": %q}}}]}}`, restarts, began.UTC().Format(time.RFC3339))
 		if _, err := r.cluster.Client.CoreV1().Pods(w.Namespace).Patch(ctx, pod.Name, types.MergePatchType, status, metav1.PatchOptions{}, "status"); err != nil {
 			return 0, err
 		}
 	}
-	for event := range watch.ResultChan() {
-		if vpa, ok := event.Object.(*unstructured.Unstructured); ok && memoryTarget(vpa) > w.Containers[0].Requests.Memory {
-			return time.Since(began), nil
-		}
+	vpas := r.cluster.Dynamic.Resource(vpaResource).Namespace(w.Namespace)
+	if err := wait.PollUntilContextCancel(ctx, time.Second, false, func(ctx context.Context) (bool, error) {
+		vpa, err := vpas.Get(ctx, w.Name, metav1.GetOptions{})
+		return err == nil && memoryTarget(vpa) > w.Containers[0].Requests.Memory, err
+	}); err != nil {
+		return 0, fmt.Errorf("wait for VPA to raise %s: %w", w.Name, err)
 	}
-	return 0, fmt.Errorf("VPA did not raise %s after its kill", w.Name)
+	return time.Since(began), nil
 }
