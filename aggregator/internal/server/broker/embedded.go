@@ -97,6 +97,8 @@ func serverOptions(cfg Config) (*server.Options, error) {
 		// After a restart all agents shake hands at once, on a fraction of a core.
 		TLSTimeout:  28,
 		AuthTimeout: 20,
+		// That ping comes 2 s into a login, and a client that gets it before the answer hangs up.
+		DisableShortFirstPing: true,
 	}, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -14,6 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 
 	"github.com/snug-dev/snug/pkg/report"
 )
@@ -59,6 +62,28 @@ func TestATokenFromBefore130GetsItsPodsNode(t *testing.T) {
 	_, err := js.Publish(t.Context(), report.UsageSubject("a.example.com"), []byte("usage"))
 	require.NoError(t, err)
 	assert.Equal(t, map[string]uint64{"snug.usage.a_example_com": 1}, s.stored())
+}
+
+// slowReviews outlasts the 2.4 s after which NATS would first ping.
+type slowReviews struct{ http.RoundTripper }
+
+func (s slowReviews) RoundTrip(r *http.Request) (*http.Response, error) {
+	if strings.HasSuffix(r.URL.Path, "/tokenreviews") {
+		<-time.After(3 * time.Second)
+	}
+	return s.RoundTripper.RoundTrip(r)
+}
+
+func TestALoginOutlastsASlowReview(t *testing.T) {
+	s := newSite(t)
+	config := rest.CopyConfig(s.cluster.Config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return slowReviews{next} })
+	s.Close()
+	s.client = kubernetes.NewForConfigOrDie(config)
+	s.open()
+
+	_, err := s.dial("a", nats.Token(s.token("agent", "a", "snug")))
+	require.NoError(t, err)
 }
 
 func TestAnAgentNeitherWritesAsAnotherNodeNorReads(t *testing.T) {

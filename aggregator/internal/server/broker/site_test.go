@@ -21,6 +21,7 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/keyutil"
 
 	"github.com/snug-dev/snug/pkg/report"
@@ -36,6 +37,7 @@ type site struct {
 	*Broker
 	t         *testing.T
 	cluster   *cluster.Cluster
+	client    kubernetes.Interface
 	namespace string
 	config    Config
 	log       jetstream.Stream
@@ -47,7 +49,7 @@ func embedded(t *testing.T) Config {
 
 func newSite(t *testing.T) *site {
 	c := cluster.Shared(t)
-	s := &site{t: t, cluster: c, namespace: c.Namespace(t), config: embedded(t)}
+	s := &site{t: t, cluster: c, client: c.Client, namespace: c.Namespace(t), config: embedded(t)}
 	s.config.AgentServiceAccount = "agent"
 	s.config.AdminListen = cluster.FreeAddress()
 	for _, account := range []string{"agent", "other"} {
@@ -62,7 +64,7 @@ func newSite(t *testing.T) *site {
 
 func (s *site) open() {
 	var err error
-	s.Broker, err = Open(s.t.Context(), s.config, s.cluster.Client, s.namespace, quiet)
+	s.Broker, err = Open(s.t.Context(), s.config, s.client, s.namespace, quiet)
 	require.NoError(s.t, err)
 	s.t.Cleanup(s.Close)
 	s.await(s.Ready)
