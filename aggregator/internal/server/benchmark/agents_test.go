@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -74,13 +75,14 @@ func (r *rig) roots() (*x509.CertPool, error) {
 	return pool, nil
 }
 
-func (a *agents) connected() (n int) {
+// reconnects gives the time at which each agent has next logged in, which can be before the aggregator is ready.
+func (a *agents) reconnects() <-chan time.Time {
+	back := make(chan time.Time, len(a.all))
 	for _, agent := range a.all {
-		if agent.js.Conn().IsConnected() {
-			n++
-		}
+		note := sync.OnceFunc(func() { back <- time.Now() })
+		agent.js.Conn().SetReconnectHandler(func(*nats.Conn) { note() })
 	}
-	return n
+	return back
 }
 
 // send takes a report, and more of it that is encoded already. Both zstd frames and protobuf messages can be joined.

@@ -156,12 +156,14 @@ func (r *rig) findIdleNodes(f figures) {
 func (r *rig) restart(f figures) {
 	minutes := int(math.Ceil((checkpointInterval - time.Since(r.checkpointed)).Minutes()))
 	require.NoError(r.b, r.agents.flood(r.b, time.Now(), minutes)(r.b.Context()))
+	back := r.agents.reconnects()
 	r.process.Kill()
+	began := time.Now()
 	ready := r.start()
-	began := time.Now().Add(-ready)
 	f["restart_replayed_reports"] = r.metrics()["snug_aggregator_reports_total"]
 	f["restart_to_ready_seconds"] = ready.Seconds()
-	r.until(func(map[string]float64) bool { return r.agents.connected() == len(r.agents.all) })
-	f["restart_to_all_agents_seconds"] = time.Since(began).Seconds()
+	for range r.agents.all {
+		f["restart_to_all_agents_seconds"] = max(f["restart_to_all_agents_seconds"], (<-back).Sub(began).Seconds())
+	}
 	f["aggregator_peak_rss_mib"] = max(f["aggregator_peak_rss_mib"], f["aggregator_rss_mib"], r.peakRSS()/mib)
 }
