@@ -119,7 +119,7 @@ func TestSizeForNodes(t *testing.T) {
 		r := aggregatorPod(t, render(t, fmt.Sprintf("--set=aggregator.sizeForNodes=%d,aggregator.resources.limits.cpu=4", nodes))).Spec.Containers[0].Resources
 		return fmt.Sprint(r.Requests.Cpu(), r.Requests.Memory(), r.Limits.Cpu(), r.Limits.Memory())
 	}
-	assert.Equal(t, []string{"50m 192Mi 4 2Gi", "50m 192Mi 4 1Gi", "100m 625Mi 4 1Gi", "250m 1375Mi 4 2200Mi"}, []string{size(0), size(250), size(2000), size(5000)})
+	assert.Equal(t, []string{"50m 192Mi 4 2Gi", "50m 192Mi 4 1Gi", "133m 625Mi 4 1Gi", "333m 1375Mi 4 2200Mi"}, []string{size(0), size(250), size(2000), size(5000)})
 }
 
 func TestAnUpgradeFromTheReleaseMayReuseItsValues(t *testing.T) {

@@ -101,7 +101,7 @@ readinessProbe:
 {{- with $nodes := int $values.sizeForNodes -}}
   {{- $mebibytes := add 100 (div $nodes 5) -}}
   {{- $resources = mergeOverwrite $resources (dict
-    "requests" (dict "cpu" (printf "%dm" (max 50 (div $nodes 20))) "memory" (printf "%dMi" (max 192 (div (mul $mebibytes 5) 4))))
+    "requests" (dict "cpu" (printf "%dm" (max 50 (div $nodes 15))) "memory" (printf "%dMi" (max 192 (div (mul $mebibytes 5) 4))))
     "limits" (dict "memory" (printf "%dMi" (max 1024 (mul $mebibytes 2))))) -}}
 {{- end -}}
 {{ toYaml $resources }}
