@@ -28,6 +28,28 @@ var ErrDeposed = errors.New("lost the lease " + LeaseName)
 
 type timing struct{ lease, renew, retry time.Duration }
 
+// lock releases only its own Lease. The elector goes by what it knew before a pause, and would free a successor's.
+type lock struct {
+	resourcelock.Interface
+	// holder is from the read that the elector makes before a release.
+	holder string
+}
+
+func (l *lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+	record, raw, err := l.Interface.Get(ctx)
+	if err == nil {
+		l.holder = record.HolderIdentity
+	}
+	return record, raw, err
+}
+
+func (l *lock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	if record.HolderIdentity == "" && l.holder != l.Identity() {
+		return nil
+	}
+	return l.Interface.Update(ctx, record)
+}
+
 // Run waits for the Lease and calls lead while it holds it. When ctx ends, the
 // Lease is kept until lead returns, so that a last checkpoint is still the
 // leader's, and is then handed over at once.
@@ -46,11 +68,11 @@ func run(ctx context.Context, client kubernetes.Interface, namespace string, log
 
 	elected := make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: &resourcelock.LeaseLock{
+		Lock: &lock{Interface: &resourcelock.LeaseLock{
 			LeaseMeta:  metav1.ObjectMeta{Namespace: namespace, Name: LeaseName},
 			Client:     client.CoordinationV1(),
 			LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
-		},
+		}},
 		LeaseDuration:   t.lease,
 		RenewDeadline:   t.renew,
 		RetryPeriod:     t.retry,

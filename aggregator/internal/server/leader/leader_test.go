@@ -2,6 +2,7 @@ package leader
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"testing"
 	"time"
@@ -65,4 +66,26 @@ func TestALeaderWhoseLeaseIsTakenIsStopped(t *testing.T) {
 		return nil
 	})
 	require.ErrorIs(t, err, ErrDeposed)
+}
+
+func TestALeaderThatEndsLeavesItsSuccessorsLeaseAlone(t *testing.T) {
+	c := cluster.Shared(t)
+	namespace := c.Namespace(t)
+	leases := c.Client.CoordinationV1().Leases(namespace)
+	// Like a paused leader, it does not look at the lease again before it ends.
+	unaware := timing{lease: 3 * time.Hour, renew: 2 * time.Hour, retry: time.Hour}
+	require.NoError(t, run(t.Context(), c.Client, namespace, quiet, unaware, func(ctx context.Context) error {
+		require.NoError(t, cluster.Await(ctx, func(ctx context.Context) error {
+			lease, err := leases.Get(ctx, LeaseName, metav1.GetOptions{})
+			if err == nil && !lease.Spec.RenewTime.After(lease.Spec.AcquireTime.Time) {
+				return errors.New("the first renewal is still to come")
+			}
+			return err
+		}))
+		_, err := leases.Patch(ctx, LeaseName, types.MergePatchType, []byte(`{"spec":{"holderIdentity":"another"}}`), metav1.PatchOptions{})
+		return err
+	}))
+	lease, err := leases.Get(t.Context(), LeaseName, metav1.GetOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, "another", *lease.Spec.HolderIdentity)
 }
