@@ -103,11 +103,36 @@ func (b *Broker) Watch(ctx context.Context) error {
 			return nil
 		case <-time.After(time.Second):
 		}
-		if err := b.storage(); err == nil {
+		var err error
+		if !endsInTime(func() { err = b.storage() }) {
+			return errStuck
+		}
+		if err == nil {
 			failures = 0
 		} else if failures++; failures == patience {
 			return err
 		}
+	}
+}
+
+// stuckAfter is how long the embedded server may take to answer or to stop. A disk that fills during a trim makes it
+// wait for a lock of its own for ever.
+const stuckAfter = 30 * time.Second
+
+var errStuck = fmt.Errorf("the embedded NATS server has not answered for %s; is the volume at --data-dir full?", stuckAfter)
+
+// endsInTime leaves work running if it does not.
+func endsInTime(work func()) bool {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		work()
+	}()
+	select {
+	case <-done:
+		return true
+	case <-time.After(stuckAfter):
+		return false
 	}
 }
 

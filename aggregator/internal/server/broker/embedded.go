@@ -111,8 +111,9 @@ func (b *Broker) start(ctx context.Context, options *server.Options, log *slog.L
 	log = log.With("from", "nats-server")
 	srv.SetLogger(serverLog{log: log, warn: rarely(log, 10*time.Second), fatal: fatal}, false, false)
 	b.onClose(func() {
-		srv.Shutdown()
-		srv.WaitForShutdown()
+		if !endsInTime(func() { srv.Shutdown(); srv.WaitForShutdown() }) {
+			log.Warn("the server does not stop; the next start recovers its files")
+		}
 	})
 
 	srv.Start()

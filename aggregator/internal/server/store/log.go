@@ -140,7 +140,7 @@ func (l *Log) Follow(ctx context.Context, after Position, handle func(Message) e
 	defer messages.Stop()
 	defer context.AfterFunc(ctx, messages.Stop)()
 	for {
-		message, err := messages.Next()
+		message, err := messages.Next(jetstream.NextContext(ctx)) // Stop misses a consumer that is just being replaced
 		if err != nil {
 			return fmt.Errorf("read stream %s: %w", l.config.Name, err)
 		}
