@@ -44,9 +44,22 @@ linters:
         api:
           files: ["**/aggregator/internal/api/**"]
           list-mode: lax
-          allow: [github.com/snug-dev/snug/aggregator/internal/core]
+          allow: [github.com/snug-dev/snug/aggregator/internal/core, github.com/snug-dev/snug/aggregator/internal/api]
           deny:
             - {pkg: github.com/snug-dev/snug/aggregator/internal, desc: api imports only core}
+        service:
+          files: ["**/aggregator/internal/service/**"]
+          deny:
+            - {pkg: github.com/snug-dev/snug/aggregator/internal/cli, desc: a service has no terminal}
+            - {pkg: github.com/snug-dev/snug/aggregator/internal/dashboard, desc: a service has no pages}
+            - {pkg: github.com/snug-dev/snug/aggregator/internal/server, desc: a service reaches the server only through api}
+            - {pkg: github.com/spf13, desc: a service has no flags}
+            - {pkg: html, desc: a service has no pages}
+        dashboard:
+          files: ["**/aggregator/internal/dashboard/**"]
+          deny:
+            - {pkg: github.com/snug-dev/snug/aggregator/internal/cli, desc: the dashboard knows nothing of the CLI}
+            - {pkg: github.com/snug-dev/snug/aggregator/internal/server, desc: the dashboard reaches the server only through api}
         cli:
           files: ["**/aggregator/internal/cli/**"]
           deny:
@@ -55,25 +68,29 @@ linters:
           files: ["**/aggregator/internal/server/**"]
           deny:
             - {pkg: github.com/snug-dev/snug/aggregator/internal/cli, desc: the server knows nothing of the CLI}
-            - {pkg: github.com/prometheus/client_golang/api, desc: only the CLI queries Prometheus}
+            - {pkg: github.com/snug-dev/snug/aggregator/internal/service, desc: services act with a user's rights}
+            - {pkg: github.com/prometheus/client_golang/api, desc: only the import queries Prometheus}
         stages:
           files: ["**/aggregator/internal/server/**", "!**/server/app/**", "!$test"]
+          list-mode: lax
+          allow: # what is handed from stage to stage, and the state that several of them read
+            - github.com/snug-dev/snug/aggregator/internal/server/stages/update
+            - github.com/snug-dev/snug/aggregator/internal/server/stages/histories
+            - github.com/snug-dev/snug/aggregator/internal/server/stages/harms
+            - github.com/snug-dev/snug/aggregator/internal/server/stages/pools
+            - github.com/snug-dev/snug/aggregator/internal/server/stages/savingsrecord
           deny:
-            - {pkg: github.com/snug-dev/snug/aggregator/internal/server/ingest, desc: only app imports a stage}
-            - {pkg: github.com/snug-dev/snug/aggregator/internal/server/imports, desc: only app imports a stage}
-            - {pkg: github.com/snug-dev/snug/aggregator/internal/server/owners, desc: only app imports a stage}
-            - {pkg: github.com/snug-dev/snug/aggregator/internal/server/advisor, desc: only app imports a stage}
-            - {pkg: github.com/snug-dev/snug/aggregator/internal/server/publish, desc: only app imports a stage}
-            - {pkg: github.com/snug-dev/snug/aggregator/internal/server/resize, desc: only app imports a stage}
-            - {pkg: github.com/snug-dev/snug/aggregator/internal/server/idlenodes, desc: only app imports a stage}
-            - {pkg: github.com/snug-dev/snug/aggregator/internal/server/checkpoint, desc: only app imports a stage}
-            - {pkg: github.com/snug-dev/snug/aggregator/internal/server/exporter, desc: only app imports a stage}
-            - {pkg: github.com/snug-dev/snug/aggregator/internal/server/readapi, desc: only app imports a stage}
-            - {pkg: github.com/snug-dev/snug/aggregator/internal/server/app, desc: only app imports a stage}
+            - {pkg: github.com/snug-dev/snug/aggregator/internal/server/stages, desc: only app imports a stage}
+            - {pkg: github.com/snug-dev/snug/aggregator/internal/server/app, desc: nothing imports app}
+            - {pkg: github.com/snug-dev/snug/aggregator/internal/dashboard, desc: only app may start the dashboard}
+        plumbing:
+          files: ["**/server/plumbing/**"]
+          deny:
+            - {pkg: github.com/snug-dev/snug/aggregator/internal/server/stages, desc: plumbing knows no stage}
         histories:
-          files: ["**/server/ingest/**", "**/server/owners/**", "**/server/publish/**", "**/server/resize/**"]
+          files: ["**/stages/ingest/**", "**/stages/owners/**", "**/stages/publish/**", "**/stages/resize/**"]
           deny:
-            - {pkg: github.com/snug-dev/snug/aggregator/internal/server/histories, desc: advice comes from the advisor}
+            - {pkg: github.com/snug-dev/snug/aggregator/internal/server/stages/histories, desc: advice comes from the advisor}
     forbidigo:
       forbid:
         - {pattern: '^time\.(Now|Since|Until|After|Sleep|NewTicker|NewTimer)$', msg: this package is handed the time}
@@ -85,7 +102,7 @@ linters:
   exclusions:
     presets: [std-error-handling] # Close, Flush, Remove and printing
     rules:
-      - {linters: [forbidigo], path-except: aggregator/internal/(core|server/resize)/}
+      - {linters: [forbidigo], path-except: aggregator/internal/(core|server/stages/resize)/}
       - {linters: [forbidigo], path: _test\.go}
 
 formatters:

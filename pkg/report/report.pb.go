@@ -128,6 +128,60 @@ func (Role) EnumDescriptor() ([]byte, []int) {
 	return file_report_proto_rawDescGZIP(), []int{1}
 }
 
+// Runtime is what runs a process, as far as that bears on its memory.
+type Runtime int32
+
+const (
+	// None of those below: it does not size a heap from the memory limit.
+	Runtime_RUNTIME_OTHER  Runtime = 0
+	Runtime_RUNTIME_JVM    Runtime = 1
+	Runtime_RUNTIME_NODEJS Runtime = 2
+	Runtime_RUNTIME_DOTNET Runtime = 3
+)
+
+// Enum value maps for Runtime.
+var (
+	Runtime_name = map[int32]string{
+		0: "RUNTIME_OTHER",
+		1: "RUNTIME_JVM",
+		2: "RUNTIME_NODEJS",
+		3: "RUNTIME_DOTNET",
+	}
+	Runtime_value = map[string]int32{
+		"RUNTIME_OTHER":  0,
+		"RUNTIME_JVM":    1,
+		"RUNTIME_NODEJS": 2,
+		"RUNTIME_DOTNET": 3,
+	}
+)
+
+func (x Runtime) Enum() *Runtime {
+	p := new(Runtime)
+	*p = x
+	return p
+}
+
+func (x Runtime) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Runtime) Descriptor() protoreflect.EnumDescriptor {
+	return file_report_proto_enumTypes[2].Descriptor()
+}
+
+func (Runtime) Type() protoreflect.EnumType {
+	return &file_report_proto_enumTypes[2]
+}
+
+func (x Runtime) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Runtime.Descriptor instead.
+func (Runtime) EnumDescriptor() ([]byte, []int) {
+	return file_report_proto_rawDescGZIP(), []int{2}
+}
+
 // An aggregator sets aside a kill whose cause it does not know, so it is upgraded before the agents send a new one.
 type Cause int32
 
@@ -165,11 +219,11 @@ func (x Cause) String() string {
 }
 
 func (Cause) Descriptor() protoreflect.EnumDescriptor {
-	return file_report_proto_enumTypes[2].Descriptor()
+	return file_report_proto_enumTypes[3].Descriptor()
 }
 
 func (Cause) Type() protoreflect.EnumType {
-	return &file_report_proto_enumTypes[2]
+	return &file_report_proto_enumTypes[3]
 }
 
 func (x Cause) Number() protoreflect.EnumNumber {
@@ -178,7 +232,7 @@ func (x Cause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Cause.Descriptor instead.
 func (Cause) EnumDescriptor() ([]byte, []int) {
-	return file_report_proto_rawDescGZIP(), []int{2}
+	return file_report_proto_rawDescGZIP(), []int{3}
 }
 
 // Source is how a kill was seen. Of two records of one kill, that with the higher number stands.
@@ -225,11 +279,11 @@ func (x Source) String() string {
 }
 
 func (Source) Descriptor() protoreflect.EnumDescriptor {
-	return file_report_proto_enumTypes[3].Descriptor()
+	return file_report_proto_enumTypes[4].Descriptor()
 }
 
 func (Source) Type() protoreflect.EnumType {
-	return &file_report_proto_enumTypes[3]
+	return &file_report_proto_enumTypes[4]
 }
 
 func (x Source) Number() protoreflect.EnumNumber {
@@ -238,7 +292,7 @@ func (x Source) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Source.Descriptor instead.
 func (Source) EnumDescriptor() ([]byte, []int) {
-	return file_report_proto_rawDescGZIP(), []int{3}
+	return file_report_proto_rawDescGZIP(), []int{4}
 }
 
 // Report is one node's usage over one window, or over several that were merged while NATS was away.
@@ -719,9 +773,15 @@ type Container struct {
 	MemoryLimitBytes     int64                  `protobuf:"varint,7,opt,name=memory_limit_bytes,json=memoryLimitBytes,proto3" json:"memory_limit_bytes,omitempty"`
 	// How many runs the container had before this one in its pod. An agent that leaves it out is too old to know
 	// of it, of Usage.lost_readiness, and of a ResizePending with reason "Error".
-	RestartCount  *uint32 `protobuf:"varint,8,opt,name=restart_count,json=restartCount,proto3,oneof" json:"restart_count,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	RestartCount *uint32 `protobuf:"varint,8,opt,name=restart_count,json=restartCount,proto3,oneof" json:"restart_count,omitempty"`
+	// What the container's processes were seen to be. It is empty until the agent can tell, and then has at least one.
+	Runtimes []Runtime `protobuf:"varint,9,rep,packed,name=runtimes,proto3,enum=snug.report.v1.Runtime" json:"runtimes,omitempty"`
+	// What the pod's spec says of a heap, if anything.
+	Heap *Heap `protobuf:"bytes,10,opt,name=heap,proto3" json:"heap,omitempty"`
+	// RepositoryHash of the image in the pod's spec.
+	ImageRepositoryHash uint32 `protobuf:"fixed32,11,opt,name=image_repository_hash,json=imageRepositoryHash,proto3" json:"image_repository_hash,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *Container) Reset() {
@@ -810,6 +870,104 @@ func (x *Container) GetRestartCount() uint32 {
 	return 0
 }
 
+func (x *Container) GetRuntimes() []Runtime {
+	if x != nil {
+		return x.Runtimes
+	}
+	return nil
+}
+
+func (x *Container) GetHeap() *Heap {
+	if x != nil {
+		return x.Heap
+	}
+	return nil
+}
+
+func (x *Container) GetImageRepositoryHash() uint32 {
+	if x != nil {
+		return x.ImageRepositoryHash
+	}
+	return 0
+}
+
+// Heap is a heap.Settings. It has no text from the command line or the environment but the name of a known flag.
+type Heap struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	SizeBytes     int64                  `protobuf:"varint,2,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
+	Runtime       Runtime                `protobuf:"varint,3,opt,name=runtime,proto3,enum=snug.report.v1.Runtime" json:"runtime,omitempty"`
+	FromRequest   bool                   `protobuf:"varint,4,opt,name=from_request,json=fromRequest,proto3" json:"from_request,omitempty"`
+	FromLimit     bool                   `protobuf:"varint,5,opt,name=from_limit,json=fromLimit,proto3" json:"from_limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Heap) Reset() {
+	*x = Heap{}
+	mi := &file_report_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Heap) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Heap) ProtoMessage() {}
+
+func (x *Heap) ProtoReflect() protoreflect.Message {
+	mi := &file_report_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Heap.ProtoReflect.Descriptor instead.
+func (*Heap) Descriptor() ([]byte, []int) {
+	return file_report_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Heap) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Heap) GetSizeBytes() int64 {
+	if x != nil {
+		return x.SizeBytes
+	}
+	return 0
+}
+
+func (x *Heap) GetRuntime() Runtime {
+	if x != nil {
+		return x.Runtime
+	}
+	return Runtime_RUNTIME_OTHER
+}
+
+func (x *Heap) GetFromRequest() bool {
+	if x != nil {
+		return x.FromRequest
+	}
+	return false
+}
+
+func (x *Heap) GetFromLimit() bool {
+	if x != nil {
+		return x.FromLimit
+	}
+	return false
+}
+
 // Usage is what one container used in the report's window. Histograms are encoded by pkg/histogram.
 type Usage struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -846,7 +1004,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_report_proto_msgTypes[7]
+	mi := &file_report_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -858,7 +1016,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_report_proto_msgTypes[7]
+	mi := &file_report_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -871,7 +1029,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_report_proto_rawDescGZIP(), []int{7}
+	return file_report_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Usage) GetContainer() *Container {
@@ -1005,7 +1163,7 @@ type Urgent struct {
 
 func (x *Urgent) Reset() {
 	*x = Urgent{}
-	mi := &file_report_proto_msgTypes[8]
+	mi := &file_report_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1017,7 +1175,7 @@ func (x *Urgent) String() string {
 func (*Urgent) ProtoMessage() {}
 
 func (x *Urgent) ProtoReflect() protoreflect.Message {
-	mi := &file_report_proto_msgTypes[8]
+	mi := &file_report_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1030,7 +1188,7 @@ func (x *Urgent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Urgent.ProtoReflect.Descriptor instead.
 func (*Urgent) Descriptor() ([]byte, []int) {
-	return file_report_proto_rawDescGZIP(), []int{8}
+	return file_report_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Urgent) GetUnixNanos() int64 {
@@ -1153,7 +1311,7 @@ type Kill struct {
 
 func (x *Kill) Reset() {
 	*x = Kill{}
-	mi := &file_report_proto_msgTypes[9]
+	mi := &file_report_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1165,7 +1323,7 @@ func (x *Kill) String() string {
 func (*Kill) ProtoMessage() {}
 
 func (x *Kill) ProtoReflect() protoreflect.Message {
-	mi := &file_report_proto_msgTypes[9]
+	mi := &file_report_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1178,7 +1336,7 @@ func (x *Kill) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Kill.ProtoReflect.Descriptor instead.
 func (*Kill) Descriptor() ([]byte, []int) {
-	return file_report_proto_rawDescGZIP(), []int{9}
+	return file_report_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Kill) GetContainerId() string {
@@ -1271,7 +1429,7 @@ type Warning struct {
 
 func (x *Warning) Reset() {
 	*x = Warning{}
-	mi := &file_report_proto_msgTypes[10]
+	mi := &file_report_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1283,7 +1441,7 @@ func (x *Warning) String() string {
 func (*Warning) ProtoMessage() {}
 
 func (x *Warning) ProtoReflect() protoreflect.Message {
-	mi := &file_report_proto_msgTypes[10]
+	mi := &file_report_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1296,7 +1454,7 @@ func (x *Warning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Warning.ProtoReflect.Descriptor instead.
 func (*Warning) Descriptor() ([]byte, []int) {
-	return file_report_proto_rawDescGZIP(), []int{10}
+	return file_report_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Warning) GetUnreclaimableBytes() int64 {
@@ -1329,7 +1487,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_report_proto_msgTypes[11]
+	mi := &file_report_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1341,7 +1499,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_report_proto_msgTypes[11]
+	mi := &file_report_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1354,7 +1512,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_report_proto_rawDescGZIP(), []int{11}
+	return file_report_proto_rawDescGZIP(), []int{12}
 }
 
 // ResizePending says that the kubelet has not carried out a pod's resize. It has no container.
@@ -1369,7 +1527,7 @@ type ResizePending struct {
 
 func (x *ResizePending) Reset() {
 	*x = ResizePending{}
-	mi := &file_report_proto_msgTypes[12]
+	mi := &file_report_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1381,7 +1539,7 @@ func (x *ResizePending) String() string {
 func (*ResizePending) ProtoMessage() {}
 
 func (x *ResizePending) ProtoReflect() protoreflect.Message {
-	mi := &file_report_proto_msgTypes[12]
+	mi := &file_report_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1394,7 +1552,7 @@ func (x *ResizePending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResizePending.ProtoReflect.Descriptor instead.
 func (*ResizePending) Descriptor() ([]byte, []int) {
-	return file_report_proto_rawDescGZIP(), []int{12}
+	return file_report_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ResizePending) GetReason() string {
@@ -1456,7 +1614,7 @@ const file_report_proto_rawDesc = "" +
 	"\vapi_version\x18\x01 \x01(\tR\n" +
 	"apiVersion\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
-	"\x04name\x18\x03 \x01(\tR\x04name\"\xff\x02\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\"\x92\x04\n" +
 	"\tContainer\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x04role\x18\x02 \x01(\x0e2\x14.snug.report.v1.RoleR\x04role\x120\n" +
@@ -1465,8 +1623,20 @@ const file_report_proto_rawDesc = "" +
 	"\x14cpu_limit_millicores\x18\x05 \x01(\x03R\x12cpuLimitMillicores\x120\n" +
 	"\x14memory_request_bytes\x18\x06 \x01(\x03R\x12memoryRequestBytes\x12,\n" +
 	"\x12memory_limit_bytes\x18\a \x01(\x03R\x10memoryLimitBytes\x12(\n" +
-	"\rrestart_count\x18\b \x01(\rH\x00R\frestartCount\x88\x01\x01B\x10\n" +
-	"\x0e_restart_count\"\xb7\x05\n" +
+	"\rrestart_count\x18\b \x01(\rH\x00R\frestartCount\x88\x01\x01\x123\n" +
+	"\bruntimes\x18\t \x03(\x0e2\x17.snug.report.v1.RuntimeR\bruntimes\x12(\n" +
+	"\x04heap\x18\n" +
+	" \x01(\v2\x14.snug.report.v1.HeapR\x04heap\x122\n" +
+	"\x15image_repository_hash\x18\v \x01(\aR\x13imageRepositoryHashB\x10\n" +
+	"\x0e_restart_count\"\xae\x01\n" +
+	"\x04Heap\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
+	"\n" +
+	"size_bytes\x18\x02 \x01(\x03R\tsizeBytes\x121\n" +
+	"\aruntime\x18\x03 \x01(\x0e2\x17.snug.report.v1.RuntimeR\aruntime\x12!\n" +
+	"\ffrom_request\x18\x04 \x01(\bR\vfromRequest\x12\x1d\n" +
+	"\n" +
+	"from_limit\x18\x05 \x01(\bR\tfromLimit\"\xb7\x05\n" +
 	"\x05Usage\x127\n" +
 	"\tcontainer\x18\x01 \x01(\v2\x19.snug.report.v1.ContainerR\tcontainer\x12\x18\n" +
 	"\astartup\x18\x02 \x01(\bR\astartup\x12%\n" +
@@ -1528,7 +1698,12 @@ const file_report_proto_rawDesc = "" +
 	"\x04Role\x12\f\n" +
 	"\bROLE_APP\x10\x00\x12\r\n" +
 	"\tROLE_INIT\x10\x01\x12\x10\n" +
-	"\fROLE_SIDECAR\x10\x02*<\n" +
+	"\fROLE_SIDECAR\x10\x02*U\n" +
+	"\aRuntime\x12\x11\n" +
+	"\rRUNTIME_OTHER\x10\x00\x12\x0f\n" +
+	"\vRUNTIME_JVM\x10\x01\x12\x12\n" +
+	"\x0eRUNTIME_NODEJS\x10\x02\x12\x12\n" +
+	"\x0eRUNTIME_DOTNET\x10\x03*<\n" +
 	"\x05Cause\x12\x0f\n" +
 	"\vCAUSE_LIMIT\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -1554,51 +1729,56 @@ func file_report_proto_rawDescGZIP() []byte {
 	return file_report_proto_rawDescData
 }
 
-var file_report_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_report_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_report_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_report_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_report_proto_goTypes = []any{
 	(PressureSource)(0),   // 0: snug.report.v1.PressureSource
 	(Role)(0),             // 1: snug.report.v1.Role
-	(Cause)(0),            // 2: snug.report.v1.Cause
-	(Source)(0),           // 3: snug.report.v1.Source
-	(*Report)(nil),        // 4: snug.report.v1.Report
-	(*Node)(nil),          // 5: snug.report.v1.Node
-	(*Unavailable)(nil),   // 6: snug.report.v1.Unavailable
-	(*PodUsage)(nil),      // 7: snug.report.v1.PodUsage
-	(*Pod)(nil),           // 8: snug.report.v1.Pod
-	(*Owner)(nil),         // 9: snug.report.v1.Owner
-	(*Container)(nil),     // 10: snug.report.v1.Container
-	(*Usage)(nil),         // 11: snug.report.v1.Usage
-	(*Urgent)(nil),        // 12: snug.report.v1.Urgent
-	(*Kill)(nil),          // 13: snug.report.v1.Kill
-	(*Warning)(nil),       // 14: snug.report.v1.Warning
-	(*Start)(nil),         // 15: snug.report.v1.Start
-	(*ResizePending)(nil), // 16: snug.report.v1.ResizePending
+	(Runtime)(0),          // 2: snug.report.v1.Runtime
+	(Cause)(0),            // 3: snug.report.v1.Cause
+	(Source)(0),           // 4: snug.report.v1.Source
+	(*Report)(nil),        // 5: snug.report.v1.Report
+	(*Node)(nil),          // 6: snug.report.v1.Node
+	(*Unavailable)(nil),   // 7: snug.report.v1.Unavailable
+	(*PodUsage)(nil),      // 8: snug.report.v1.PodUsage
+	(*Pod)(nil),           // 9: snug.report.v1.Pod
+	(*Owner)(nil),         // 10: snug.report.v1.Owner
+	(*Container)(nil),     // 11: snug.report.v1.Container
+	(*Heap)(nil),          // 12: snug.report.v1.Heap
+	(*Usage)(nil),         // 13: snug.report.v1.Usage
+	(*Urgent)(nil),        // 14: snug.report.v1.Urgent
+	(*Kill)(nil),          // 15: snug.report.v1.Kill
+	(*Warning)(nil),       // 16: snug.report.v1.Warning
+	(*Start)(nil),         // 17: snug.report.v1.Start
+	(*ResizePending)(nil), // 18: snug.report.v1.ResizePending
 }
 var file_report_proto_depIdxs = []int32{
-	5,  // 0: snug.report.v1.Report.node:type_name -> snug.report.v1.Node
-	7,  // 1: snug.report.v1.Report.pods:type_name -> snug.report.v1.PodUsage
-	3,  // 2: snug.report.v1.Node.oom_source:type_name -> snug.report.v1.Source
-	6,  // 3: snug.report.v1.Node.unavailable:type_name -> snug.report.v1.Unavailable
+	6,  // 0: snug.report.v1.Report.node:type_name -> snug.report.v1.Node
+	8,  // 1: snug.report.v1.Report.pods:type_name -> snug.report.v1.PodUsage
+	4,  // 2: snug.report.v1.Node.oom_source:type_name -> snug.report.v1.Source
+	7,  // 3: snug.report.v1.Node.unavailable:type_name -> snug.report.v1.Unavailable
 	0,  // 4: snug.report.v1.Node.memory_pressure_source:type_name -> snug.report.v1.PressureSource
-	8,  // 5: snug.report.v1.PodUsage.pod:type_name -> snug.report.v1.Pod
-	11, // 6: snug.report.v1.PodUsage.containers:type_name -> snug.report.v1.Usage
-	9,  // 7: snug.report.v1.Pod.owner:type_name -> snug.report.v1.Owner
+	9,  // 5: snug.report.v1.PodUsage.pod:type_name -> snug.report.v1.Pod
+	13, // 6: snug.report.v1.PodUsage.containers:type_name -> snug.report.v1.Usage
+	10, // 7: snug.report.v1.Pod.owner:type_name -> snug.report.v1.Owner
 	1,  // 8: snug.report.v1.Container.role:type_name -> snug.report.v1.Role
-	10, // 9: snug.report.v1.Usage.container:type_name -> snug.report.v1.Container
-	8,  // 10: snug.report.v1.Urgent.pod:type_name -> snug.report.v1.Pod
-	10, // 11: snug.report.v1.Urgent.container:type_name -> snug.report.v1.Container
-	13, // 12: snug.report.v1.Urgent.kill:type_name -> snug.report.v1.Kill
-	14, // 13: snug.report.v1.Urgent.warning:type_name -> snug.report.v1.Warning
-	15, // 14: snug.report.v1.Urgent.start:type_name -> snug.report.v1.Start
-	16, // 15: snug.report.v1.Urgent.resize_pending:type_name -> snug.report.v1.ResizePending
-	2,  // 16: snug.report.v1.Kill.cause:type_name -> snug.report.v1.Cause
-	3,  // 17: snug.report.v1.Kill.source:type_name -> snug.report.v1.Source
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	2,  // 9: snug.report.v1.Container.runtimes:type_name -> snug.report.v1.Runtime
+	12, // 10: snug.report.v1.Container.heap:type_name -> snug.report.v1.Heap
+	2,  // 11: snug.report.v1.Heap.runtime:type_name -> snug.report.v1.Runtime
+	11, // 12: snug.report.v1.Usage.container:type_name -> snug.report.v1.Container
+	9,  // 13: snug.report.v1.Urgent.pod:type_name -> snug.report.v1.Pod
+	11, // 14: snug.report.v1.Urgent.container:type_name -> snug.report.v1.Container
+	15, // 15: snug.report.v1.Urgent.kill:type_name -> snug.report.v1.Kill
+	16, // 16: snug.report.v1.Urgent.warning:type_name -> snug.report.v1.Warning
+	17, // 17: snug.report.v1.Urgent.start:type_name -> snug.report.v1.Start
+	18, // 18: snug.report.v1.Urgent.resize_pending:type_name -> snug.report.v1.ResizePending
+	3,  // 19: snug.report.v1.Kill.cause:type_name -> snug.report.v1.Cause
+	4,  // 20: snug.report.v1.Kill.source:type_name -> snug.report.v1.Source
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_report_proto_init() }
@@ -1607,7 +1787,7 @@ func file_report_proto_init() {
 		return
 	}
 	file_report_proto_msgTypes[6].OneofWrappers = []any{}
-	file_report_proto_msgTypes[8].OneofWrappers = []any{
+	file_report_proto_msgTypes[9].OneofWrappers = []any{
 		(*Urgent_Kill)(nil),
 		(*Urgent_Warning)(nil),
 		(*Urgent_Start)(nil),
@@ -1618,8 +1798,8 @@ func file_report_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_report_proto_rawDesc), len(file_report_proto_rawDesc)),
-			NumEnums:      4,
-			NumMessages:   13,
+			NumEnums:      5,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -19,7 +19,7 @@ import (
 // A release is the commit that first stored a format. The newest has no commit until it is released, and is this checkout.
 type release struct{ name, commit string }
 
-var releases = []release{{"format-1", tools.FirstRelease}, {"format-2", ""}}
+var releases = []release{{"format-1", tools.FirstRelease}, {"format-2", tools.LastRelease}}
 
 func eachRelease(t *testing.T, test func(*testing.T, release)) {
 	for _, r := range releases {

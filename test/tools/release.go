@@ -1,7 +1,7 @@
 package tools
 
-// FirstRelease is the commit of the oldest release that users upgrade from.
-const FirstRelease = "3701134"
+// The commits of the oldest release that users upgrade from, 0.1.0, and of the latest, 0.2.0.
+const FirstRelease, LastRelease = "3701134", "2d89403"
 
 // Release returns a checkout of a commit from the project's history, with its programs built in bin.
 func Release(commit string) (string, error) {

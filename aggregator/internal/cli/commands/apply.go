@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
-	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
+	"github.com/snug-dev/snug/aggregator/internal/service/apply"
 )
 
 type applyCommand struct {
@@ -149,9 +149,9 @@ func (a *applyCommand) prepare(ctx context.Context) ([]*apply.Change, error) {
 		changes = append(changes, change)
 	}
 	if skipped > 0 && a.options.Undo {
-		fmt.Fprintf(a.ErrOut, "Skipped %s with nothing to undo.\n", printer.Counted(skipped, "workload"))
+		fmt.Fprintf(a.ErrOut, "Skipped %s with nothing to undo.\n", format.Counted(skipped, "workload"))
 	} else if skipped > 0 {
-		fmt.Fprintf(a.ErrOut, "Skipped %s with no advice: `snug get` says why.\n", printer.Counted(skipped, "workload"))
+		fmt.Fprintf(a.ErrOut, "Skipped %s with no advice: `snug get` says why.\n", format.Counted(skipped, "workload"))
 	}
 	return changes, nil
 }

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
-	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
+	"github.com/snug-dev/snug/aggregator/internal/service/apply"
 )
 
 func (a *applyCommand) commit(ctx context.Context, changes []*apply.Change) error {
@@ -28,7 +28,7 @@ func (a *applyCommand) commit(ctx context.Context, changes []*apply.Change) erro
 		if len(pending) > 1 {
 			effect = "Pods will be replaced."
 		}
-		if err := a.confirm(ctx, fmt.Sprintf("Change %s? %s [y/N] ", printer.Counted(len(pending), "workload"), effect)); err != nil {
+		if err := a.confirm(ctx, fmt.Sprintf("Change %s? %s [y/N] ", format.Counted(len(pending), "workload"), effect)); err != nil {
 			return err
 		}
 	}
@@ -99,7 +99,7 @@ func (a *applyCommand) interrupted(done int, left []*apply.Change) error {
 		names[i] = a.selected.name(change.Item.Ref)
 	}
 	return fmt.Errorf("interrupted: %s changed, as listed above, and %d not: %s. The same command does the rest",
-		printer.Counted(done, "workload"), len(left), nameSome(names))
+		format.Counted(done, "workload"), len(left), nameSome(names))
 }
 
 func (a *applyCommand) confirm(ctx context.Context, question string) error {

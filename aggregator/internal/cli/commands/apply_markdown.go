@@ -9,10 +9,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/service/apply"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
@@ -25,7 +26,7 @@ func (a *applyCommand) printDescription(proposals []proposal) {
 		return cmp.Or(y.killedAt().Compare(x.killedAt()), cmp.Compare(y.Planned().Waste(), x.Planned().Waste()))
 	})
 	var text, left strings.Builder
-	fmt.Fprintf(&text, "## Right-size %s\n\n%s\n", printer.Counted(len(proposals), "workload"), totalText(proposals))
+	fmt.Fprintf(&text, "## Right-size %s\n\n%s\n", format.Counted(len(proposals), "workload"), totalText(proposals))
 	for i, refused := range a.refused {
 		if left.Len() > longestDescription/4 {
 			fmt.Fprintf(&left, "- And %d more.\n", len(a.refused)-i)
@@ -52,7 +53,7 @@ func totalText(proposals []proposal) string {
 	for _, p := range proposals {
 		freed, of = workload.Plus(freed, p.Planned().Freed()), workload.Plus(of, p.Planned().Requested())
 	}
-	return fmt.Sprintf("In all: CPU %s, memory %s.", outcome(freed.CPU, of.CPU, printer.CPU), outcome(freed.Memory, of.Memory, printer.Memory))
+	return fmt.Sprintf("In all: CPU %s, memory %s.", outcome(freed.CPU, of.CPU, format.CPU), outcome(freed.Memory, of.Memory, format.Memory))
 }
 
 // killedAt is the time of the last OOM kill that the change answers, or zero.

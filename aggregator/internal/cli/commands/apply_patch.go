@@ -3,7 +3,7 @@ package commands
 import (
 	"fmt"
 
-	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
+	"github.com/snug-dev/snug/aggregator/internal/service/apply"
 )
 
 // printPatches keeps all else off the standard output, so that it can be saved or piped.

@@ -12,11 +12,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
-	"github.com/snug-dev/snug/aggregator/internal/cli/writeback"
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/aggregator/internal/service/writeback"
 )
 
 // sourceFlags are those of writing into a checkout.
@@ -74,7 +75,7 @@ func (a *applyCommand) proposals(changes []*apply.Change) (worth []proposal) {
 		}
 	}
 	if small > 0 {
-		fmt.Fprintf(a.ErrOut, "Skipped %s with a change below --min-change.\n", printer.Counted(small, "workload"))
+		fmt.Fprintf(a.ErrOut, "Skipped %s with a change below --min-change.\n", format.Counted(small, "workload"))
 	}
 	return worth
 }
@@ -169,13 +170,13 @@ func (a *applyCommand) printEdits(out io.Writer, edited []proposal) {
 		}
 		printer.Columns(out, "  ", rows)
 		for _, warning := range slices.Concat(p.Plan.Warnings, p.Warnings) {
-			fmt.Fprintln(out, "  !", printer.Inert(warning))
+			fmt.Fprintln(out, "  !", format.Printable(warning))
 		}
 	}
 	done := map[bool]string{true: "Edited", false: "Would edit"}[a.dryRun == "none"]
 	if len(edited) == 0 {
 		fmt.Fprintln(out, "No file changed.")
 	} else {
-		fmt.Fprintf(out, "\n%s %s for %s. %s\n", done, printer.Counted(len(files), "file"), printer.Counted(len(edited), "workload"), totalText(edited))
+		fmt.Fprintf(out, "\n%s %s for %s. %s\n", done, format.Counted(len(files), "file"), format.Counted(len(edited), "workload"), totalText(edited))
 	}
 }

@@ -15,9 +15,10 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/cli-runtime/pkg/printers"
 
-	"github.com/snug-dev/snug/aggregator/internal/cli/backtest"
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/core/policy"
+	"github.com/snug-dev/snug/aggregator/internal/service/backtest"
 )
 
 type backtestCommand struct {
@@ -95,7 +96,7 @@ func (b *backtestCommand) policy() (policy.Policy, error) {
 		return policy.Policy{}, err
 	}
 	for _, note := range notes {
-		fmt.Fprintln(b.ErrOut, "note:", printer.Inert(note))
+		fmt.Fprintln(b.ErrOut, "note:", format.Printable(note))
 	}
 	p := policy.Resolve("", layer)
 	if p.Ignore {
@@ -158,7 +159,7 @@ func (b *backtestCommand) print(s backtest.Summary, p policy.Policy) {
 		row("memory", "days", s.Memory, p.Memory),
 	})
 	text := fmt.Sprintf("%d series, %s scored. Reserved is request ÷ usage, risk is usage above the request, and churn is the share of days on which the request changed.",
-		s.Series, printer.Counted(s.Days, "day"))
+		s.Series, format.Counted(s.Days, "day"))
 	if b.every < backtest.Day {
 		text += fmt.Sprintf(" Each series' advice was written %.2f times a day.", s.WritesPerDay)
 	}

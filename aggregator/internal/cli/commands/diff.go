@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
+	"github.com/snug-dev/snug/aggregator/internal/service/apply"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
@@ -22,7 +23,7 @@ func (e *env) printDiff(name string, change *apply.Change) {
 	printer.Columns(e.Out, "  ", diffRows(change.Diff()))
 	if item := change.Planned(); item.Freed() != (unit.Resources{}) {
 		fmt.Fprintf(e.Out, "  Over %s: CPU %s, memory %s\n", podsText(item),
-			outcome(item.Freed().CPU, item.Requested().CPU, printer.CPU), outcome(item.Freed().Memory, item.Requested().Memory, printer.Memory))
+			outcome(item.Freed().CPU, item.Requested().CPU, format.CPU), outcome(item.Freed().Memory, item.Requested().Memory, format.Memory))
 	}
 	e.printPlanWarnings(p)
 	fmt.Fprintln(e.Out)
@@ -30,7 +31,7 @@ func (e *env) printDiff(name string, change *apply.Change) {
 
 func (e *env) printPlanWarnings(p plan.Plan) {
 	for _, warning := range p.Warnings {
-		fmt.Fprintf(e.Out, "  %s %s\n", e.styled(yellow, "!"), printer.Inert(warning))
+		fmt.Fprintf(e.Out, "  %s %s\n", e.styled(yellow, "!"), format.Printable(warning))
 	}
 }
 
@@ -38,7 +39,7 @@ func podsText(item apply.Item) string {
 	if item.Advice.MeanPods > 0 {
 		return fmt.Sprintf("%.2g pods on average", item.Pods())
 	}
-	return printer.Counted(item.Replicas, "pod")
+	return format.Counted(item.Replicas, "pod")
 }
 
 func diffRows(diff []apply.Difference) (rows [][]string) {

@@ -17,8 +17,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/snug-dev/snug/aggregator/internal/cli/apiclient"
+	"github.com/snug-dev/snug/aggregator/internal/api/apiclient"
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
 )
 
 // checkTimeout bounds each check, since the API server may be what is wrong.
@@ -183,6 +184,6 @@ func (e *env) printAgents(agents []nodeHealth) {
 	printer.Columns(e.Out, "", rows)
 	for _, lack := range slices.Sorted(maps.Keys(lacks)) {
 		feature, reason, _ := strings.Cut(lack, ": ")
-		fmt.Fprintln(e.Out, printer.Inert(fmt.Sprintf("No %s on %s: %s", feature, nameSome(lacks[lack]), reason)))
+		fmt.Fprintln(e.Out, format.Printable(fmt.Sprintf("No %s on %s: %s", feature, nameSome(lacks[lack]), reason)))
 	}
 }

@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 )
 
@@ -111,7 +111,7 @@ func (x *examination) checkNodes(ctx context.Context) (string, error) {
 	if measurable > defaultNodes && !x.Installed {
 		x.find(false, fmt.Sprintf("The chart's default requests suit %d nodes", defaultNodes), fmt.Sprintf("Set aggregator.sizeForNodes=%d.", measurable))
 	}
-	return fmt.Sprintf("%d of %s can run an agent", measurable, printer.Counted(len(x.nodes), "node")), nil
+	return fmt.Sprintf("%d of %s can run an agent", measurable, format.Counted(len(x.nodes), "node")), nil
 }
 
 func (x *examination) checkStorage(ctx context.Context) (string, error) {

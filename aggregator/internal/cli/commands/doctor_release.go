@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 )
 
@@ -87,5 +87,5 @@ func (x *examination) checkAggregator(ctx context.Context) (string, error) {
 		x.find(f.Fault, f.What, f.Remedy)
 	}
 	x.Agents = h.Nodes
-	return fmt.Sprintf("version %s, with %s", status.Version, printer.Counted(status.Workloads, "workload")), nil
+	return fmt.Sprintf("version %s, with %s", status.Version, format.Counted(status.Workloads, "workload")), nil
 }

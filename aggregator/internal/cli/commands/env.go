@@ -10,9 +10,9 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/rest"
 
-	"github.com/snug-dev/snug/aggregator/internal/cli/apiclient"
-	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
-	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
+	"github.com/snug-dev/snug/aggregator/internal/api/apiclient"
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
+	"github.com/snug-dev/snug/aggregator/internal/service/apply"
 )
 
 // env is what every command works with: the terminal, and the user's own way into the cluster.
@@ -73,10 +73,10 @@ func (e *env) namespace() (string, error) {
 
 func (e *env) printError(err error) {
 	for line := range strings.Lines("error: " + err.Error()) {
-		fmt.Fprintln(e.ErrOut, printer.Inert(strings.TrimSuffix(line, "\n")))
+		fmt.Fprintln(e.ErrOut, format.Printable(strings.TrimSuffix(line, "\n")))
 	}
 }
 
 func (e *env) printWarning(text string) {
-	fmt.Fprintln(e.ErrOut, "Warning:", printer.Inert(text))
+	fmt.Fprintln(e.ErrOut, "Warning:", format.Printable(text))
 }

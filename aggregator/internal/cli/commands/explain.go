@@ -12,10 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/snug-dev/snug/aggregator/internal/api"
-	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/service/apply"
 )
 
 const (
@@ -104,7 +105,7 @@ func (e *env) printExplanation(x explanation, now time.Time) {
 		if j := slices.IndexFunc(x.History, func(h api.ContainerHistory) bool { return h.Name == c.Name }); j >= 0 {
 			h = x.History[j]
 		}
-		fmt.Fprintf(e.Out, "\n%s%s\n", e.styled(bold, "Container "+printer.Inert(c.label())), sampled(c, h, now))
+		fmt.Fprintf(e.Out, "\n%s%s\n", e.styled(bold, "Container "+format.Printable(c.label())), sampled(c, h, now))
 		remarks := x.item.Remarks(x.item.Plan.Containers[i])
 		c.Reason.CPU, c.Reason.Memory = c.Reason.CPU+" "+remarks.CPU, c.Reason.Memory+" "+remarks.Memory
 		e.printCPU(c, h, now)
@@ -139,7 +140,7 @@ func sampled(c containerSummary, h api.ContainerHistory, now time.Time) (text st
 		return text
 	}
 	last := cmp.Or(h.LastReport, h.LastSample)
-	return fmt.Sprintf("%s: %s of history, last sampled %s", text, duration.HumanDuration(last.Sub(h.FirstSample)), printer.Ago(last, now))
+	return fmt.Sprintf("%s: %s of history, last sampled %s", text, duration.HumanDuration(last.Sub(h.FirstSample)), format.Ago(last, now))
 }
 
 func (e *env) printKills(c containerSummary, kills []api.Kill, now time.Time) {
@@ -152,9 +153,9 @@ func (e *env) printKills(c containerSummary, kills []api.Kill, now time.Time) {
 	fmt.Fprintf(e.Out, "\n  %s\n", e.styled(bold, "OOM kills"))
 	var rows [][]string
 	for _, kill := range slices.Backward(kills[max(len(kills)-shownKills, 0):]) {
-		row := []string{kill.Time.UTC().Format("2006-01-02 15:04:05 MST"), printer.Ago(kill.Time, now), killText(kill.Cause), "limit " + printer.OrNone(kill.Limit, printer.ExactMemory)}
+		row := []string{kill.Time.UTC().Format("2006-01-02 15:04:05 MST"), format.Ago(kill.Time, now), killText(kill.Cause), "limit " + format.OrNone(kill.Limit, format.ExactMemory)}
 		if kill.Usage > 0 {
-			row = append(row, "using "+printer.ExactMemory(kill.Usage))
+			row = append(row, "using "+format.ExactMemory(kill.Usage))
 		}
 		rows = append(rows, row)
 	}

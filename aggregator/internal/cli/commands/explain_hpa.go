@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/snug-dev/snug/aggregator/internal/api"
-	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
+	"github.com/snug-dev/snug/aggregator/internal/service/apply"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 

@@ -4,8 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
+	"github.com/snug-dev/snug/aggregator/internal/service/apply"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -16,7 +17,7 @@ func (e *env) printPools(pools []annotation.Pool) {
 		return
 	}
 	amounts := func(r unit.Resources) []string {
-		return []string{printer.OrNone(r.CPU, unit.Millicores.String), printer.OrNone(r.Memory, printer.ExactMemory)}
+		return []string{format.OrNone(r.CPU, unit.Millicores.String), format.OrNone(r.Memory, format.ExactMemory)}
 	}
 	rows := [][]string{{"POOL", "CONTAINER", "CPU", "MEMORY", "CPU LIMIT", "MEMORY LIMIT"}}
 	for _, pool := range pools {

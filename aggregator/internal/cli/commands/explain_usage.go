@@ -11,6 +11,7 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/api"
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
@@ -46,11 +47,11 @@ func (e *env) printCPU(c containerSummary, h api.ContainerHistory, now time.Time
 
 func (e *env) printMemory(c containerSummary, h api.ContainerHistory, now time.Time) {
 	pick := func(r unit.Resources) unit.Bytes { return r.Memory }
-	marks := printAmounts(e, "Memory", c, c.Reason.Memory, pick, printer.ExactMemory)
+	marks := printAmounts(e, "Memory", c, c.Reason.Memory, pick, format.ExactMemory)
 	if len(h.Memory) == 0 {
 		return
 	}
-	text := func(value float64) string { return printer.ExactMemory(unit.Bytes(value)) }
+	text := func(value float64) string { return format.ExactMemory(unit.Bytes(value)) }
 	marks = append(marks, mark{max(quantileOf(h.Memory, 0.5), 1), "median " + text(quantileOf(h.Memory, 0.5))})
 	axis := newLogAxis(h.Memory, marks, float64(unit.Mi))
 
@@ -65,10 +66,10 @@ func (e *env) printMemory(c containerSummary, h api.ContainerHistory, now time.T
 	}
 	facts := "Working set: p99 " + text(min(quantileOf(h.Memory, 0.99), float64(highest))) + ", highest " + text(float64(highest)) + "."
 	if h.Unreclaimable > 0 {
-		facts += " Without page cache: " + printer.ExactMemory(h.Unreclaimable) + "."
+		facts += " Without page cache: " + format.ExactMemory(h.Unreclaimable) + "."
 	}
 	if h.Startup.Memory > 0 {
-		facts += " Start-up: " + printer.ExactMemory(h.Startup.Memory) + "."
+		facts += " Start-up: " + format.ExactMemory(h.Startup.Memory) + "."
 	}
 	printer.Prose(e.Out, chartMargin, facts)
 }
@@ -86,7 +87,7 @@ func printAmounts[T ~int64](e *env, name string, c containerSummary, reason stri
 		if c.unknown {
 			amount.from = amount.to
 		}
-		line += "  " + amount.what + " " + printer.Shift(amount.from, amount.to, text) + " "
+		line += "  " + amount.what + " " + format.Shift(amount.from, amount.to, text) + " "
 		if amount.from > 0 && !c.unknown {
 			marks = append(marks, mark{float64(amount.from), amount.what + " " + text(amount.from)})
 		}

@@ -22,7 +22,7 @@ import (
 	"k8s.io/streaming/pkg/httpstream/spdy"
 
 	"github.com/snug-dev/snug/aggregator/internal/api"
-	"github.com/snug-dev/snug/aggregator/internal/cli/apiclient"
+	"github.com/snug-dev/snug/aggregator/internal/api/apiclient"
 	"github.com/snug-dev/snug/test/cluster"
 )
 

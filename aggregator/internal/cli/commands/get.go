@@ -12,9 +12,10 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
-	"github.com/snug-dev/snug/aggregator/internal/cli/waste"
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
+	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/aggregator/internal/service/waste"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -106,7 +107,7 @@ func (t getTable) print(out io.Writer, s adviceSummary, headers bool) {
 			[]string{"FREES CPU", "FREES MEMORY", "FREES/MONTH"}, "REASON", labelHeader)
 	}
 	for _, w := range s.Items {
-		frees := []string{printer.CPU(w.Freed.CPU), printer.Memory(w.Freed.Memory), printer.Money(cmp.Or(w.Monthly, &waste.Monthly{}).Freed, s.Prices.Currency)}
+		frees := []string{format.CPU(w.Freed.CPU), format.Memory(w.Freed.Memory), format.Money(cmp.Or(w.Monthly, &waste.Monthly{}).Freed, s.Prices.Currency)}
 		if w.NoAdvice != "" {
 			frees = []string{"-", "-", "-"}
 		}
@@ -118,9 +119,9 @@ func (t getTable) print(out io.Writer, s adviceSummary, headers bool) {
 			from, to := c.Current, c.Recommended
 			amounts := func(from, to unit.Resources) []string {
 				if c.unknown {
-					return []string{"? → " + printer.OrNone(to.CPU, printer.CPU), "? → " + printer.OrNone(to.Memory, printer.Memory)}
+					return []string{"? → " + format.OrNone(to.CPU, format.CPU), "? → " + format.OrNone(to.Memory, format.Memory)}
 				}
-				return []string{printer.Shift(from.CPU, to.CPU, printer.CPU), printer.Shift(from.Memory, to.Memory, printer.Memory)}
+				return []string{format.Shift(from.CPU, to.CPU, format.CPU), format.Shift(from.Memory, to.Memory, format.Memory)}
 			}
 			reason := t.reason(w, c)
 			if i > 0 {
@@ -155,14 +156,14 @@ func (t getTable) reason(w workloadSummary, c containerSummary) string {
 		}
 	}
 	if oom := c.LastOOM; oom != nil && oom.Floor > 0 {
-		note(true, killText(oom.Cause)+" "+printer.Ago(oom.Time, t.now))
+		note(true, killText(oom.Cause)+" "+format.Ago(oom.Time, t.now))
 	}
 	note(c.Harm != nil, "a decrease did harm")
 	note(c.SuspectedLeak, "suspected leak")
 	note(c.Capped, "capped")
 	note(len(causes) == 0 && !c.unknown, direction(c.Current.Requests, c.Recommended.Requests))
-	note(c.StartupCPU > 0, "start-up boost to "+printer.CPU(c.StartupCPU))
-	note(len(w.Pools) > 0, "has advice for "+printer.Counted(len(w.Pools), "node pool"))
+	note(c.StartupCPU > 0, "start-up boost to "+format.CPU(c.StartupCPU))
+	note(len(w.Pools) > 0, "has advice for "+format.Counted(len(w.Pools), "node pool"))
 	note(c.Imported, "imported history")
 	note(c.Injected, "injected, so not in the template")
 	note(c.Template != nil, "resized in place")
@@ -244,10 +245,10 @@ func (e *env) printNotes(selected *selection, items []apply.Item) {
 func requestsText(from, to unit.Resources) string {
 	var parts []string
 	if from.CPU != to.CPU {
-		parts = append(parts, printer.CPU(to.CPU))
+		parts = append(parts, format.CPU(to.CPU))
 	}
 	if from.Memory != to.Memory {
-		parts = append(parts, printer.Memory(to.Memory))
+		parts = append(parts, format.Memory(to.Memory))
 	}
 	return strings.Join(parts, ", ")
 }

@@ -7,8 +7,8 @@ import (
 	"io"
 	"strings"
 
-	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
-	"github.com/snug-dev/snug/aggregator/internal/cli/waste"
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
+	"github.com/snug-dev/snug/aggregator/internal/service/waste"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
@@ -44,11 +44,11 @@ func (s adviceSummary) containersCSV() [][]string {
 			if w.NoAdvice != "" {
 				reason = "No advice: " + w.NoAdvice
 			}
-			if row = append(row, printer.CSVText(reason)); s.Total.Monthly != nil {
-				row = append(row, printer.CSVNumber(money), printer.CSVText(s.Prices.Currency))
+			if row = append(row, format.CSVText(reason)); s.Total.Monthly != nil {
+				row = append(row, format.CSVNumber(money), format.CSVText(s.Prices.Currency))
 			}
 			for _, key := range s.labelKeys {
-				row = append(row, printer.CSVText(w.Labels[key]))
+				row = append(row, format.CSVText(w.Labels[key]))
 			}
 			rows, freed, money = append(rows, row), waste.Amounts{}, 0
 		}
@@ -57,8 +57,8 @@ func (s adviceSummary) containersCSV() [][]string {
 }
 
 func (w workloadSummary) containerCells(c containerSummary) (row []string) {
-	row = []string{printer.CSVText(w.Namespace), printer.CSVText(w.Kind), printer.CSVText(w.Name), fmt.Sprint(w.Pods)}
-	row = append(row, printer.CSVText(c.Name), printer.CSVText(string(c.Role)))
+	row = []string{format.CSVText(w.Namespace), format.CSVText(w.Kind), format.CSVText(w.Name), fmt.Sprint(w.Pods)}
+	row = append(row, format.CSVText(c.Name), format.CSVText(string(c.Role)))
 	for _, r := range []unit.Resources{c.Current.Requests, c.Recommended.Requests, c.Current.Limits, c.Recommended.Limits} {
 		row = append(row, numberCell(r.CPU), numberCell(r.Memory))
 	}
@@ -71,13 +71,13 @@ func (s adviceSummary) groupsCSV() [][]string {
 		freed_cpu_millicores freed_memory_bytes held_cpu_millicores held_memory_bytes
 		requested_per_month freed_per_month held_per_month currency`)}
 	for _, g := range s.Groups {
-		row := []string{printer.CSVText(g.Name), fmt.Sprint(g.Workloads), fmt.Sprint(g.Advised)}
+		row := []string{format.CSVText(g.Name), fmt.Sprint(g.Workloads), fmt.Sprint(g.Advised)}
 		for _, a := range []waste.Amounts{g.Requested, g.Recommended, g.Freed, g.TotalHeld()} {
 			row = append(row, numberCells(int64(a.CPU), int64(a.Memory))...)
 		}
 		money := make([]string, 4)
 		if m := g.Monthly; m != nil {
-			money = append(numberCells(m.Requested, m.Freed, m.Held), printer.CSVText(s.Prices.Currency))
+			money = append(numberCells(m.Requested, m.Freed, m.Held), format.CSVText(s.Prices.Currency))
 		}
 		rows = append(rows, append(row, money...))
 	}
@@ -87,7 +87,7 @@ func (s adviceSummary) groupsCSV() [][]string {
 func numberCells[T int64 | float64](values ...T) []string {
 	cells := make([]string, len(values))
 	for i, value := range values {
-		cells[i] = printer.CSVNumber(float64(value))
+		cells[i] = format.CSVNumber(float64(value))
 	}
 	return cells
 }

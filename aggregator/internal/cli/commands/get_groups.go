@@ -12,10 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
-	"github.com/snug-dev/snug/aggregator/internal/cli/waste"
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/core/group"
+	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/aggregator/internal/service/waste"
 )
 
 // arrangement is how `snug get` groups, sorts and labels its rows.
@@ -123,13 +124,13 @@ func (s adviceSummary) printGroups(out io.Writer, headers bool) {
 		add([]string{groupHeader(s.By), "WORKLOADS", "CPU", "MEMORY"}, []string{"FREES CPU", "FREES MEMORY"}, []string{"HELD CPU", "HELD MEMORY"},
 			"FREES/MONTH", "HELD/MONTH")
 	}
-	amounts := func(a waste.Amounts) []string { return []string{printer.CPU(a.CPU), printer.Memory(a.Memory)} }
+	amounts := func(a waste.Amounts) []string { return []string{format.CPU(a.CPU), format.Memory(a.Memory)} }
 	for _, g := range s.Groups {
 		monthly := cmp.Or(g.Monthly, &waste.Monthly{})
 		add([]string{
 			groupName(g.Name), strconv.Itoa(g.Workloads),
-			printer.Shift(g.Requested.CPU, g.Recommended.CPU, printer.CPU), printer.Shift(g.Requested.Memory, g.Recommended.Memory, printer.Memory),
-		}, amounts(g.Freed), amounts(g.TotalHeld()), printer.Money(monthly.Freed, s.Prices.Currency), printer.Money(monthly.Held, s.Prices.Currency))
+			format.Shift(g.Requested.CPU, g.Recommended.CPU, format.CPU), format.Shift(g.Requested.Memory, g.Recommended.Memory, format.Memory),
+		}, amounts(g.Freed), amounts(g.TotalHeld()), format.Money(monthly.Freed, s.Prices.Currency), format.Money(monthly.Held, s.Prices.Currency))
 	}
 	printer.Columns(out, "", rows)
 	if headers {

@@ -13,7 +13,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"sigs.k8s.io/yaml"
 
-	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
 )
 
 func shop(t *testing.T) *site {
@@ -118,7 +118,7 @@ func TestTextFromTheClusterStaysText(t *testing.T) {
 		assert.Contains(t, s.ok(args...), "a\uFFFD[2J b")
 	}
 	for text, want := range map[string]string{"mar-1": "'mar-1", "true": "'true", " @x": "' @x", "market": "market", "web-1": "web-1"} {
-		assert.Equal(t, want, printer.CSVText(text))
+		assert.Equal(t, want, format.CSVText(text))
 	}
 }
 

@@ -6,16 +6,17 @@ import (
 	"math"
 
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
-	"github.com/snug-dev/snug/aggregator/internal/cli/waste"
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
+	"github.com/snug-dev/snug/aggregator/internal/service/waste"
 	"github.com/snug-dev/snug/pkg/annotation"
 )
 
 func (s adviceSummary) printTotal(out io.Writer) {
 	t := s.Total
-	fmt.Fprintf(out, "Total of %s, %d with advice:\n", printer.Counted(t.Workloads, "workload"), t.Advised)
+	fmt.Fprintf(out, "Total of %s, %d with advice:\n", format.Counted(t.Workloads, "workload"), t.Advised)
 	rows := [][]string{
-		{"CPU", printer.Shift(t.Requested.CPU, t.Recommended.CPU, printer.CPU), outcome(t.Freed.CPU, t.Requested.CPU, printer.CPU)},
-		{"Memory", printer.Shift(t.Requested.Memory, t.Recommended.Memory, printer.Memory), outcome(t.Freed.Memory, t.Requested.Memory, printer.Memory)},
+		{"CPU", format.Shift(t.Requested.CPU, t.Recommended.CPU, format.CPU), outcome(t.Freed.CPU, t.Requested.CPU, format.CPU)},
+		{"Memory", format.Shift(t.Requested.Memory, t.Recommended.Memory, format.Memory), outcome(t.Freed.Memory, t.Requested.Memory, format.Memory)},
 	}
 	if t.Monthly != nil {
 		rows = append(rows, s.moneyRow())
@@ -26,39 +27,39 @@ func (s adviceSummary) printTotal(out io.Writer) {
 	}
 	if more := t.FreedWithHPA; more != (waste.Amounts{}) {
 		fmt.Fprintf(out, "With --with-hpa, snug apply changes HPAs too: CPU %s, memory %s.\n",
-			outcome(more.CPU, t.Requested.CPU, printer.CPU), outcome(more.Memory, t.Requested.Memory, printer.Memory))
+			outcome(more.CPU, t.Requested.CPU, format.CPU), outcome(more.Memory, t.Requested.Memory, format.Memory))
 	}
 	if extra := t.TemplateExtra; extra != (waste.Amounts{}) {
 		printer.Prose(out, "", fmt.Sprintf("Pods were resized in place. Made anew from their templates, they would request %s CPU and %s memory; snug apply mends that.",
-			signed(extra.CPU, printer.CPU), signed(extra.Memory, printer.Memory)))
+			signed(extra.CPU, format.CPU), signed(extra.Memory, format.Memory)))
 	}
 	if len(t.Held) == 0 {
 		return
 	}
 	all := t.TotalHeld()
-	fmt.Fprintf(out, "\nHeld back besides: CPU %s, memory %s", shareOf(all.CPU, t.Requested.CPU, printer.CPU), shareOf(all.Memory, t.Requested.Memory, printer.Memory))
+	fmt.Fprintf(out, "\nHeld back besides: CPU %s, memory %s", shareOf(all.CPU, t.Requested.CPU, format.CPU), shareOf(all.Memory, t.Requested.Memory, format.Memory))
 	if t.Monthly != nil {
-		fmt.Fprintf(out, ", worth %s a month", printer.Money(t.Monthly.Held, s.Prices.Currency))
+		fmt.Fprintf(out, ", worth %s a month", format.Money(t.Monthly.Held, s.Prices.Currency))
 	}
 	fmt.Fprintln(out)
 	rows = [][]string{{"BY", "CPU", "MEMORY", "WHAT WOULD FREE IT"}}
 	for _, h := range t.Held {
-		rows = append(rows, []string{h.What, printer.CPU(h.Amount.CPU), printer.Memory(h.Amount.Memory), h.FreedBy})
+		rows = append(rows, []string{h.What, format.CPU(h.Amount.CPU), format.Memory(h.Amount.Memory), h.FreedBy})
 	}
 	printer.Columns(out, "  ", rows)
 }
 
 func (s adviceSummary) moneyRow() []string {
-	money := func(c cents) string { return printer.Money(float64(c)/100, s.Prices.Currency) }
+	money := func(c cents) string { return format.Money(float64(c)/100, s.Prices.Currency) }
 	requested, freed := cents(math.Round(100*s.Total.Monthly.Requested)), cents(math.Round(100*s.Total.Monthly.Freed))
-	return []string{"A month", printer.Shift(requested, requested-freed, money), outcome(freed, requested, money)}
+	return []string{"A month", format.Shift(requested, requested-freed, money), outcome(freed, requested, money)}
 }
 
 type cents int64
 
 // pricesNote says what the money rests on, or how to get any.
 func pricesNote(p annotation.Prices) string {
-	price := func(value float64) string { return printer.Price(value, p.Currency) }
+	price := func(value float64) string { return format.Price(value, p.Currency) }
 	switch {
 	case p.CPU > 0 && p.Memory > 0:
 		return fmt.Sprintf("At %s a core-hour and %s a GiB-hour.", price(p.CPU), price(p.Memory))

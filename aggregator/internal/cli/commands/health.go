@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/snug-dev/snug/aggregator/internal/api"
-	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
 )
 
 const (
@@ -81,7 +81,7 @@ func diagnose(status api.Status, cluster []metav1.PartialObjectMetadata) health 
 	for _, p := range status.Problems {
 
 		h.find(p.Kind != api.UnknownOwner && status.Now.Sub(p.Last) < recentProblem,
-			fmt.Sprintf("%s, %s, last %s: %s", p.Kind, printer.Counted(p.Count, "time"), printer.Ago(p.Last, status.Now), p.Example), p.Remedy)
+			fmt.Sprintf("%s, %s, last %s: %s", p.Kind, format.Counted(p.Count, "time"), format.Ago(p.Last, status.Now), p.Example), p.Remedy)
 	}
 	h.Healthy = faultsFirst(h.Findings)
 	return h
@@ -118,9 +118,9 @@ func spaceFindings(status api.Status) (findings []finding) {
 
 func spaceText(space api.Space) string {
 	if space.Limit == 0 {
-		return printer.Memory(space.Used)
+		return format.Memory(space.Used)
 	}
-	return printer.Memory(space.Used) + " of " + printer.Memory(space.Limit)
+	return format.Memory(space.Used) + " of " + format.Memory(space.Limit)
 }
 
 func nameSome(names []string) string {

@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/snug-dev/snug/aggregator/internal/api"
-	"github.com/snug-dev/snug/aggregator/internal/cli/apiclient"
-	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
-	"github.com/snug-dev/snug/aggregator/internal/cli/promimport"
+	"github.com/snug-dev/snug/aggregator/internal/api/apiclient"
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
+	"github.com/snug-dev/snug/aggregator/internal/service/promimport"
 )
 
 type importCommand struct {
@@ -121,7 +121,7 @@ func (c *importCommand) read(ctx context.Context) error {
 	if err != nil {
 		if summary.Workloads > 0 && !c.dryRun {
 			fmt.Fprintf(c.ErrOut, "Imported %s, each with its whole history, before it stopped. Run it again for the rest.\n",
-				printer.Counted(summary.Workloads, "workload"))
+				format.Counted(summary.Workloads, "workload"))
 		}
 		return err
 	}
@@ -155,7 +155,7 @@ func (c *importCommand) remove(ctx context.Context) error {
 		verb, err = "Removed", c.removeFrom(ctx, aggregator)
 	}
 	if err == nil {
-		fmt.Fprintf(c.Out, "%s the imported history of %s.\n", verb, printer.Counted(status.Workloads, "workload"))
+		fmt.Fprintf(c.Out, "%s the imported history of %s.\n", verb, format.Counted(status.Workloads, "workload"))
 	}
 	return err
 }

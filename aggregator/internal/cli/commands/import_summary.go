@@ -8,8 +8,8 @@ import (
 
 	"k8s.io/cli-runtime/pkg/printers"
 
-	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
-	"github.com/snug-dev/snug/aggregator/internal/cli/promimport"
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
+	"github.com/snug-dev/snug/aggregator/internal/service/promimport"
 )
 
 func (c *importCommand) printSummary(s promimport.Summary) {
@@ -19,18 +19,18 @@ func (c *importCommand) printSummary(s promimport.Summary) {
 	}
 	if s.Workloads > 0 {
 		fmt.Fprintf(c.Out, "%s %s of %s, with %s and %s.\n", verb, lengthOfImport(s),
-			printer.Counted(s.Workloads, "workload"), printer.Counted(s.Containers, "container"), printer.Counted(s.Kills, "OOM kill"))
+			format.Counted(s.Workloads, "workload"), format.Counted(s.Containers, "container"), format.Counted(s.Kills, "OOM kill"))
 	}
 	if s.Reported > 0 {
 		fmt.Fprintf(c.Out, "Left out %d of the containers' %d hours, because the agents have them.\n", s.Reported, s.Reported+s.Taken)
 	}
-	list := func(format string, findings []promimport.Finding) {
+	list := func(pattern string, findings []promimport.Finding) {
 		for _, f := range findings {
 			example := f.Example
 			if f.Count > 1 {
 				example = "such as " + example
 			}
-			fmt.Fprintln(c.Out, printer.Inert(fmt.Sprintf(format, printer.Counted(f.Count, f.Noun), example, f.Why)))
+			fmt.Fprintln(c.Out, format.Printable(fmt.Sprintf(pattern, format.Counted(f.Count, f.Noun), example, f.Why)))
 		}
 	}
 	list("Skipped %s (%s): %s.", s.Skipped)
@@ -43,9 +43,9 @@ func (c *importCommand) printSummary(s promimport.Summary) {
 func lengthOfImport(s promimport.Summary) string {
 	hours := s.To.Sub(s.From).Hours()
 	if hours < 48 {
-		return printer.Counted(int(hours), "hour")
+		return format.Counted(int(hours), "hour")
 	}
-	return printer.Counted(int(math.Round(hours/24)), "day")
+	return format.Counted(int(math.Round(hours/24)), "day")
 }
 
 // A progressBar is one line on a terminal, and a line for each tenth in a log.

@@ -14,8 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/snug-dev/snug/aggregator/internal/api"
-	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
+	"github.com/snug-dev/snug/aggregator/internal/service/apply"
 )
 
 type killsCommand struct {
@@ -135,18 +136,18 @@ func (k *killsCommand) printTable(kills api.Kills) {
 		if row.gone {
 			cause += "; since deleted"
 		}
-		limit := printer.OrNone(row.Limit, printer.ExactMemory)
-		add(row.Workload.Namespace, apply.Name(row.Workload), second, printer.Ago(row.Time, kills.Now), row.Container, limit, cause)
+		limit := format.OrNone(row.Limit, format.ExactMemory)
+		add(row.Workload.Namespace, apply.Name(row.Workload), second, format.Ago(row.Time, kills.Now), row.Container, limit, cause)
 	}
 	printer.Columns(k.Out, "", table)
 	if k.noHeaders {
 		return
 	}
-	total := printer.Counted(kills.Count, "kill")
+	total := format.Counted(kills.Count, "kill")
 	if kills.AtLeast {
 		total = "At least " + total
 	}
-	fmt.Fprintf(k.Out, "\n%s of %s in the last %s.\n", total, printer.Counted(kills.Workloads, "workload"), k.since)
+	fmt.Fprintf(k.Out, "\n%s of %s in the last %s.\n", total, format.Counted(kills.Workloads, "workload"), k.since)
 }
 
 func killCountText(c api.KillCount) string {
@@ -164,8 +165,8 @@ func (k *killsCommand) printCSV(kills api.Kills) error {
 	for _, row := range k.rows(kills) {
 		w := row.Workload
 		table = append(table, []string{
-			printer.CSVText(w.Namespace), printer.CSVText(w.Kind), printer.CSVText(w.Name), strconv.Itoa(row.Count), strconv.FormatBool(row.AtLeast),
-			row.Time.UTC().Format(time.RFC3339), printer.CSVText(row.Container), printer.CSVText(string(row.Cause)),
+			format.CSVText(w.Namespace), format.CSVText(w.Kind), format.CSVText(w.Name), strconv.Itoa(row.Count), strconv.FormatBool(row.AtLeast),
+			row.Time.UTC().Format(time.RFC3339), format.CSVText(row.Container), format.CSVText(string(row.Cause)),
 			numberCell(row.Limit), numberCell(row.Usage), strconv.FormatBool(row.gone),
 		})
 	}
@@ -176,7 +177,7 @@ func (k *killsCommand) printCSV(kills api.Kills) error {
 func (k *killsCommand) printGaps(kills api.Kills) {
 	if len(kills.Items) < kills.Workloads {
 		k.printWarning(fmt.Sprintf("the list is cut: it has the %d killed last, of %s. --limit=0 lists all",
-			len(kills.Items), printer.Counted(kills.Workloads, "workload")))
+			len(kills.Items), format.Counted(kills.Workloads, "workload")))
 	}
 	if !kills.KeptSince.IsZero() {
 		k.printWarning("kills are kept for " + duration.HumanDuration(kills.Now.Sub(kills.KeptSince)) + ", so earlier ones are missing")

@@ -12,9 +12,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/snug-dev/snug/aggregator/internal/cli/nodes"
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/core/packing"
+	"github.com/snug-dev/snug/aggregator/internal/service/nodes"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
@@ -159,7 +160,7 @@ func printNodeVerdicts(w io.Writer, plan *packing.Consolidation, all bool) {
 				fmt.Fprintf(w, "%sand %d more (-o wide lists them)\n", indent, len(lines)-i)
 				break
 			}
-			fmt.Fprintln(w, indent+printer.Inert(line))
+			fmt.Fprintln(w, indent+format.Printable(line))
 		}
 	}
 	printNodes := func(removable bool) {
@@ -167,7 +168,7 @@ func printNodeVerdicts(w io.Writer, plan *packing.Consolidation, all bool) {
 			if n.Removable != removable || n.Virtual {
 				continue
 			}
-			fmt.Fprintf(w, "  %s: %s\n", n.Name, printer.Inert(n.Reason))
+			fmt.Fprintf(w, "  %s: %s\n", n.Name, format.Printable(n.Reason))
 			var moves []string
 			for _, move := range n.Moves {
 				moves = append(moves, move.Pod+" -> "+move.To)
@@ -211,7 +212,7 @@ func printNodeVerdicts(w io.Writer, plan *packing.Consolidation, all bool) {
 func nodeAmounts(a packing.Amounts) string {
 	parts := []string{nodeCores(a.CPU) + " CPU", nodeGi(a.Memory)}
 	for _, name := range a.Extended() {
-		parts = append(parts, fmt.Sprintf("%d %s", a.Other[name], printer.Inert(string(name))))
+		parts = append(parts, fmt.Sprintf("%d %s", a.Other[name], format.Printable(string(name))))
 	}
 	last := len(parts) - 1
 	return strings.Join(parts[:last], ", ") + " and " + parts[last]

@@ -11,6 +11,7 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/api"
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/core/group"
 	"github.com/snug-dev/snug/aggregator/internal/core/savings"
 )
@@ -126,7 +127,7 @@ func parseSavingsSince(text string, now time.Time) (since time.Time, err error) 
 
 func (f *savingsFlags) print(env *env, r savingsReport) error {
 	if r.Unreadable > 0 {
-		env.printWarning(fmt.Sprintf("the figures lack %s that could not be read: see `snug status`", printer.Counted(r.Unreadable, "stored value")))
+		env.printWarning(fmt.Sprintf("the figures lack %s that could not be read: see `snug status`", format.Counted(r.Unreadable, "stored value")))
 	}
 	if cut := r.cut(); cut != "" && (f.output.format == "csv" || f.output.isData() || f.noHeaders) {
 		env.printWarning(cut)

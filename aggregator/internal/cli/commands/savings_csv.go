@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/snug-dev/snug/aggregator/internal/api"
-	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/core/savings"
 )
 
@@ -22,7 +22,7 @@ func (r savingsReport) printCSV(out io.Writer, header bool) error {
 	case r.By != "":
 		rows = [][]string{{string(r.By), "changes", "saved_core_hours", "saved_gib_hours", "saved_money", "currency"}}
 		for _, g := range r.Groups {
-			rows = append(rows, append([]string{printer.CSVText(g.Name), fmt.Sprint(g.Changes)}, r.amountCSV(g.Saved)...))
+			rows = append(rows, append([]string{format.CSVText(g.Name), fmt.Sprint(g.Changes)}, r.amountCSV(g.Saved)...))
 		}
 	default:
 		rows = r.changesCSV()
@@ -36,9 +36,9 @@ func (r savingsReport) printCSV(out io.Writer, header bool) error {
 func (r savingsReport) amountCSV(a savings.Amount) []string {
 	money := ""
 	if a.Money != nil {
-		money = printer.CSVNumber(*a.Money)
+		money = format.CSVNumber(*a.Money)
 	}
-	return append(numberCells(a.CoreHours, a.GiBHours), money, printer.CSVText(r.Prices.Currency))
+	return append(numberCells(a.CoreHours, a.GiBHours), money, format.CSVText(r.Prices.Currency))
 }
 
 func (r savingsReport) changesCSV() [][]string {
@@ -48,7 +48,7 @@ func (r savingsReport) changesCSV() [][]string {
 	for _, c := range r.Changes {
 		w, before, after := c.Workload, c.Before, c.After
 		rows = append(rows, slices.Concat(
-			[]string{c.Time.Format(time.RFC3339), printer.CSVText(w.Namespace), printer.CSVText(w.Kind), printer.CSVText(w.Name), printer.CSVText(c.Container)},
+			[]string{c.Time.Format(time.RFC3339), format.CSVText(w.Namespace), format.CSVText(w.Kind), format.CSVText(w.Name), format.CSVText(c.Container)},
 			numberCells(int64(c.From.CPU), int64(c.From.Memory), int64(c.To.CPU), int64(c.To.Memory)),
 			r.amountCSV(c.Saved),
 			numberCells(before.Hours, after.Hours, before.Pods, after.Pods, float64(before.Kills), float64(after.Kills), before.Throttled, after.Throttled),

@@ -12,9 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/snug-dev/snug/aggregator/internal/api"
-	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/core/savings"
+	"github.com/snug-dev/snug/aggregator/internal/service/apply"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
@@ -74,7 +75,7 @@ func (r savingsReport) heading() string {
 	}
 	switch {
 	case r.Total.Changes > 0:
-		return "Requests freed by " + printer.Counted(r.Total.Changes, "change") + " since " + since
+		return "Requests freed by " + format.Counted(r.Total.Changes, "change") + " since " + since
 	case r.namespaces:
 		return "No change of size since " + since
 	}
@@ -100,14 +101,14 @@ func (r savingsReport) notes() (notes []string) {
 	if c := r.Cluster; c != nil {
 		describe := func(a api.Allocatable) string {
 			return fmt.Sprintf("%s with %s and %s", meanOf(a.Nodes, "node"), meanOf(float64(a.CPUMillicores)/1000, "core"),
-				printer.Memory(unit.Bytes(a.MemoryBytes)))
+				format.Memory(unit.Bytes(a.MemoryBytes)))
 		}
 		note := fmt.Sprintf("Freed requests lower the bill only as nodes go. The cluster's allocatable was %s on %s, and is %s now.",
 			describe(c.First), c.FirstDate.Format(time.DateOnly), describe(c.Now))
 		if saved := c.Saved; saved.CoreHours != 0 || saved.GiBHours != 0 {
 			note += fmt.Sprintf(" Against that day, the nodes have saved %s core-hours and %s GiB-hours", hoursCell(saved.CoreHours), hoursCell(saved.GiBHours))
 			if saved.Money != nil {
-				note += ", or " + printer.Money(*saved.Money, r.Prices.Currency)
+				note += ", or " + format.Money(*saved.Money, r.Prices.Currency)
 			}
 			note += "."
 		}
@@ -118,13 +119,13 @@ func (r savingsReport) notes() (notes []string) {
 
 // meanOf is "1 node" or "2.5 nodes".
 func meanOf(value float64, noun string) string {
-	if text := printer.Tenths(value); text != "1" {
+	if text := format.Tenths(value); text != "1" {
 		return text + " " + noun + "s"
 	}
 	return "1 " + noun
 }
 
-func hoursCell(value float64) string { return printer.Number(value, 1) }
+func hoursCell(value float64) string { return format.Number(value, 1) }
 
 func (r savingsReport) amountHeaders() []string {
 	if r.Total.Saved.Money == nil {
@@ -136,7 +137,7 @@ func (r savingsReport) amountHeaders() []string {
 func (r savingsReport) amountCells(a savings.Amount) []string {
 	cells := []string{hoursCell(a.CoreHours), hoursCell(a.GiBHours)}
 	if a.Money != nil {
-		cells = append(cells, printer.Money(*a.Money, r.Prices.Currency))
+		cells = append(cells, format.Money(*a.Money, r.Prices.Currency))
 	}
 	return cells
 }
@@ -184,10 +185,10 @@ func (r savingsReport) changeRows() (rows [][]string) {
 		add(c.Time.Format(minuteLayout), c.Workload.Namespace,
 			[]string{
 				apply.Name(c.Workload), c.Container, shift(podsCell),
-				printer.Shift(c.From.CPU, c.To.CPU, printer.CPU), printer.Shift(c.From.Memory, c.To.Memory, printer.Memory),
+				format.Shift(c.From.CPU, c.To.CPU, format.CPU), format.Shift(c.From.Memory, c.To.Memory, format.Memory),
 			},
 			r.amountCells(c.Saved),
-			[]string{killsCell(c), shift(func(s savings.Stretch) string { return printer.Tenths(100*s.Throttled) + "%" }), changeNote(c)})
+			[]string{killsCell(c), shift(func(s savings.Stretch) string { return format.Tenths(100*s.Throttled) + "%" }), changeNote(c)})
 	}
 	return rows
 }
@@ -196,7 +197,7 @@ func podsCell(s savings.Stretch) string {
 	if s.Pods > 0 && s.Pods < 0.1 {
 		return "<0.1"
 	}
-	return printer.Tenths(s.Pods)
+	return format.Tenths(s.Pods)
 }
 
 // killsCell has the times too, since the two are seldom alike.
@@ -226,16 +227,16 @@ func (r savingsReport) dayRows() [][]string {
 		"DAY", "PODS", "CPU REQUESTED", "ADVISED", "USED", "MEMORY REQUESTED", "ADVISED", "USED", "OOM KILLS", "CHANGES", "NODES", "ALLOCATABLE",
 	}}
 	for _, d := range r.Days {
-		row := []string{d.Date.Format(time.DateOnly), printer.Tenths(d.Pods)}
+		row := []string{d.Date.Format(time.DateOnly), format.Tenths(d.Pods)}
 		for _, sum := range []api.Sum{d.Requested, d.Advised, d.Used} {
-			row = append(row, printer.CPU(unit.Millicores(sum.CPUMillicores)))
+			row = append(row, format.CPU(unit.Millicores(sum.CPUMillicores)))
 		}
 		for _, sum := range []api.Sum{d.Requested, d.Advised, d.Used} {
-			row = append(row, printer.Memory(unit.Bytes(sum.MemoryBytes)))
+			row = append(row, format.Memory(unit.Bytes(sum.MemoryBytes)))
 		}
 		cluster := []string{"-", "-"}
 		if a := d.Allocatable; a != nil {
-			cluster = []string{printer.Tenths(a.Nodes), printer.CPU(unit.Millicores(a.CPUMillicores)) + ", " + printer.Memory(unit.Bytes(a.MemoryBytes))}
+			cluster = []string{format.Tenths(a.Nodes), format.CPU(unit.Millicores(a.CPUMillicores)) + ", " + format.Memory(unit.Bytes(a.MemoryBytes))}
 		}
 		rows = append(rows, slices.Concat(row, []string{fmt.Sprint(d.Kills), strconv.Itoa(d.Changes)}, cluster))
 	}

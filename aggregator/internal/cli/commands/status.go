@@ -16,6 +16,7 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/api"
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
 )
 
 // shownNodes keeps the findings of a large cluster on the screen.
@@ -85,7 +86,7 @@ func (e *env) printHealth(h health, wide bool) {
 		state = "not ready"
 	}
 	if !h.LastCheckpoint.IsZero() {
-		checkpoint = printer.Ago(h.LastCheckpoint, h.Now)
+		checkpoint = format.Ago(h.LastCheckpoint, h.Now)
 	}
 	reporting := 0
 	for _, node := range h.Nodes {
@@ -101,8 +102,8 @@ func (e *env) printHealth(h health, wide bool) {
 		{"Aggregator:", fmt.Sprintf("%s, version %s, up %s", state, h.Version, duration.HumanDuration(h.Now.Sub(h.Started)))},
 		{"Nodes:", fmt.Sprintf("%d of %d reporting", reporting, len(h.Nodes))},
 		{"Workloads:", fmt.Sprintf("%d, with %d of at most %d series", h.Workloads, h.Series, h.MaxSeries)},
-		{"Backlog:", fmt.Sprintf("%s to read, %s to write", printer.Counted(h.Backlog, "message"), printer.Counted(h.Unpublished, "workload"))},
-		{"Unknown owners:", printer.Counted(unknownOwners, "report")},
+		{"Backlog:", fmt.Sprintf("%s to read, %s to write", format.Counted(h.Backlog, "message"), format.Counted(h.Unpublished, "workload"))},
+		{"Unknown owners:", format.Counted(unknownOwners, "report")},
 		{"Checkpoint:", checkpoint},
 	}, spaceRows(h.Status)...))
 	if len(h.Nodes) > 0 {
@@ -135,7 +136,7 @@ func (e *env) printFindings(findings []finding) {
 		if f.Fault {
 			lead = e.styled(red, "Fault:")
 		}
-		fmt.Fprintln(e.Out, lead, printer.Inert(f.What))
+		fmt.Fprintln(e.Out, lead, format.Printable(f.What))
 		printer.Prose(e.Out, "       ", f.Remedy)
 	}
 }
@@ -154,9 +155,9 @@ func (e *env) printNodeHealth(h health, wide bool) {
 			continue
 		}
 		rows = append(rows, []string{
-			n.Name, n.State, printer.Ago(n.LastReport, h.Now), n.CgroupVersion, n.OOMSource, strconv.Itoa(n.Containers), strconv.Itoa(n.Backlog),
-			n.AgentVersion, printer.CPU(n.Used.CPU), printer.Memory(n.Used.Memory),
-			cmp.Or(n.Kernel, "-"), printer.OrNone(n.Swap, printer.Memory), cmp.Or(n.MemoryPressureSource, "-"), n.discovery(),
+			n.Name, n.State, format.Ago(n.LastReport, h.Now), n.CgroupVersion, n.OOMSource, strconv.Itoa(n.Containers), strconv.Itoa(n.Backlog),
+			n.AgentVersion, format.CPU(n.Used.CPU), format.Memory(n.Used.Memory),
+			cmp.Or(n.Kernel, "-"), format.OrNone(n.Swap, format.Memory), cmp.Or(n.MemoryPressureSource, "-"), n.discovery(),
 		})
 	}
 	if !wide {

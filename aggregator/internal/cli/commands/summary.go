@@ -5,10 +5,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/snug-dev/snug/aggregator/internal/cli/apply"
-	"github.com/snug-dev/snug/aggregator/internal/cli/waste"
 	"github.com/snug-dev/snug/aggregator/internal/core/group"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/aggregator/internal/service/waste"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/unit"
 )

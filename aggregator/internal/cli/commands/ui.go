@@ -14,7 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/snug-dev/snug/aggregator/internal/cli/dashboard"
+	"github.com/snug-dev/snug/aggregator/internal/dashboard"
 )
 
 func newUI(env *env) *cobra.Command {

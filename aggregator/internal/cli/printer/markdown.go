@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
 )
 
 // markup is what starts emphasis, code, a link, HTML or a cell, and what mentions someone or an issue on a Git host.
@@ -12,14 +14,14 @@ var markup = strings.NewReplacer(`\`, `\\`, "`", "\\`", "*", `\*`, "_", `\_`, "~
 	"<", "&lt;", ">", "&gt;", "&", "&amp;", "@", "@&#8288;", "#", "#&#8288;", "://", ":&#8288;//", "www.", "www&#8288;.")
 
 // Markdown is text as it may stand in a line or a cell of Markdown, anywhere but at the start of a line.
-func Markdown(text string) string { return markup.Replace(Inert(text)) }
+func Markdown(text string) string { return markup.Replace(format.Printable(text)) }
 
 // Code is a name in Markdown's fixed width.
 func Code(name string) string {
 	if strings.ContainsAny(name, "`|") {
 		return Markdown(name)
 	}
-	return "`" + Inert(name) + "`"
+	return "`" + format.Printable(name) + "`"
 }
 
 // MarkdownTable writes rows of text, of which the first is the header.

@@ -1,4 +1,4 @@
-// Package printer writes tables, prose, amounts and CSV cells. Text from the cluster stays text in each.
+// Package printer writes tables, prose and Markdown. Text from the cluster stays text in each.
 package printer
 
 import (
@@ -8,27 +8,15 @@ import (
 	"io"
 	"strings"
 	"text/tabwriter"
-	"unicode"
 	"unicode/utf8"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
 )
 
 // proseWidth is where sentences wrap.
 const proseWidth = 100
-
-// Inert keeps text from the cluster from steering the terminal or breaking a table.
-func Inert(text string) string {
-	return strings.Map(func(r rune) rune {
-		switch {
-		case unicode.IsSpace(r):
-			return ' '
-		case unicode.IsControl(r), unicode.Is(unicode.Bidi_Control, r):
-			return utf8.RuneError
-		}
-		return r
-	}, text)
-}
 
 // Columns aligns rows as kubectl does.
 func Columns(out io.Writer, indent string, rows [][]string) {
@@ -37,7 +25,7 @@ func Columns(out io.Writer, indent string, rows [][]string) {
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cells[i] = Inert(cell)
+			cells[i] = format.Printable(cell)
 		}
 		fmt.Fprintln(columns, strings.Join(cells, "\t"))
 	}
@@ -52,7 +40,7 @@ func Columns(out io.Writer, indent string, rows [][]string) {
 // Prose wraps text after a lead, and indents the later lines to match.
 func Prose(out io.Writer, lead, text string) {
 	line, indent := lead, strings.Repeat(" ", utf8.RuneCountInString(lead))
-	for i, word := range strings.Fields(Inert(text)) {
+	for i, word := range strings.Fields(format.Printable(text)) {
 		switch {
 		case i == 0:
 			line += word
@@ -69,10 +57,10 @@ func Prose(out io.Writer, lead, text string) {
 }
 
 // Data writes a value as "json" or "yaml".
-func Data(out io.Writer, format string, value any) error {
+func Data(out io.Writer, syntax string, value any) error {
 	text, err := json.MarshalIndent(value, "", "    ")
 	text = append(text, '\n')
-	if err == nil && format == "yaml" {
+	if err == nil && syntax == "yaml" {
 		text, err = yaml.JSONToYAML(text)
 	}
 	if err != nil {

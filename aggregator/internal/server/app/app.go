@@ -18,8 +18,8 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/policy"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/kube/event"
-	"github.com/snug-dev/snug/aggregator/internal/server/broker"
-	"github.com/snug-dev/snug/aggregator/internal/server/leader"
+	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/broker"
+	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/leader"
 )
 
 // process is what lives as long as the program does, standby or active.

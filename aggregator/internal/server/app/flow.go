@@ -5,7 +5,7 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube/owner"
-	"github.com/snug-dev/snug/aggregator/internal/server/update"
+	"github.com/snug-dev/snug/aggregator/internal/server/stages/update"
 )
 
 // This file is the way of the data. Each stage hands a plain value on, and none calls an earlier one.
@@ -21,7 +21,7 @@ func (pl *pipeline) onReport(ctx context.Context, r *update.Report) error {
 	}
 	pl.histories.AddReport(r)
 	pl.pools.AddReport(r)
-	pl.archive.AddReport(r)
+	pl.savings.AddReport(r)
 	for _, harmed := range pl.harms.AddReport(r) {
 		pl.advisor.Urgent(harmed)
 	}
@@ -40,7 +40,7 @@ func (pl *pipeline) onUrgent(ctx context.Context, u update.Urgent) (err error) {
 	}
 	u.Pool = pl.catalog.Pool(u.Workload, u.Node)
 	pl.pools.AddUrgent(u)
-	pl.archive.AddUrgent(u)
+	pl.savings.AddUrgent(u)
 	if repeat := pl.histories.AddUrgent(u); repeat {
 		return nil
 	}

@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/snug-dev/snug/aggregator/internal/kube/event"
-	"github.com/snug-dev/snug/aggregator/internal/server/problem"
-	"github.com/snug-dev/snug/aggregator/internal/server/store"
+	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/problem"
+	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/store"
 )
 
 // markLost follows a start that found stored state lost. The advice that stands in the API server says what there was.

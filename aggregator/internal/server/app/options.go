@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/policy"
-	"github.com/snug-dev/snug/aggregator/internal/server/broker"
-	"github.com/snug-dev/snug/aggregator/internal/server/exporter"
+	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/broker"
+	"github.com/snug-dev/snug/aggregator/internal/server/stages/exporter"
 )
 
 // Options are the aggregator's flags.

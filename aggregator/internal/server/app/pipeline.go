@@ -10,21 +10,21 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/snug-dev/snug/aggregator/internal/kube/catalog"
-	"github.com/snug-dev/snug/aggregator/internal/server/advisor"
-	"github.com/snug-dev/snug/aggregator/internal/server/archive"
-	"github.com/snug-dev/snug/aggregator/internal/server/checkpoint"
-	"github.com/snug-dev/snug/aggregator/internal/server/harms"
-	"github.com/snug-dev/snug/aggregator/internal/server/histories"
-	"github.com/snug-dev/snug/aggregator/internal/server/idlenodes"
-	"github.com/snug-dev/snug/aggregator/internal/server/imports"
-	"github.com/snug-dev/snug/aggregator/internal/server/ingest"
-	"github.com/snug-dev/snug/aggregator/internal/server/owners"
-	"github.com/snug-dev/snug/aggregator/internal/server/pools"
-	"github.com/snug-dev/snug/aggregator/internal/server/problem"
-	"github.com/snug-dev/snug/aggregator/internal/server/publish"
-	"github.com/snug-dev/snug/aggregator/internal/server/readapi"
-	"github.com/snug-dev/snug/aggregator/internal/server/resize"
-	"github.com/snug-dev/snug/aggregator/internal/server/store"
+	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/checkpoint"
+	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/problem"
+	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/store"
+	"github.com/snug-dev/snug/aggregator/internal/server/stages/advisor"
+	"github.com/snug-dev/snug/aggregator/internal/server/stages/harms"
+	"github.com/snug-dev/snug/aggregator/internal/server/stages/histories"
+	"github.com/snug-dev/snug/aggregator/internal/server/stages/idlenodes"
+	"github.com/snug-dev/snug/aggregator/internal/server/stages/imports"
+	"github.com/snug-dev/snug/aggregator/internal/server/stages/ingest"
+	"github.com/snug-dev/snug/aggregator/internal/server/stages/owners"
+	"github.com/snug-dev/snug/aggregator/internal/server/stages/pools"
+	"github.com/snug-dev/snug/aggregator/internal/server/stages/publish"
+	"github.com/snug-dev/snug/aggregator/internal/server/stages/readapi"
+	"github.com/snug-dev/snug/aggregator/internal/server/stages/resize"
+	"github.com/snug-dev/snug/aggregator/internal/server/stages/savingsrecord"
 )
 
 // lastCheckpointTimeout fits in a pod's default grace period. Whatever is not stored by then is still in the log.
@@ -43,7 +43,7 @@ type pipeline struct {
 	histories *histories.Histories
 	pools     *pools.Pools
 	harms     *harms.Harms
-	archive   *archive.Archive
+	savings   *savingsrecord.Record
 	advisor   *advisor.Advisor
 	publisher *publish.Publisher
 	resizer   *resize.Resizer
@@ -62,10 +62,10 @@ func (p *process) newPipeline() *pipeline {
 	pl.owners = owners.New(p.clients.Metadata, p.clients.Mapper, pl.problems)
 	pl.histories = histories.New(st, p.maxSeries, pl.problems, p.metrics)
 	pl.pools, pl.harms = pools.New(p.maxSeries, pl.problems), harms.New(p.maxSeries)
-	pl.archive = archive.New(st, archiveSource{pl}, wallClock, pl.problems)
+	pl.savings = savingsrecord.New(st, savingsSource{pl}, wallClock, pl.problems)
 	parts := map[store.Prefix]checkpoint.Part{
 		store.History: pl.histories, store.Links: pl.owners, store.Policies: checkpoint.Policies{LastGood: &pl.policies},
-		pools.Prefix: pl.pools, harms.Prefix: pl.harms, resize.Prefix: &pl.stops, store.Archive: pl.archive,
+		pools.Prefix: pl.pools, harms.Prefix: pl.harms, resize.Prefix: &pl.stops, store.Savings: pl.savings,
 	}
 	pl.checkpoints = checkpoint.New(st, pl.ingest, parts, p.broker.Gate(), pl.problems, p.metrics)
 	return pl
@@ -164,7 +164,7 @@ func (pl *pipeline) run(ctx context.Context) error {
 	running.Go(func() { pl.advisor.Run(ctx, pl.ingest.CaughtUp()) })
 	running.Go(func() { pl.publisher.Run(ctx, pl.advisor.Swept()) })
 	running.Go(func() { pl.resizer.Run(ctx) })
-	running.Go(func() { pl.archive.Run(ctx, pl.ingest.CaughtUp(), pl.checkpointInterval) })
+	running.Go(func() { pl.savings.Run(ctx, pl.ingest.CaughtUp(), pl.checkpointInterval) })
 	after(pl.ingest.CaughtUp(), pl.exportWorkloads)
 	if pl.objects {
 		selection := func() idlenodes.Selection {
@@ -178,7 +178,7 @@ func (pl *pipeline) run(ctx context.Context) error {
 	routes := imports.Handler(imports.Config{
 		Histories: pl.histories, Namespace: pl.namespace, ConfigMaps: pl.clients.Typed.CoreV1().ConfigMaps(pl.namespace),
 		CaughtUp: pl.ingest.CaughtUp(), Next: pl.onImport, Log: pl.log,
-	}, readapi.WithSavings(reads, pl.archive, pl.catalog.Prices))
+	}, readapi.WithSavings(reads, pl.savings, pl.catalog.Prices))
 	pl.http.phase.Store(&phase{ready: pl.ready, alive: pl.alive, api: routes})
 	workloads, series, _ := pl.histories.Size()
 	pl.log.Info("active", "workloads", workloads, "series", series)

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/snug-dev/snug/aggregator/internal/server/store"
+	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/store"
 )
 
 // step is a part of the start, which says why the aggregator is not ready until it has worked.

@@ -10,11 +10,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-	"github.com/snug-dev/snug/aggregator/internal/server/broker"
-	"github.com/snug-dev/snug/aggregator/internal/server/histories"
-	"github.com/snug-dev/snug/aggregator/internal/server/problem"
-	"github.com/snug-dev/snug/aggregator/internal/server/store"
-	"github.com/snug-dev/snug/aggregator/internal/server/update"
+	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/broker"
+	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/problem"
+	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/store"
+	"github.com/snug-dev/snug/aggregator/internal/server/stages/histories"
+	"github.com/snug-dev/snug/aggregator/internal/server/stages/update"
 	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/test/fleet"
 )

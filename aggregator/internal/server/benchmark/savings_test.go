@@ -19,11 +19,11 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/api"
 	"github.com/snug-dev/snug/aggregator/internal/core/group"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-	"github.com/snug-dev/snug/aggregator/internal/server/archive"
-	"github.com/snug-dev/snug/aggregator/internal/server/broker"
-	"github.com/snug-dev/snug/aggregator/internal/server/problem"
-	"github.com/snug-dev/snug/aggregator/internal/server/store"
-	"github.com/snug-dev/snug/aggregator/internal/server/update"
+	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/broker"
+	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/problem"
+	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/store"
+	"github.com/snug-dev/snug/aggregator/internal/server/stages/savingsrecord"
+	"github.com/snug-dev/snug/aggregator/internal/server/stages/update"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
@@ -93,7 +93,7 @@ func (r *rig) settle() (heap, rss float64) {
 	return heap, rss
 }
 
-// present is what the archive would read of the cluster.
+// present is what the savings record would read of the cluster.
 type present map[workload.Ref][]annotation.Container
 
 func (p present) Advice(ref workload.Ref) ([]annotation.Container, bool) { return p[ref], true }
@@ -119,7 +119,7 @@ func seedPast(ctx context.Context, dir string, f *fleet.Fleet) (changes int, err
 	}
 	advice, r := wholeDay(f)
 	clock, random := clocktesting.NewFakePassiveClock(time.Now()), rand.New(rand.NewPCG(1, 2))
-	a := archive.New(st, advice, clock, problem.NewTally(quiet, prometheus.NewRegistry()))
+	a := savingsrecord.New(st, advice, clock, problem.NewTally(quiet, prometheus.NewRegistry()))
 	first := time.Now().UTC().Truncate(24*time.Hour).AddDate(0, 0, 1-pastDays)
 	for day := range pastDays {
 		r.Start, r.End = first.AddDate(0, 0, day), first.AddDate(0, 0, day+1)
@@ -168,7 +168,7 @@ func wholeDay(f *fleet.Fleet) (present, *update.Report) {
 func BenchmarkArchiveReport(b *testing.B) {
 	advice, day := wholeDay(fleet.Generate(1, fleet.Size{Nodes: 5000, Workloads: 30_000, Pods: 150_000}))
 	rand.New(rand.NewPCG(1, 2)).Shuffle(len(day.Pods), func(i, j int) { day.Pods[i], day.Pods[j] = day.Pods[j], day.Pods[i] })
-	a := archive.New(nil, advice, clocktesting.NewFakePassiveClock(time.Now()), nil)
+	a := savingsrecord.New(nil, advice, clocktesting.NewFakePassiveClock(time.Now()), nil)
 	r := &update.Report{Position: store.Position{Log: 1, UnixNanos: 1}, Start: time.Now(), End: time.Now().Add(time.Minute), Pods: day.Pods}
 	a.AddReport(r)
 	b.ReportAllocs()

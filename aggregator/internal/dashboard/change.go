@@ -1,0 +1,160 @@
+package dashboard
+
+import (
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/plan"
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+)
+
+type previewRequest struct {
+	Workload workload.Ref `json:"workload"`
+	// NodeSelector is "key=value,...".
+	NodeSelector string        `json:"nodeSelector"`
+	WithHPA      apply.HPAMode `json:"withHPA"`
+	Undo         bool          `json:"undo"`
+}
+
+func (p previewRequest) options() (apply.Options, error) {
+	options := apply.Options{Undo: p.Undo, WithHPA: p.WithHPA, NodeSelector: map[string]string{}}
+	for label := range strings.FieldsFuncSeq(p.NodeSelector, func(r rune) bool { return r == ',' }) {
+		key, value, found := strings.Cut(label, "=")
+		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
+		if _, twice := options.NodeSelector[key]; twice {
+			return options, badInput("the label %q is given twice", key)
+		}
+		if !found {
+			return options, badInput("%q is not a valid label: write the pool as KEY=VALUE", label)
+		}
+		options.NodeSelector[key] = value
+	}
+	if err := options.Validate(); err != nil {
+		return options, badInput("%v", err)
+	}
+	return options, checkRef(p.Workload)
+}
+
+type preview struct {
+	// ID applies the change, once each refusal is accepted. It is empty if one cannot be, or if nothing would change.
+	ID       string             `json:"id,omitempty"`
+	Diff     []apply.Difference `json:"diff"`
+	Effect   string             `json:"effect"`
+	Warnings []string           `json:"warnings,omitempty"`
+	Refusals []plan.Refusal     `json:"refusals,omitempty"`
+}
+
+func (s *Server) preview(r *http.Request) (any, error) {
+	var request previewRequest
+	if err := decode(r, &request); err != nil {
+		return nil, err
+	}
+	options, err := request.options()
+	if err != nil {
+		return nil, err
+	}
+	change, err := s.client.Prepare(r.Context(), request.Workload, options)
+	if change == nil {
+		return nil, err
+	}
+	p := preview{Warnings: change.Plan.Warnings}
+	if plan.Forceable(err) {
+		// What is kept is the change as it will be once the user has accepted each of these.
+		for _, refusal := range change.Plan.Refusals {
+			options.Force = append(options.Force, refusal.Check)
+		}
+		if change, err = s.client.Prepare(r.Context(), request.Workload, options); change == nil {
+			return nil, err
+		}
+	}
+	p.Diff, p.Effect, p.Refusals = change.Diff(), effectOf(change), slices.Clone(change.Plan.Refusals)
+	if err != nil || !change.Plan.Changed() {
+		return p, nil
+	}
+	// A dry run tells the user of missing rights, or of a webhook's no, before they are asked.
+	if err := s.client.Try(r.Context(), change); err != nil {
+		p.Refusals = append(p.Refusals, plan.Refusal{Reason: err.Error()})
+	} else {
+		p.ID = s.saves.add(change, options.Undo)
+	}
+	return p, nil
+}
+
+// parts says whether a change sets the pods' resources, and their node selector. It may set only an HPA's target.
+func parts(change *apply.Change) (resources, selector bool) {
+	for _, d := range change.Diff() {
+		switch field, _, _ := strings.Cut(d.Field, "."); field {
+		case "nodeSelector":
+			selector = true
+		case "target":
+		default:
+			resources = true
+		}
+	}
+	return resources, selector
+}
+
+func effectOf(change *apply.Change) string {
+	if resources, selector := parts(change); !resources && !selector {
+		return "Its pods stay as they are."
+	}
+	return change.Effect
+}
+
+// doneOf says what a change did, once it is written.
+func doneOf(change *apply.Change, undo bool) string {
+	switch resources, selector := parts(change); {
+	case undo:
+		return "The change is undone."
+	case resources && selector:
+		return "The advice is applied, and the node selector is set."
+	case selector:
+		return "The node selector is set."
+	}
+	return "The advice is applied."
+}
+
+type saveRequest struct {
+	ID string `json:"id"`
+	// Accept has the reason of each refusal that the user has accepted.
+	Accept []string `json:"accept"`
+}
+
+// commit answers once the change is written or has failed. The write does not depend on this request, whose answer may
+// never arrive, so the page goes by the outcome instead.
+func (s *Server) commit(r *http.Request) (any, error) {
+	var request saveRequest
+	if err := decode(r, &request); err != nil {
+		return nil, err
+	}
+	written, err := s.saves.start(request.ID, request.Accept)
+	if err != nil {
+		return nil, err
+	}
+	return struct{}{}, <-written
+}
+
+func (s *Server) cancel(r *http.Request) (any, error) {
+	var request saveRequest
+	if err := decode(r, &request); err != nil {
+		return nil, err
+	}
+	s.saves.cancel(request.ID)
+	return struct{}{}, nil
+}
+
+func (s *Server) outcome(r *http.Request) (any, error) {
+	return s.saves.outcome(r.URL.Query().Get("id")), nil
+}
+
+func decode(r *http.Request, into any) error {
+	decoder := json.NewDecoder(r.Body)
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil {
+		return badInput("read the request: %v", err)
+	}
+	return nil
+}

@@ -1,0 +1,181 @@
+package dashboard
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/plan"
+	"github.com/snug-dev/snug/aggregator/internal/core/recommend"
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/pkg/annotation"
+)
+
+type workloadPage struct {
+	row
+	ReadAt    time.Time `json:"readAt"`
+	NoAdvice  string    `json:"noAdvice,omitempty"`
+	SettlesAt time.Time `json:"settlesAt,omitzero"`
+	Blocked   string    `json:"blocked,omitempty"`
+	Notes     []string  `json:"notes,omitempty"`
+	Harms     []string  `json:"harms,omitempty"`
+	ManagedBy string    `json:"managedBy,omitempty"`
+	// SourceCommand writes the advice into a checkout. An operator's workload has none.
+	SourceCommand string      `json:"sourceCommand,omitempty"`
+	Undoable      bool        `json:"undoable"`
+	HeldBack      heldBack    `json:"heldBack"`
+	Containers    []container `json:"containers"`
+	Targets       []target    `json:"targets,omitempty"`
+	WithHPA       *joint      `json:"withHPA,omitempty"`
+	Pools         *pools      `json:"pools,omitempty"`
+}
+
+type container struct {
+	Name string          `json:"name"`
+	Role annotation.Role `json:"role"`
+	// Requests and Limits are what the pods have, and the new ones what Apply would set.
+	Requests    amount `json:"requests"`
+	Limits      amount `json:"limits"`
+	NewRequests amount `json:"newRequests"`
+	NewLimits   amount `json:"newLimits"`
+	StartupCPU  int64  `json:"startupCPU,omitempty"`
+	// Unwritten says that Apply cannot set them, so the new ones are the advice itself.
+	Unwritten bool                  `json:"unwritten,omitempty"`
+	Advice    *annotation.Container `json:"advice,omitempty"`
+	Remarks   annotation.Reason     `json:"remarks"`
+}
+
+// target is one metric of an HPA.
+type target struct {
+	HPA         string              `json:"hpa"`
+	Resource    corev1.ResourceName `json:"resource"`
+	Container   string              `json:"container"`
+	Percent     int32               `json:"percent"`
+	Suspended   bool                `json:"suspended"`
+	MinReplicas int32               `json:"minReplicas"`
+	MaxReplicas int32               `json:"maxReplicas"`
+	ScalePoint  int64               `json:"scalePoint"`
+	// NewScalePoint is that of the joint advice.
+	NewScalePoint int64 `json:"newScalePoint,omitempty"`
+}
+
+// joint is the advice for the requests together with the HPA's targets.
+type joint struct {
+	Diff          []apply.Difference `json:"diff"`
+	Reason        string             `json:"reason"`
+	SourceCommand string             `json:"sourceCommand,omitempty"`
+}
+
+// pools is a DaemonSet's advice for each node pool.
+type pools struct {
+	Sizes  []poolSize `json:"sizes"`
+	Remark string     `json:"remark"`
+}
+
+type poolSize struct {
+	Pool      string `json:"pool"`
+	Container string `json:"container"`
+	Requests  amount `json:"requests"`
+	Limits    amount `json:"limits"`
+}
+
+func (s *Server) workload(r *http.Request) (any, error) {
+	ref, err := refOf(r)
+	if err != nil {
+		return nil, err
+	}
+	item, err := s.client.Get(r.Context(), ref)
+	if err != nil {
+		return nil, err
+	}
+	page := workloadPage{
+		ReadAt: time.Now(), NoAdvice: item.NoAdvice, SettlesAt: item.Advice.SettlesAt, Blocked: item.Blocked,
+		Notes: slices.Concat(item.Notes, item.Plan.Warnings), ManagedBy: item.ManagedBy, SourceCommand: sourceCommand(&item, apply.NoHPA),
+		Undoable: item.Undoable, Containers: containersOf(&item), Targets: targetsOf(&item), Pools: poolsOf(&item),
+	}
+	for _, c := range item.Advice.Containers {
+		if c.Harm != nil {
+			page.Harms = append(page.Harms, recommend.TellHarm(c))
+		}
+	}
+	page.Notes = slices.DeleteFunc(page.Notes, func(note string) bool { return slices.Contains(page.Harms, note) })
+	page.row = rowOf(&item, &page.HeldBack)
+	if item.WithHPA != nil {
+		change := apply.Change{Item: item, Plan: *item.WithHPA}
+		page.WithHPA = &joint{change.Diff(), item.Advice.WithHPA.Reason, sourceCommand(&item, apply.Utilization)}
+	}
+	return page, nil
+}
+
+func sourceCommand(item *apply.Item, mode apply.HPAMode) string {
+	if item.ManagedBy == "" || item.NoAdvice != "" || len(item.Owners) > 0 {
+		return ""
+	}
+	return apply.SourceCommand(item.Ref, apply.Options{WithHPA: mode})
+}
+
+// containersOf returns those of the template, then those that only the advice knows of.
+func containersOf(item *apply.Item) []container {
+	containers := []container{}
+	for _, c := range item.Plan.Containers {
+		advice, after := item.Advice.Container(c.Name), c.After
+		unwritten := advice != nil && item.Container(c.Name) == nil && !c.Changed()
+		if unwritten {
+			after = workload.Requirements{Requests: advice.Requests, Limits: advice.Limits}
+		}
+		containers = append(containers, container{
+			Name: c.Name, Role: c.Role, Unwritten: unwritten, Advice: advice, Remarks: item.Remarks(c),
+			Requests: amountOf(c.Running.Requests), Limits: amountOf(c.Running.Limits),
+			StartupCPU:  int64(cmp.Or(advice, &annotation.Container{}).StartupCPU),
+			NewRequests: amountOf(after.Requests), NewLimits: amountOf(after.Limits),
+		})
+	}
+	return containers
+}
+
+func poolsOf(item *apply.Item) *pools {
+	if len(item.Advice.Pools) == 0 {
+		return nil
+	}
+	shown := &pools{Sizes: []poolSize{}, Remark: apply.PoolsRemark}
+	for _, pool := range item.Advice.Pools {
+		for _, c := range pool.Containers {
+			shown.Sizes = append(shown.Sizes, poolSize{pool.Name, c.Name, amountOf(c.Requests), amountOf(c.Limits)})
+		}
+	}
+	return shown
+}
+
+func targetsOf(item *apply.Item) (targets []target) {
+	for _, t := range item.Constraints.Targets {
+		shown := target{
+			HPA: t.HPA, Resource: t.Resource, Container: t.Container, Percent: t.Percent, Suspended: t.Suspended > 0,
+			MinReplicas: t.MinReplicas, MaxReplicas: t.MaxReplicas, ScalePoint: item.ScalePoint(t),
+		}
+		for _, r := range ptr.Deref(item.WithHPA, plan.Plan{}).Retargets {
+			if r.Target == t {
+				shown.NewScalePoint = r.ScalePoint
+			}
+		}
+		targets = append(targets, shown)
+	}
+	return targets
+}
+
+func refOf(r *http.Request) (workload.Ref, error) {
+	query := r.URL.Query()
+	ref := workload.Ref{Group: query.Get("group"), Kind: query.Get("kind"), Namespace: query.Get("namespace"), Name: query.Get("name")}
+	return ref, checkRef(ref)
+}
+
+func checkRef(ref workload.Ref) error {
+	if ref.Kind == "" || ref.Namespace == "" || ref.Name == "" {
+		return badInput("a workload needs a kind, a namespace and a name")
+	}
+	return nil
+}

@@ -1,0 +1,124 @@
+// Package histories holds every workload's history and last published advice in memory, and checkpoints them.
+package histories
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/util/cache"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/history"
+	"github.com/snug-dev/snug/aggregator/internal/core/recommend"
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/problem"
+	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/store"
+)
+
+// Record is what is known of one workload.
+type Record struct {
+	Series    map[string]*history.Series
+	Published recommend.Published
+	// Loss is set for a while after stored history was lost.
+	Loss *recommend.Loss
+	// Gone says that the workload no longer exists, so that its series make room when that is short. It is not stored.
+	Gone bool
+}
+
+func (r *Record) empty() bool { return len(r.Series) == 0 && r.Loss == nil }
+
+type entry struct {
+	Record
+	// position is that of the last report counted here.
+	position store.Position
+	// edited says that Edit has changed the Record since it was last stored.
+	edited bool
+	// outdated says that it was restored from an older checkpoint than the last.
+	outdated bool
+}
+
+// Histories has a Record for each workload with history.
+//
+// One lock guards it all. That makes a report count whole or not at all in any checkpoint, and costs little:
+// the largest cluster keeps it held for a small part of the time, in turns of well under a millisecond.
+type Histories struct {
+	store     *store.Store
+	maxSeries int
+	problems  *problem.Tally
+
+	windows, kills prometheus.Counter
+
+	mu      sync.Mutex
+	entries map[workload.Ref]*entry
+	gone    map[workload.Ref]*entry
+	series  int
+	buffer  []byte
+	// refused says, for a while, why a workload or one of its containers got no series.
+	refused *cache.LRUExpireCache
+}
+
+// New returns empty Histories.
+func New(st *store.Store, maxSeries int, problems *problem.Tally, metrics prometheus.Registerer) *Histories {
+	counter := func(name, help string) prometheus.Counter {
+		return promauto.With(metrics).NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+	}
+	return &Histories{
+		store: st, maxSeries: maxSeries, problems: problems,
+		entries: map[workload.Ref]*entry{}, gone: map[workload.Ref]*entry{}, refused: cache.NewLRUExpireCache(mostRefusals),
+		windows: counter("snug_aggregator_container_windows_total", "Containers' windows counted."),
+		kills:   counter("snug_aggregator_oom_kills_total", "OOM kills and evictions counted."),
+	}
+}
+
+// Has says whether a workload has a Record.
+func (h *Histories) Has(ref workload.Ref) bool { return h.View(ref, func(Record) {}) }
+
+// View calls read with a workload's Record, and says whether there is one. Read must be quick and keep no Series.
+func (h *Histories) View(ref workload.Ref, read func(Record)) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	e := h.entries[ref]
+	if e != nil {
+		read(e.Record)
+	}
+	return e != nil
+}
+
+// Edit is View for a function that may change the Record, and says whether it did. It may remove series but add none.
+func (h *Histories) Edit(ref workload.Ref, edit func(*Record) (changed bool)) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	e := h.entries[ref]
+	if e == nil {
+		return false
+	}
+	before := len(e.Series)
+	if edit(&e.Record) {
+		e.edited = true
+	}
+	h.series += len(e.Series) - before
+	delete(h.gone, ref)
+	if e.empty() {
+		delete(h.entries, ref)
+	} else if e.Gone {
+		h.gone[ref] = e
+	}
+	return true
+}
+
+// Workloads returns those that have a Record, in no order.
+func (h *Histories) Workloads() []workload.Ref {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.AppendSeq(make([]workload.Ref, 0, len(h.entries)), maps.Keys(h.entries))
+}
+
+// Size returns the numbers of workloads and of series, and the most series that there may be.
+func (h *Histories) Size() (workloads, series, maxSeries int) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.entries), h.series, h.maxSeries
+}

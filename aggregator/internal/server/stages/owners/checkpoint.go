@@ -1,0 +1,73 @@
+package owners
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/stored"
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/store"
+)
+
+// linksPerValue fits a value even with the longest names.
+const linksPerValue = 700
+
+// Entries lists every link for a checkpoint.
+func (r *Resolver) Entries() []store.Entry {
+	r.links.expire(time.Now())
+	r.links.mu.Lock()
+	defer r.links.mu.Unlock()
+	return r.entries(slices.Collect(maps.Keys(r.links.known)))
+}
+
+func (r *Resolver) entries(children []workload.Ref) []store.Entry {
+	return store.Chunks(store.Links, children, linksPerValue, func(chunk []workload.Ref) proto.Message {
+		var out stored.Links
+		for _, child := range chunk {
+			if known := r.links.get(child); known.Parent != (workload.Ref{}) {
+				out.Links = append(out.Links, &stored.Link{Child: stored.RefOf(child), Parent: stored.RefOf(known.Parent), Used: stored.Millis(known.Seen)})
+			}
+		}
+		return &out
+	})
+}
+
+// Restore adds stored links to those that are known.
+func (r *Resolver) Restore(key store.Key, value store.Value) error {
+	read := map[workload.Ref]link{}
+	if value.Format1 {
+		var one link
+		if err := json.Unmarshal(value.Data, &one); err != nil {
+			return err
+		}
+		read[key.Ref] = one
+	} else {
+		var in stored.Links
+		if err := proto.Unmarshal(value.Data, &in); err != nil {
+			return err
+		}
+		for _, l := range in.GetLinks() {
+			read[l.GetChild().Workload()] = link{Parent: l.GetParent().Workload(), Seen: stored.Time(l.GetUsed())}
+		}
+	}
+	r.links.mu.Lock()
+	defer r.links.mu.Unlock()
+	for child, l := range read {
+		if l.Seen.After(r.links.known[child].Seen) {
+			r.links.known[child] = l
+		}
+	}
+	return nil
+}
+
+// Unsaved lists the new links. The object behind one may be gone by the time that a restart needs it.
+func (r *Resolver) Unsaved() []store.Entry {
+	r.links.mu.Lock()
+	defer r.links.mu.Unlock()
+	defer clear(r.links.dirty)
+	return r.entries(slices.Collect(maps.Keys(r.links.dirty)))
+}

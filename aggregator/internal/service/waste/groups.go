@@ -1,0 +1,114 @@
+package waste
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/group"
+	"github.com/snug-dev/snug/aggregator/internal/core/savings"
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/kube"
+	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+// Namespaces has the labels of namespaces by their names. It may be nil.
+type Namespaces map[string]workload.LabelSet
+
+// ReadNamespaces reads one namespace, or all if it is "". After an error, the workloads' own labels still serve.
+func ReadNamespaces(ctx context.Context, client *apply.Client, namespace string) (Namespaces, error) {
+	found, namespaces := Namespaces{}, client.Typed.CoreV1().Namespaces()
+	add := func(n *corev1.Namespace) error {
+		found[n.Name] = workload.NewLabelSet(n.Labels)
+		return nil
+	}
+	if namespace == "" {
+		return found, kube.Each(ctx, namespaces.List, "", add)
+	}
+	n, err := namespaces.Get(ctx, namespace, metav1.GetOptions{})
+	if err != nil {
+		return found, err
+	}
+	return found, add(n)
+}
+
+// Labels returns an item's and its namespace's.
+func (n Namespaces) Labels(item apply.Item) group.Labels {
+	return group.Labels{Workload: workload.NewLabelSet(item.Labels), Namespace: cmp.Or(n[item.Namespace], group.NoLabels.Namespace)}
+}
+
+// Group is the Total of one namespace, or of one value of a label. The unlabelled have the name "".
+type Group struct {
+	Name string `json:"name"`
+	Total
+}
+
+// Groups add up to the items' Total.
+func Groups(items []apply.Item, by group.By, namespaces Namespaces, prices annotation.Prices, order Order) []Group {
+	members := map[string][]apply.Item{}
+	for _, item := range items {
+		name := by.Of(item.Ref, namespaces.Labels(item))
+		members[name] = append(members[name], item)
+	}
+	groups := []Group{}
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		groups = append(groups, Group{name, TotalOf(members[name], prices)})
+	}
+	slices.SortStableFunc(groups, func(a, b Group) int { return order.Compare(a.Sums, b.Sums) })
+	return groups
+}
+
+// Order is what to put first: the most of some amount, or else names in their order.
+type Order string
+
+// The orders. CPU, Memory and Money are of what an apply frees, and Waste is the first two with 4Gi as a core.
+const (
+	Waste     Order = "waste"
+	CPU       Order = "cpu"
+	Memory    Order = "memory"
+	Money     Order = "money"
+	MostHeld  Order = "held"
+	Requested Order = "requested"
+	Name      Order = "name"
+)
+
+// Orders has them all.
+var Orders = []Order{Waste, CPU, Memory, Money, MostHeld, Requested, Name}
+
+// ParseOrder also takes a name as kubectl does.
+func ParseOrder(text string) (Order, error) {
+	if order := Order(strings.Replace(strings.Trim(text, "{.}"), "metadata.name", "name", 1)); slices.Contains(Orders, order) {
+		return order, nil
+	}
+	return "", fmt.Errorf("cannot sort by %q: want one of %v", text, Orders)
+}
+
+// Compare finds all equal by Name.
+func (o Order) Compare(a, b Sums) int { return cmp.Compare(o.amount(b), o.amount(a)) }
+
+func (o Order) amount(s Sums) float64 {
+	cores := func(a Amounts) float64 { return savings.Over(unit.Resources(a), 1).Weight() }
+	switch o {
+	case CPU:
+		return float64(s.Freed.CPU)
+	case Memory:
+		return float64(s.Freed.Memory)
+	case Money:
+		return cmp.Or(s.Monthly, &Monthly{}).Freed
+	case MostHeld:
+		return cores(s.TotalHeld())
+	case Requested:
+		return cores(s.Requested)
+	case Name:
+		return 0
+	}
+	return cores(s.Freed)
+}

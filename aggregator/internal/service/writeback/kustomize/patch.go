@@ -1,0 +1,124 @@
+package kustomize
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/snug-dev/snug/aggregator/internal/service/writeback/manifest"
+	"github.com/snug-dev/snug/aggregator/internal/service/writeback/splice"
+)
+
+// A Patch is a new patch file for one object, as the edits that make it of an empty file.
+type Patch struct {
+	// Frame is all but the values, and Values has an edit for each field.
+	Frame, Values []splice.Edit
+}
+
+// NewPatch returns a patch that sets fields of an object that the kustomization builds.
+// It is a strategic merge unless that would replace a list whole.
+func (k *Kustomization) NewPatch(object *manifest.Object, fields []splice.Edit) (Patch, error) {
+	mergesLists, strategic := object.Group == "apps" || object.Group == "batch", true
+	for _, field := range fields {
+		for i, step := range field.Path {
+			if _, isIndex := step.(int); isIndex && manifest.Text(object.Fields, field.Path[:i]...) != "" {
+				return Patch{}, errors.New("a patch cannot change a part of a string")
+			} else if isIndex && !mergesLists || field.Rename != "" {
+				strategic = false
+			}
+		}
+	}
+	if strategic {
+		return k.strategicPatch(object, fields), nil
+	}
+	return jsonPatch(object, fields), nil
+}
+
+func (p *Patch) frame(value any, path ...any) {
+	p.Frame = append(p.Frame, splice.Edit{Path: splice.Path{0}.With(path...), Value: value})
+}
+
+func (k *Kustomization) strategicPatch(object *manifest.Object, fields []splice.Edit) (p Patch) {
+	p.frame(manifest.Text(object.Fields, "apiVersion"), "apiVersion")
+	p.frame(object.Kind, "kind")
+	p.frame(k.nameOf(object), "metadata", "name")
+	for _, field := range fields {
+		for i, step := range field.Path {
+			// Kustomize moves the items of a patch to the front, so those before this one are named too.
+			for item, last := 0, lastIndex(step); item <= last; item++ {
+				name := field.Path[:i].With(item, "name")
+				p.frame(manifest.Text(object.Fields, name...), name...)
+			}
+		}
+		p.Values = append(p.Values, splice.Edit{Path: splice.Path{0}.With(field.Path...), Value: field.Value})
+	}
+	return p
+}
+
+func lastIndex(step any) int {
+	if index, isIndex := step.(int); isIndex {
+		return index
+	}
+	return -1
+}
+
+func jsonPatch(object *manifest.Object, fields []splice.Edit) (p Patch) {
+	var operations []string
+	operation := func(op string, path splice.Path) int {
+		id := op + Pointer(path)
+		if !slices.Contains(operations, id) {
+			p.frame(op, len(operations), "op")
+			p.frame(Pointer(path), len(operations), "path")
+			operations = append(operations, id)
+		}
+		return slices.Index(operations, id)
+	}
+	for _, field := range fields {
+		path := field.Path
+		if field.Rename != "" {
+			operation("remove", path)
+			path = path[:len(path)-1].With(field.Rename)
+		}
+		// An operation can add one step to what exists. A test keeps it from the wrong container if the list is reordered.
+		existing := 1
+		for ; existing < len(path) && manifest.Get(object.Fields, path[:existing]...) != nil; existing++ {
+			if name := path[:existing].With("name"); lastIndex(path[existing-1]) >= 0 && manifest.Text(object.Fields, name...) != "" {
+				p.frame(manifest.Text(object.Fields, name...), operation("test", name), "value")
+			}
+		}
+		at := splice.Path{0, operation("add", path[:existing]), "value"}
+		p.Values = append(p.Values, splice.Edit{Path: at.With(path[existing:]...), Value: field.Value})
+	}
+	return p
+}
+
+// Entry returns the edits of the kustomization that add a patch file. Each new entry needs an ordinal of its own.
+func (k *Kustomization) Entry(file string, object *manifest.Object, ordinal int) []splice.Edit {
+	var p Patch
+	index := len(k.Patches) + ordinal
+	p.frame(file, "patches", index, "path")
+	p.frame(object.Kind, "patches", index, "target", "kind")
+	p.frame(regexp.QuoteMeta(k.nameOf(object)), "patches", index, "target", "name")
+	if k.Namespace == "" && object.Written.Namespace != "" {
+		p.frame(object.Written.Namespace, "patches", index, "target", "namespace")
+	}
+	return p.Frame
+}
+
+// nameOf is an object's name when the kustomization's patches run, which is before its own prefix and suffix are added.
+func (k *Kustomization) nameOf(object *manifest.Object) string {
+	return strings.TrimSuffix(strings.TrimPrefix(object.Written.Name, k.NamePrefix), k.NameSuffix)
+}
+
+var pointerEscapes = strings.NewReplacer("~", "~0", "/", "~1")
+
+// Pointer writes a path as a JSON patch does.
+func Pointer(path splice.Path) string {
+	var pointer strings.Builder
+	for _, step := range path {
+		pointer.WriteString("/" + pointerEscapes.Replace(fmt.Sprint(step)))
+	}
+	return pointer.String()
+}

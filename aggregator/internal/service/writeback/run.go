@@ -1,0 +1,212 @@
+package writeback
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/snug-dev/snug/aggregator/internal/service/writeback/checkout"
+	"github.com/snug-dev/snug/aggregator/internal/service/writeback/manifest"
+	"github.com/snug-dev/snug/aggregator/internal/service/writeback/source"
+)
+
+// A run is one call of Prepare.
+type run struct {
+	*source.Repo
+	ctx   context.Context
+	force bool
+	hints []Hint
+	jobs  []*job
+	// sources are all that the checkout deploys, and readers are those that read each file.
+	sources []*source.Source
+	readers map[string][]*source.Source
+
+	rendered checkout.Memo[string, []*source.Source]
+	noise    checkout.Memo[*source.Source, map[manifest.Field]bool]
+}
+
+// A job is the work on one workload.
+type job struct {
+	Workload
+	*Result
+	live *manifest.Object
+	// fields are those that the planner has a value for, in the live object.
+	fields []*want
+	hints  []Hint
+
+	origin
+	// rivals are its chart with the values files of other environments.
+	rivals []*source.Source
+	// tied are the origins that nothing in the workload tells apart.
+	tied []origin
+	// wants are the fields to change in the source. If they fail, fallback has the same with percentages for the HPA.
+	wants, fallback []*want
+}
+
+// An origin is an object as a source renders it.
+type origin struct {
+	source *source.Source
+	object *manifest.Object
+}
+
+func newJob(workload Workload, result *Result) *job {
+	j := &job{Workload: workload, Result: result, live: manifest.New(workload.Object.Object)}
+	j.fields = j.liveFields()
+	return j
+}
+
+func (j *job) String() string { return fmt.Sprintf("%s/%s", j.live.Namespace, j.live.Name) }
+
+func (j *job) changes() bool {
+	return len(j.Scalers) > 0 || slices.ContainsFunc(j.fields, func(w *want) bool { return !w.isDone() })
+}
+
+func (j *job) warn(format string, args ...any) {
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(j.Warnings, warning) {
+		j.Warnings = append(j.Warnings, warning)
+	}
+}
+
+// findSources gives each job its origin and its wants, or a refusal.
+func (r *run) findSources() {
+	var charts []string
+	for _, hint := range r.hints {
+		if hint.Chart != "" {
+			charts = append(charts, hint.Chart)
+		}
+	}
+	r.sources = r.Discover(r.ctx, charts)
+	source.Each(r.jobs, func(j *job) { j.Refusal = r.find(j) })
+	r.breakTies()
+	r.adoptGuesses()
+	r.readers = map[string][]*source.Source{}
+	for _, s := range r.sources {
+		for file := range s.Files {
+			r.readers[file] = append(r.readers[file], s)
+		}
+	}
+	source.Each(r.jobs, func(j *job) {
+		// A workload with nothing to change is only looked up so that no other's edit changes it.
+		if !j.changes() {
+			*j.Result = Result{}
+		} else if j.Refusal == nil {
+			j.Refusal = r.bind(j)
+		}
+	})
+}
+
+// adoptGuesses adds the releases and inner overlays that turned out to be deployed, and the rivals that may be elsewhere.
+func (r *run) adoptGuesses() {
+	taken := map[string]bool{}
+	adopt := func(s *source.Source) {
+		if taken[s.File] = true; !slices.Contains(r.sources, s) {
+			r.sources = append(r.sources, s)
+		}
+	}
+	for _, j := range r.jobs {
+		if j.source != nil {
+			adopt(j.source)
+		}
+	}
+	for _, s := range r.sources {
+		for _, release := range s.Releases {
+			taken[release.LastFile()] = true
+		}
+	}
+	for _, j := range r.jobs {
+		for _, rival := range j.rivals {
+			if !taken[rival.File] && !r.IsDir(rival.File) {
+				adopt(rival)
+			}
+		}
+	}
+}
+
+// isOwn says whether a file can be edited with no effect on any other source.
+func (r *run) isOwn(file string) bool {
+	return len(r.readers[file]) <= 1 && !r.InBase(file) && r.Writable(file) == nil
+}
+
+// solve places and checks the wants of all jobs, and returns the files that result.
+func (r *run) solve() checkout.Changes {
+	for {
+		jobs := slices.DeleteFunc(slices.Clone(r.jobs), func(j *job) bool { return j.Refusal != nil || len(j.wants) == 0 })
+		refusals := r.attempt(jobs)
+		again := false
+		for j := range refusals {
+			if j.fallback != nil {
+				j.wants, j.fallback, again = j.fallback, nil, true
+			}
+		}
+		if again {
+			continue
+		}
+		for j, refusal := range refusals {
+			j.Refusal = refusal
+		}
+		return r.report(slices.DeleteFunc(jobs, func(j *job) bool { return j.Refusal != nil }))
+	}
+}
+
+func (r *run) attempt(jobs []*job) map[*job]*Problem {
+	bySource := map[*source.Source][]*want{}
+	for _, j := range jobs {
+		for _, w := range j.wants {
+			w.placement = placement{}
+			bySource[w.source] = append(bySource[w.source], w)
+		}
+	}
+	source.Each(slices.Collect(maps.Keys(bySource)), func(s *source.Source) { r.place(s, bySource[s]) })
+
+	refusals := map[*job]*Problem{}
+	var placed []*job
+	for _, j := range jobs {
+		if i := slices.IndexFunc(j.wants, func(w *want) bool { return w.edits == nil }); i >= 0 {
+			refusals[j] = r.whyUnplaced(j.wants[i])
+		} else {
+			placed = append(placed, j)
+		}
+	}
+	maps.Copy(refusals, r.verify(placed))
+	return refusals
+}
+
+// report makes the edits that passed, and tells each job of its own.
+func (r *run) report(jobs []*job) checkout.Changes {
+	changes, lines, problem := r.apply(jobs)
+	for _, j := range jobs {
+		if j.Refusal = problem; problem != nil {
+			continue
+		}
+		for _, w := range j.wants {
+			for _, warning := range w.warnings {
+				j.warn("%s", warning)
+			}
+			for _, release := range w.source.Releases {
+				isEdited := func(l source.Layer) bool { return l.IsFile() && l.File == w.ownEdit().file }
+				if release.NeedsNewVersion && slices.ContainsFunc(release.Layers, isEdited) {
+					j.warn("Flux will deploy %s only when the chart's version changes, since its reconcileStrategy is not Revision", w.ownEdit().file)
+				}
+			}
+			for _, e := range w.edits {
+				if told := (Edit{Position{File: e.file, Line: lines[e]}, e.what, e.old, e.next}); e.what != "" && !slices.Contains(j.Edits, told) {
+					j.Edits = append(j.Edits, told)
+				}
+			}
+		}
+	}
+	return changes
+}
+
+func only[T any](items []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
+}
+
+// prefer is only, unless that would leave nothing.
+func prefer[T any](items []T, keep func(T) bool) []T {
+	if kept := only(items, keep); len(kept) > 0 {
+		return kept
+	}
+	return items
+}

@@ -1,0 +1,247 @@
+package writeback
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
+	"github.com/snug-dev/snug/aggregator/internal/service/writeback/manifest"
+	"github.com/snug-dev/snug/aggregator/internal/service/writeback/splice"
+	"github.com/snug-dev/snug/test/tools"
+)
+
+// A script is a file in testdata/scripts: commands, then files under "-- NAME --", and last the outcome under "-- want --".
+//
+//	use PATH [AS]                               copy from testdata/repo
+//	run COMMAND                                 run helm in the checkout
+//	deploy NAMESPACE [KEY=VALUE ...] COMMAND    take the live objects from helm, helm3, kubectl or cat, with these marks
+//	then FILE OLD NEW                           edit a file after it was deployed
+//	advise NAME CONTAINER CPU MEMORY [CPU MEMORY]   requests and limits, with - for none, and pod for the pod's
+//	annotate NAME KEY=VALUE, select NAME KEY=VALUE
+//	scale NAME KIND SCALER RESOURCE[:CONTAINER] FROM TO VALUE
+//	source HINT, force
+//
+// In a command, <FILE#PATH> is a value of a file or an overlay, as Flux or Argo CD would pass it to helm. PATH may start with a kind.
+type script struct {
+	t        testing.TB
+	dir      string
+	commands [][]string
+	want     string
+	options  Options
+}
+
+var section = regexp.MustCompile(`(?m)^-- (.+) --\n`)
+
+func load(t testing.TB, text, helm string) *script {
+	s := &script{t: t, dir: t.TempDir(), options: Options{Helm: tools.Need(t, helm)}}
+	bodies := section.Split(text, -1)
+	for line := range strings.Lines(bodies[0]) {
+		if words := strings.Fields(line); len(words) > 0 && words[0] != "#" {
+			s.commands = append(s.commands, words)
+		}
+	}
+	s.each("use", func(args []string) {
+		require.NoError(t, os.CopyFS(filepath.Join(s.dir, args[len(args)-1]), os.DirFS(filepath.Join("testdata/repo", args[0]))))
+	})
+	for i, name := range section.FindAllStringSubmatch(text, -1) {
+		if name[1] == "want" {
+			s.want = bodies[i+1]
+		} else {
+			s.write(name[1], bodies[i+1])
+		}
+	}
+	s.each("run", func(args []string) { s.output(args) })
+	s.each("force", func([]string) { s.options.Force = true })
+	s.each("source", func(args []string) {
+		hint, err := ParseHint(args[0])
+		require.NoError(t, err)
+		s.options.Hints = append(s.options.Hints, hint)
+	})
+	return s
+}
+
+func (s *script) each(command string, do func(args []string)) {
+	for _, words := range s.commands {
+		if words[0] == command {
+			do(words[1:])
+		}
+	}
+}
+
+func (s *script) write(name, content string) {
+	require.NoError(s.t, os.MkdirAll(filepath.Join(s.dir, filepath.Dir(name)), 0o755))
+	require.NoError(s.t, os.WriteFile(filepath.Join(s.dir, name), []byte(content), 0o644))
+}
+
+func (s *script) read(name string) string {
+	content, err := os.ReadFile(filepath.Join(s.dir, name))
+	require.NoError(s.t, err)
+	return string(content)
+}
+
+var reference = regexp.MustCompile(`<(.+)#(.+)>`)
+
+func (s *script) output(words []string) string {
+	if words[0] == "cat" {
+		return s.read(words[1])
+	}
+	cmd := exec.Command(s.options.Helm)
+	if words[0] != "helm" {
+		cmd = exec.Command(tools.Need(s.t, words[0]))
+	}
+	for _, word := range words[1:] {
+		word = strings.ReplaceAll(word, "HELM3", tools.Need(s.t, "helm3"))
+		cmd.Args = append(cmd.Args, reference.ReplaceAllStringFunc(word, s.lookUp))
+	}
+	cmd.Dir = s.dir
+	output, err := tools.Output(cmd)
+	require.NoError(s.t, err)
+	return output
+}
+
+// lookUp returns a single value as it is, and any other as the name of a file that has it.
+func (s *script) lookUp(word string) string {
+	parts := reference.FindStringSubmatch(word)
+	command := []string{"cat", parts[1]}
+	if filepath.Ext(parts[1]) == "" {
+		command = []string{"kubectl", "kustomize", parts[1]}
+	}
+	text, byKind := s.output(command), map[string]any{}
+	require.NoError(s.t, yaml.Unmarshal([]byte(text), &byKind))
+	for _, object := range s.decode(text) {
+		byKind[object.Kind] = object.Fields
+	}
+	path, err := splice.ParsePath(parts[2])
+	require.NoError(s.t, err)
+	content := manifest.Text(byKind, path...)
+	if content == "" {
+		encoded, err := yaml.Marshal(manifest.Map(byKind, path...))
+		require.NoError(s.t, err)
+		content = string(encoded)
+	} else if !strings.Contains(content, "\n") {
+		return content
+	}
+	file := filepath.Join(s.t.TempDir(), "values.yaml")
+	require.NoError(s.t, os.WriteFile(file, []byte(content), 0o644))
+	return file
+}
+
+func (s *script) decode(text string) []*manifest.Object {
+	objects, err := manifest.Decode([]byte(text))
+	require.NoError(s.t, err)
+	return objects
+}
+
+// deploy renders the checkout with the tools that its owner would use.
+func (s *script) deploy() []*manifest.Object {
+	var live []*manifest.Object
+	s.each("deploy", func(args []string) {
+		marks := 1
+		for strings.Contains(args[marks], "=") {
+			marks++
+		}
+		for _, object := range s.decode(s.output(args[marks:])) {
+			if object.Namespace == "" {
+				require.NoError(s.t, unstructured.SetNestedField(object.Fields, args[0], "metadata", "namespace"))
+			}
+			for _, mark := range args[1:marks] {
+				key, value, _ := strings.Cut(mark, "=")
+				field := "labels"
+				if strings.HasPrefix(key, "meta.helm.sh") || strings.HasSuffix(key, "tracking-id") {
+					field = "annotations"
+				}
+				require.NoError(s.t, unstructured.SetNestedField(object.Fields, value, "metadata", field, key))
+			}
+			live = append(live, manifest.New(object.Fields))
+		}
+	})
+	return live
+}
+
+// advise returns the advice on live objects, which are named as NAME or NAMESPACE/NAME.
+func (s *script) advise(live []*manifest.Object) []Workload {
+	var workloads []Workload
+	index := map[string]int{}
+	named := func(name string) *Workload {
+		for _, object := range live {
+			isWorkload := manifest.Get(object.Fields, podSpec(object)...) != nil
+			if _, known := index[name]; !known && isWorkload && (object.Name == name || object.Namespace+"/"+object.Name == name) {
+				index[name] = len(workloads)
+				workloads = append(workloads, Workload{
+					Object:     &unstructured.Unstructured{Object: object.Fields},
+					Containers: map[string]Resources{}, Annotations: map[string]string{}, NodeSelector: map[string]string{},
+				})
+			}
+		}
+		require.Contains(s.t, index, name)
+		return &workloads[index[name]]
+	}
+	s.each("advise", func(args []string) {
+		var r Resources
+		for i, amount := range []interface{ UnmarshalText([]byte) error }{&r.Requests.CPU, &r.Requests.Memory, &r.Limits.CPU, &r.Limits.Memory} {
+			if 2+i < len(args) && args[2+i] != "-" {
+				require.NoError(s.t, amount.UnmarshalText([]byte(args[2+i])))
+			}
+		}
+		if args[1] == "pod" {
+			named(args[0]).Pod = r
+		} else {
+			named(args[0]).Containers[args[1]] = r
+		}
+	})
+	s.each("annotate", func(args []string) {
+		key, value, _ := strings.Cut(args[1], "=")
+		named(args[0]).Annotations[key] = value
+	})
+	s.each("select", func(args []string) {
+		key, value, _ := strings.Cut(args[1], "=")
+		named(args[0]).NodeSelector[key] = value
+	})
+	s.each("scale", func(args []string) {
+		metric := Metric{AverageValue: resource.MustParse(args[6])}
+		metric.Resource, metric.Container, _ = strings.Cut(args[3], ":")
+		metric.From, _ = strconv.Atoi(args[4])
+		metric.To, _ = strconv.Atoi(args[5])
+		w := named(args[0])
+		w.Scalers = append(w.Scalers, Scaler{Kind: args[1], Name: args[2], Metrics: []Metric{metric}})
+	})
+	return workloads
+}
+
+func (s *script) prepare(workloads []Workload) *Plan {
+	plan, err := Prepare(s.t.Context(), s.dir, workloads, s.options)
+	require.NoError(s.t, err)
+	return plan
+}
+
+// outcome is all that a plan says, as text.
+func outcome(plan *Plan, workloads []Workload) string {
+	var text strings.Builder
+	for i, result := range plan.Results {
+		fmt.Fprintf(&text, "%s/%s\n", workloads[i].Object.GetNamespace(), workloads[i].Object.GetName())
+		for _, edit := range result.Edits {
+			fmt.Fprintf(&text, "  %s %s: %s → %s\n", edit.Position, edit.What, orNone(edit.Old), edit.New)
+		}
+		for _, warning := range result.Warnings {
+			fmt.Fprintf(&text, "  warning: %s\n", warning)
+		}
+		if result.Refusal != nil {
+			fmt.Fprintf(&text, "  refused: %v\n", result.Refusal)
+		}
+	}
+	for _, invalid := range plan.Invalid {
+		fmt.Fprintf(&text, "invalid: %v\n", invalid)
+	}
+	// Lines of context are left out: the script has them already.
+	return text.String() + regexp.MustCompile(`(?m)^( .*|--- .*|@@.*)\n`).ReplaceAllString(plan.Diff(), "")
+}

@@ -1,0 +1,248 @@
+package writeback
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+
+	"github.com/snug-dev/snug/aggregator/internal/service/writeback/helm"
+	"github.com/snug-dev/snug/aggregator/internal/service/writeback/manifest"
+	"github.com/snug-dev/snug/aggregator/internal/service/writeback/source"
+	"github.com/snug-dev/snug/aggregator/internal/service/writeback/splice"
+)
+
+// namedKey is the key in a chart's values that the user has named for the want's container, if any.
+func (w *want) namedKey() splice.Path {
+	if w.container == "" || w.job.target() != w.job.live.ID || len(w.source.Releases) == 0 {
+		return nil
+	}
+	return w.job.key(w.container)
+}
+
+// values is the search for keys in one release's values.
+type values struct {
+	*run
+	source  *source.Source
+	release *source.Release
+	merged  map[string]any
+}
+
+// setInValues finds the key that feeds each field, and sets it in the release's last values.
+func (r *run) setInValues(s *source.Source, wants []*want) {
+	for _, release := range s.Releases {
+		v := values{run: r, source: s, release: release, merged: release.Chart.Defaults()}
+		for _, layer := range release.Layers {
+			v.merged = helm.Merge(v.merged, helm.Values(layer.Text))
+		}
+		wants = only(wants, func(w *want) bool { return !w.settled })
+		v.set(wants, v.findKeys(wants))
+	}
+}
+
+func (v values) findKeys(wants []*want) map[*want]hit {
+	found := map[*want]hit{}
+	open := func() []*want { return only(wants, func(w *want) bool { return !found[w].alone }) }
+	for round := range helm.Rounds {
+		if round == 1 { // an HPA's type is a copy of a value, or else fixed
+			wants = only(wants, func(w *want) bool { return w.rename == "" && w.value != averageValue })
+		}
+		// A key that feeds others too may hide one that does not, so the round is repeated without it.
+		for slots, before := v.slots(open(), round), -1; len(slots) != before && len(open()) > 0; {
+			before = len(slots)
+			hits := prober{run: v.run, source: v.source, wants: open(), view: v.view}.probe(slots)
+			for w, h := range hits {
+				if _, known := found[w]; !known || h.alone {
+					found[w] = h
+				}
+				if !h.alone {
+					slots = slices.DeleteFunc(slots, func(s slot) bool { return s.path.HasPrefix(block(w, h)) })
+				}
+			}
+		}
+	}
+	return found
+}
+
+// block is the map of resources that a hit is in, or else its own key.
+func block(w *want, h hit) splice.Path {
+	if tail := helm.Tail(w.path); len(tail) == 2 && slices.Equal(h.path.Last(2), tail) {
+		return h.path[:len(h.path)-2]
+	}
+	return h.path
+}
+
+func (v values) slots(wants []*want, round int) []slot {
+	var slots []slot
+	isCopy, seen := copiesOf(wants), map[string]bool{}
+	first := func(key string) bool { defer func() { seen[key] = true }(); return !seen[key] }
+	for _, w := range wants {
+		// All four amounts are probed, since a template may need them together.
+		fields := []splice.Path{w.path}
+		if len(helm.Tail(w.path)) == 2 {
+			fields = nil
+			for _, tail := range []splice.Path{{"requests", "cpu"}, {"requests", "memory"}, {"limits", "cpu"}, {"limits", "memory"}} {
+				fields = append(fields, w.holder().With(tail...))
+			}
+		}
+		for _, field := range fields {
+			var keys []splice.Path
+			if named := w.namedKey(); named != nil {
+				keys = []splice.Path{named.With(helm.Tail(field)...)}
+			} else if first("field " + field.Last(3).String()) {
+				keys = v.release.Chart.Candidates(v.merged, field, isCopy)[round]
+			}
+			for _, key := range keys {
+				if old := manifest.Get(v.merged, key...); first(key.String()) && (!isCount(key.Last(1).String()) || old == nil) {
+					slots = append(slots, slot{path: key, old: old, like: likeOf(old, w, field)})
+				}
+			}
+		}
+	}
+	return slots
+}
+
+func likeOf(old any, w *want, field splice.Path) any {
+	if manifest.Text(old) != "" {
+		return old
+	}
+	return cmp.Or(map[any]any{"cpu": "m", "memory": "Mi"}[field.Last(1)[0]], w.value)
+}
+
+func (v values) view(_ []slot, probes []splice.Edit) (*source.View, error) {
+	var all any
+	for _, probe := range probes {
+		all = helm.With(all, v.merged, probe.Path, probe.Value)
+	}
+	content, err := json.Marshal(all)
+	return &source.View{Repo: v.Repo, Probe: v.release, Values: content}, err
+}
+
+// set turns keys into edits. A key in values that another source renders becomes a want on that source.
+func (v values) set(wants []*want, keys map[*want]hit) {
+	parts := map[*want][]*want{}
+	forHolder := map[*source.Source][]*want{}
+	for _, w := range only(wants, func(w *want) bool { return keys[w].path != nil }) {
+		h := keys[w]
+		w.at = cmp.Or(w.at, v.positionOf(h.path))
+		layer, own := v.layerFor(h.path)
+		value, err := h.valueFor(w)
+		if err != nil {
+			w.fail(w.at.Wrap(err))
+		} else if layer == nil {
+			w.fail(w.at.Problemf("name a values file in the directory with "+w.job.flag("values=FILE"),
+				"the key %s sets %s, and none of the release's values that snug may edit can set it", h.path, w.what))
+		}
+		if err != nil || layer == nil || w.rename != "" && h.path.Last(1)[0] != w.path.Last(1)[0] {
+			continue
+		}
+		parts[w] = append([]*want{{path: h.path, value: value, rename: w.rename, what: w.what, live: w.current(), isQuantity: w.isQuantity}},
+			v.preset(w, h, wants)...)
+		for _, part := range parts[w] {
+			part.job, part.path, part.origin = w.job, layer.Path.With(part.path...), origin{layer.Holder, layer.Object}
+			if layer.File != "" {
+				e := splice.Edit{Path: part.path, Value: part.value, Rename: part.rename}
+				part.offer([]*edit{{file: layer.File, Edit: e, what: part.what}}, own)
+			} else {
+				forHolder[layer.Holder] = append(forHolder[layer.Holder], part)
+			}
+		}
+	}
+	for holder, wants := range forHolder {
+		v.place(holder, wants)
+	}
+	for w, parts := range parts {
+		w.gather(parts, keys[w].alone)
+	}
+}
+
+// gather makes the edits of the values those of the field that they feed.
+func (w *want) gather(parts []*want, settled bool) {
+	var edits []*edit
+	for i, part := range parts {
+		if part.edits == nil {
+			w.fail(cmp.Or(part.problem, w.source.Problemf("set it to "+w.text()+" by hand", "snug cannot write %s", part.path)))
+			return
+		}
+		own := part.edits[len(part.edits)-1]
+		if own.old, own.next = part.live, part.live; i == 0 {
+			own.next = w.text()
+		}
+		edits, settled = append(edits, part.edits...), settled && part.settled
+	}
+	w.offer(edits, settled)
+}
+
+// preset returns the amounts that a chart gives only while a container's resources are empty, so that they stay.
+func (v values) preset(w *want, h hit, wants []*want) []*want {
+	if key := block(w, h); len(key) == len(h.path) || len(manifest.Map(v.merged, key...)) > 0 {
+		return nil
+	}
+	var kept []*want
+	manifest.Walk(manifest.Get(w.object.Fields, w.holder()...), func(tail splice.Path, value any) {
+		field, text := w.holder().With(tail...), manifest.Text(value)
+		isWanted := slices.ContainsFunc(wants, func(other *want) bool { return other.object == w.object && slices.Equal(other.path, field) })
+		if text != "" && !isWanted && text != manifest.Text(h.after.Fields, field...) {
+			what := cmp.Or(w.container, "pod") + " " + tail.String() + ", kept from the chart's preset"
+			kept = append(kept, &want{path: block(w, h).With(tail...), value: text, live: text, what: what})
+		}
+	})
+	return kept
+}
+
+// layers are the release's values, with the chart's own file under them if editing that would take effect.
+func (v values) layers() []source.Layer {
+	defaults := source.Layer{Path: splice.Path{0}}
+	defaults.Text, _ = v.release.Chart.File("values.yaml")
+	isOnlyUser := len(only(v.source.Releases, func(other *source.Release) bool { return other.Chart == v.release.Chart })) == 1
+	if file := v.release.Chart.ValuesFile(); file != "" && isOnlyUser && !v.release.Borrowed && !v.release.NeedsNewVersion {
+		defaults.File = v.Real(file)
+	}
+	return append([]source.Layer{defaults}, v.release.Layers...)
+}
+
+func has(layer source.Layer, key splice.Path) bool {
+	return manifest.Get(helm.Values(layer.Text), key...) != nil
+}
+
+func (v values) positionOf(key splice.Path) Position {
+	for _, layer := range slices.Backward(v.layers()) {
+		if layer.File != "" && has(layer, key) {
+			return v.run.positionOf(layer.File, layer.Path.With(key...))
+		}
+	}
+	return Position{}
+}
+
+// layerFor returns the values to set a key in, and whether only this release reads them.
+func (v values) layerFor(key splice.Path) (_ *source.Layer, own bool) {
+	layers, whole := v.layers(), key
+	if list := slices.IndexFunc(key, func(step any) bool { _, isIndex := step.(int); return isIndex }); list >= 0 {
+		whole = key[:list]
+	}
+	last := 0
+	for i, layer := range layers {
+		if has(layer, whole) {
+			last = i
+		}
+	}
+	switch {
+	case len(whole) < len(key): // helm replaces a list whole, so only the values that have it will do
+		layers = layers[last : last+1]
+	case slices.ContainsFunc(layers[1:], func(l source.Layer) bool { return !l.Inline || l.Text != nil }):
+		layers = layers[max(last, 1):]
+	}
+	isOwn := func(l source.Layer) bool { return l.Holder != nil || l.File != "" && v.isOwn(l.File) }
+	for _, fits := range []func(source.Layer) bool{
+		func(l source.Layer) bool { return isOwn(l) && (!l.Inline || has(l, key[:max(1, len(key)-2)])) },
+		isOwn,
+		func(l source.Layer) bool { return l.File != "" && v.Writable(l.File) == nil },
+		func(l source.Layer) bool { return l.File != "" },
+	} {
+		for _, layer := range slices.Backward(layers) {
+			if fits(layer) {
+				return &layer, isOwn(layer)
+			}
+		}
+	}
+	return nil, false
+}

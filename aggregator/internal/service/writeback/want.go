@@ -1,0 +1,246 @@
+package writeback
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/snug-dev/snug/aggregator/internal/service/writeback/checkout"
+	"github.com/snug-dev/snug/aggregator/internal/service/writeback/helm"
+	"github.com/snug-dev/snug/aggregator/internal/service/writeback/manifest"
+	"github.com/snug-dev/snug/aggregator/internal/service/writeback/splice"
+	"github.com/snug-dev/snug/pkg/unit"
+)
+
+// A want is a field of a rendered object and the value that it should have.
+type want struct {
+	origin
+	job  *job
+	path splice.Path
+	// value is a string or an int. live is the text that the cluster has.
+	value any
+	live  string
+	// rename is the name that the field takes with the value, if it changes.
+	rename string
+	// what is for people. container is set for its resources.
+	what, container string
+	// isQuantity says that other spellings of the value are as good.
+	isQuantity bool
+	warnings   []string
+
+	placement
+}
+
+func (w *want) text() string    { return fmt.Sprint(w.value) }
+func (w *want) current() string { return manifest.Text(w.object.Fields, w.path...) }
+func (w *want) isDone() bool    { return w.rename == "" && w.equal(w.current(), w.text()) }
+
+func (w *want) equal(a, b string) bool {
+	return a == b || w.isQuantity && manifest.Canonical(a) == manifest.Canonical(b)
+}
+
+// finalPath is the path after a rename.
+func (w *want) finalPath() splice.Path {
+	if w.rename == "" {
+		return w.path
+	}
+	return w.path[:len(w.path)-1].With(w.rename)
+}
+
+// holder is the path of the map that the field is in with its kin: a container's resources, or the annotations.
+func (w *want) holder() splice.Path { return w.path[:len(w.path)-len(helm.Tail(w.path))] }
+
+func podTemplate(object *manifest.Object) splice.Path {
+	if manifest.Get(object.Fields, "spec", "jobTemplate") != nil {
+		return splice.Path{"spec", "jobTemplate", "spec", "template"}
+	}
+	return splice.Path{"spec", "template"}
+}
+
+func podSpec(object *manifest.Object) splice.Path { return podTemplate(object).With("spec") }
+
+// liveFields returns a want on the live object for all four amounts of each container, and for each annotation and label.
+func (j *job) liveFields() []*want {
+	var fields []*want
+	add := func(w want) {
+		w.job, w.object = j, j.live
+		if w.live = w.current(); w.value == nil {
+			w.value = w.live
+		}
+		fields = append(fields, &w)
+	}
+	addResources := func(at splice.Path, container, whose string, planned Resources) {
+		for _, amount := range []struct {
+			name, side string
+			value      any
+		}{
+			{"cpu", "request", nonZero(planned.Requests.CPU)}, {"memory", "request", nonZero(planned.Requests.Memory)},
+			{"cpu", "limit", nonZero(planned.Limits.CPU)}, {"memory", "limit", nonZero(planned.Limits.Memory)},
+		} {
+			add(want{
+				path: at.With("resources", amount.side+"s", amount.name), value: amount.value, isQuantity: true,
+				what: whose + " " + amount.name + " " + amount.side, container: container,
+			})
+		}
+	}
+	spec := podSpec(j.live)
+	for _, list := range []string{"initContainers", "containers"} {
+		for i, container := range manifest.List(j.live.Fields, spec.With(list)...) {
+			name := manifest.Text(container, "name")
+			addResources(spec.With(list, i), name, name, j.Containers[name])
+		}
+	}
+	addResources(spec, "", "pod", j.Pod)
+	for _, key := range slices.Sorted(maps.Keys(j.Annotations)) {
+		value := j.Annotations[key]
+		add(want{path: podTemplate(j.live).With("metadata", "annotations", key), value: value, isQuantity: manifest.IsQuantity(value), what: key})
+	}
+	for _, key := range slices.Sorted(maps.Keys(j.NodeSelector)) {
+		add(want{path: spec.With("nodeSelector", key), value: j.NodeSelector[key], what: "node selector " + key})
+	}
+	return fields
+}
+
+func nonZero[T unit.Millicores | unit.Bytes](amount T) any {
+	if amount == 0 {
+		return nil
+	}
+	return fmt.Sprint(amount)
+}
+
+// changedFields are those that change, with their kin: a request is only right beside the limit that was planned with it.
+func (j *job) changedFields() []*want {
+	return only(j.fields, func(w *want) bool {
+		return slices.ContainsFunc(j.fields, func(kin *want) bool { return !kin.isDone() && kin.path.HasPrefix(w.holder()) })
+	})
+}
+
+func (j *job) changedContainers() []string {
+	var names []string
+	for _, w := range j.changedFields() {
+		if w.container != "" {
+			names = append(names, w.container)
+		}
+	}
+	return slices.Compact(names)
+}
+
+// align turns a path in one object into that in another, whose lists may be in another order. It returns nil if an item is missing.
+// nameAt returns the name of the other's item at a path, and whether there is one.
+func align(path splice.Path, object *manifest.Object, nameAt func(splice.Path) (string, bool)) splice.Path {
+	aligned := slices.Clone(path)
+	for i, step := range path {
+		if _, isIndex := step.(int); !isIndex || manifest.List(object.Fields, path[:i]...) == nil {
+			continue
+		}
+		wanted := manifest.Text(object.Fields, path[:i+1].With("name")...)
+		for index := 0; ; index++ {
+			name, exists := nameAt(aligned[:i].With(index))
+			if !exists {
+				return nil
+			}
+			if aligned[i] = index; name == wanted && (wanted != "" || index == step) {
+				break
+			}
+		}
+	}
+	return aligned
+}
+
+// bind turns a job's fields into wants on its source, and leaves out those that the source already has.
+func (r *run) bind(j *job) *Problem {
+	if problem := r.checkTwins(j); problem != nil {
+		return problem
+	}
+	var wants []*want
+	for _, field := range j.changedFields() {
+		w := *field
+		w.origin = j.origin
+		if key := j.key(w.container); j.target() != j.live.ID {
+			if key == nil || w.container == "" {
+				return j.tellNumbers(r.position(j.origin), "and snug cannot know which of its fields sets what",
+					", or name the field with "+j.flag("container=NAME,key=spec.resources"))
+			}
+			if w.path = key.With(helm.Tail(w.path)...); w.current() == "" {
+				w.live = "" // the operator's default
+			}
+		} else if w.path = align(field.path, j.live, func(item splice.Path) (string, bool) {
+			return manifest.Text(j.object.Fields, item.With("name")...), manifest.Get(j.object.Fields, item...) != nil
+		}); w.path == nil {
+			return r.position(j.origin).Problemf("deploy the source first, or size the container where it is added",
+				"%s has no container %s in %s", j.live.ID, w.container, j.source.Name)
+		}
+		wants = append(wants, &w)
+	}
+	values, percentages, problem := r.scalerWants(j)
+	if problem != nil {
+		return problem
+	}
+	pending := func(w *want) bool { return !w.isDone() }
+	j.wants = only(slices.Concat(wants, percentages), pending)
+	if problem := r.checkDrift(j); problem != nil {
+		return problem
+	}
+	if len(j.wants) > 0 && values != nil {
+		j.wants, j.fallback = only(slices.Concat(wants, values), pending), j.wants
+	}
+	return nil
+}
+
+// checkTwins refuses a manifest that is applied in two namespaces whose advice differs.
+func (r *run) checkTwins(j *job) *Problem {
+	for _, twin := range r.jobs {
+		same := func(a, b *want) bool { return a.equal(a.text(), b.text()) }
+		if twin.origin == j.origin && twin.live.Namespace != j.live.Namespace && !slices.EqualFunc(twin.fields, j.fields, same) {
+			return r.position(j.origin).Problemf("give each namespace an overlay or a file of its own",
+				"this is the source of both %s and %s, whose advice differs", j, twin)
+		}
+	}
+	return nil
+}
+
+// checkDrift refuses to overwrite what is neither live nor planned: the planner has checked its values against the live ones only.
+func (r *run) checkDrift(j *job) *Problem {
+	for _, w := range j.wants {
+		current := w.current()
+		if w.equal(current, w.live) {
+			continue
+		}
+		cause := fmt.Sprintf("the source has %s for %s, and the cluster has %s", orNone(current), w.what, orNone(w.live))
+		remedy := "deploy the source first, or overwrite it with --force=edited"
+		switch {
+		case checkout.IsEncrypted(current):
+			cause, remedy = w.what+" is encrypted", checkout.UseSOPS
+		case w.isQuantity && current != "" && !manifest.IsQuantity(current):
+			cause, remedy = fmt.Sprintf("%s is %s, which is no quantity", w.what, current), "if that is a variable, set it to "+w.text()
+		case w.text() == "":
+			remedy = "deploy the source first"
+		case r.force:
+			j.warn("forced: %s", cause)
+			continue
+		}
+		if j.source.Guessed && !checkout.IsEncrypted(current) {
+			remedy += "; if this release has other values, name them with " + j.flag("values=FILE")
+		}
+		r.place(w.source, []*want{w})
+		return r.whereIs(w).Problemf(remedy, "%s", cause)
+	}
+	return nil
+}
+
+func orNone(text string) string {
+	if text == "" {
+		return "none"
+	}
+	return text
+}
+
+// tellNumbers leaves an operator's workload to the user.
+func (j *job) tellNumbers(at Position, why, or string) *Problem {
+	var numbers []string
+	for _, w := range only(j.fields, func(w *want) bool { return !w.isDone() }) {
+		numbers = append(numbers, w.what+" "+w.text())
+	}
+	return at.Problemf("set "+strings.Join(numbers, ", ")+" there"+or, "an operator makes it from %s, %s", j.target(), why)
+}
