@@ -8,19 +8,19 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/aggregator/internal/service/change"
 )
 
 type previewRequest struct {
 	Workload workload.Ref `json:"workload"`
 	// NodeSelector is "key=value,...".
-	NodeSelector string        `json:"nodeSelector"`
-	WithHPA      apply.HPAMode `json:"withHPA"`
-	Undo         bool          `json:"undo"`
+	NodeSelector string         `json:"nodeSelector"`
+	WithHPA      change.HPAMode `json:"withHPA"`
+	Undo         bool           `json:"undo"`
 }
 
-func (p previewRequest) options() (apply.Options, error) {
-	options := apply.Options{Undo: p.Undo, WithHPA: p.WithHPA, NodeSelector: map[string]string{}}
+func (p previewRequest) options() (change.Options, error) {
+	options := change.Options{Undo: p.Undo, WithHPA: p.WithHPA, NodeSelector: map[string]string{}}
 	for label := range strings.FieldsFuncSeq(p.NodeSelector, func(r rune) bool { return r == ',' }) {
 		key, value, found := strings.Cut(label, "=")
 		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
@@ -40,11 +40,11 @@ func (p previewRequest) options() (apply.Options, error) {
 
 type preview struct {
 	// ID applies the change, once each refusal is accepted. It is empty if one cannot be, or if nothing would change.
-	ID       string             `json:"id,omitempty"`
-	Diff     []apply.Difference `json:"diff"`
-	Effect   string             `json:"effect"`
-	Warnings []string           `json:"warnings,omitempty"`
-	Refusals []plan.Refusal     `json:"refusals,omitempty"`
+	ID       string              `json:"id,omitempty"`
+	Diff     []change.Difference `json:"diff"`
+	Effect   string              `json:"effect"`
+	Warnings []string            `json:"warnings,omitempty"`
+	Refusals []plan.Refusal      `json:"refusals,omitempty"`
 }
 
 func (s *Server) preview(r *http.Request) (any, error) {
@@ -56,36 +56,36 @@ func (s *Server) preview(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	change, err := s.client.Prepare(r.Context(), request.Workload, options)
-	if change == nil {
+	c, err := s.saves.client.Prepare(r.Context(), request.Workload, options)
+	if c == nil {
 		return nil, err
 	}
-	p := preview{Warnings: change.Plan.Warnings}
+	p := preview{Warnings: c.Plan.Warnings}
 	if plan.Forceable(err) {
 		// What is kept is the change as it will be once the user has accepted each of these.
-		for _, refusal := range change.Plan.Refusals {
+		for _, refusal := range c.Plan.Refusals {
 			options.Force = append(options.Force, refusal.Check)
 		}
-		if change, err = s.client.Prepare(r.Context(), request.Workload, options); change == nil {
+		if c, err = s.saves.client.Prepare(r.Context(), request.Workload, options); c == nil {
 			return nil, err
 		}
 	}
-	p.Diff, p.Effect, p.Refusals = change.Diff(), effectOf(change), slices.Clone(change.Plan.Refusals)
-	if err != nil || !change.Plan.Changed() {
+	p.Diff, p.Effect, p.Refusals = c.Diff(), effectOf(c), slices.Clone(c.Plan.Refusals)
+	if err != nil || !c.Plan.Changed() {
 		return p, nil
 	}
 	// A dry run tells the user of missing rights, or of a webhook's no, before they are asked.
-	if err := s.client.Try(r.Context(), change); err != nil {
+	if err := s.saves.client.Try(r.Context(), c); err != nil {
 		p.Refusals = append(p.Refusals, plan.Refusal{Reason: err.Error()})
 	} else {
-		p.ID = s.saves.add(change, options.Undo)
+		p.ID = s.saves.add(c, options.Undo)
 	}
 	return p, nil
 }
 
 // parts says whether a change sets the pods' resources, and their node selector. It may set only an HPA's target.
-func parts(change *apply.Change) (resources, selector bool) {
-	for _, d := range change.Diff() {
+func parts(c *change.Change) (resources, selector bool) {
+	for _, d := range c.Diff() {
 		switch field, _, _ := strings.Cut(d.Field, "."); field {
 		case "nodeSelector":
 			selector = true
@@ -97,16 +97,16 @@ func parts(change *apply.Change) (resources, selector bool) {
 	return resources, selector
 }
 
-func effectOf(change *apply.Change) string {
-	if resources, selector := parts(change); !resources && !selector {
+func effectOf(c *change.Change) string {
+	if resources, selector := parts(c); !resources && !selector {
 		return "Its pods stay as they are."
 	}
-	return change.Effect
+	return c.Effect
 }
 
 // doneOf says what a change did, once it is written.
-func doneOf(change *apply.Change, undo bool) string {
-	switch resources, selector := parts(change); {
+func doneOf(c *change.Change, undo bool) string {
+	switch resources, selector := parts(c); {
 	case undo:
 		return "The change is undone."
 	case resources && selector:

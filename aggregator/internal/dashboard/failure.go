@@ -8,7 +8,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/aggregator/internal/service/change"
 )
 
 var errNoToken = errors.New("the token is missing, or is from an earlier run")
@@ -36,9 +36,9 @@ func classify(err error) (status int, state string) {
 		return http.StatusUnauthorized, "token"
 	case errors.As(err, new(inputError)):
 		return http.StatusBadRequest, "input"
-	case errors.Is(err, apply.ErrUnknownOutcome):
+	case errors.Is(err, change.ErrUnknownOutcome):
 		return http.StatusBadGateway, "unknown"
-	case errors.Is(err, apply.ErrStale), errors.Is(err, errNotShown), errors.Is(err, errExpired):
+	case errors.Is(err, change.ErrStale), errors.Is(err, errNotShown), errors.Is(err, errExpired):
 		return http.StatusConflict, "stale"
 	case apierrors.IsForbidden(err):
 		return http.StatusForbidden, "forbidden"

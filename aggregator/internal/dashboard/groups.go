@@ -9,12 +9,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/group"
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
 	"github.com/snug-dev/snug/aggregator/internal/service/waste"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 )
 
 // groupRows names each row's group as `snug get --by` does, and finds the labels to offer.
-func (s *Server) groupRows(ctx context.Context, list *workloadList, items []apply.Item, by group.By) {
+func (s *Server) groupRows(ctx context.Context, list *workloadList, items []workloads.Item, by group.By) {
 	namespaces, err := waste.ReadNamespaces(ctx, s.client, list.Namespace)
 	list.LabelKeys = labelKeys(items, namespaces)
 	if by.Key() == "" {
@@ -26,7 +26,7 @@ func (s *Server) groupRows(ctx context.Context, list *workloadList, items []appl
 	}
 }
 
-func labelKeys(items []apply.Item, namespaces waste.Namespaces) []string {
+func labelKeys(items []workloads.Item, namespaces waste.Namespaces) []string {
 	keys := map[string]bool{}
 	for i := range items {
 		for key := range items[i].Labels {

@@ -9,7 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/aggregator/internal/service/change"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 )
 
 // changeLifetime is how long a diff may wait for its yes.
@@ -18,7 +19,7 @@ const changeLifetime = 10 * time.Minute
 var (
 	errExpired  = errors.New("that diff is too old, so nothing was written")
 	errNotShown = errors.New("that diff is not waiting for a yes")
-	errNoRecord = fmt.Errorf("%w: this run of snug ui has no record of it", apply.ErrUnknownOutcome)
+	errNoRecord = fmt.Errorf("%w: this run of snug ui has no record of it", change.ErrUnknownOutcome)
 )
 
 // A phase is how far a save has come.
@@ -46,23 +47,23 @@ type outcome struct {
 
 type save struct {
 	outcome
-	change *apply.Change
+	change *change.Change
 	stop   context.CancelFunc
 }
 
 // saves follow each change from its diff to its outcome. What is written is what was shown, and the outcome outlives the
 // request, the dialog and the page.
 type saves struct {
-	client  *apply.Client
+	client  *change.Client
 	mu      sync.Mutex
 	byID    map[string]*save
 	running sync.WaitGroup
 }
 
-func (s *saves) add(change *apply.Change, undo bool) string {
-	id, added := rand.Text(), &save{outcome: outcome{Phase: shown, Done: doneOf(change, undo), Effect: effectOf(change)}, change: change}
-	if change.Scaler != nil {
-		added.Scaler = change.Scaler.String()
+func (s *saves) add(c *change.Change, undo bool) string {
+	id, added := rand.Text(), &save{outcome: outcome{Phase: shown, Done: doneOf(c, undo), Effect: effectOf(c)}, change: c}
+	if c.Scaler != nil {
+		added.Scaler = c.Scaler.String()
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -118,7 +119,7 @@ func (s *saves) run(ctx context.Context, running *save, written chan<- error) {
 	}
 	err := s.client.Commit(ctx, running.change)
 	switch {
-	case ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, apply.ErrStale)):
+	case ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, change.ErrStale)):
 		reach(cancelled, nil)
 	case err != nil:
 		reach(failed, err)
@@ -185,7 +186,7 @@ func (s *saves) close() (outcomes []string) {
 			text = "it is changed, but " + found.Scaler + " keeps an AverageValue target, which scales alike. " +
 				"After the rollout, `snug apply --with-hpa` finishes the change"
 		}
-		outcomes = append(outcomes, apply.Name(found.change.Item.Ref)+" in "+found.change.Item.Namespace+": "+text)
+		outcomes = append(outcomes, workloads.Name(found.change.Item.Ref)+" in "+found.change.Item.Namespace+": "+text)
 	}
 	return outcomes
 }

@@ -16,7 +16,8 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/api/apiclient"
 	"github.com/snug-dev/snug/aggregator/internal/core/packing"
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/aggregator/internal/service/change"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 )
 
 //go:embed web
@@ -53,14 +54,14 @@ type Prices struct {
 type Server struct {
 	options Options
 	token   string
-	client  *apply.Client
+	client  *workloads.Client
 	routes  *http.ServeMux
 	saves   saves
 }
 
 // New returns a dashboard with a new token.
 func New(options Options) (*Server, error) {
-	client, err := apply.New(options.Config)
+	client, err := workloads.New(options.Config)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +70,7 @@ func New(options Options) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{options: options, token: rand.Text(), client: client, routes: http.NewServeMux()}
-	s.saves = saves{client: client, byID: map[string]*save{}}
+	s.saves = saves{client: change.New(client), byID: map[string]*save{}}
 	s.routes.Handle("GET /", http.FileServerFS(pages))
 	s.routes.Handle("GET /api/session", s.api(s.session))
 	s.routes.Handle("GET /api/workloads", s.api(s.workloads))

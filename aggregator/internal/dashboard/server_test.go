@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/aggregator/internal/service/change"
 	"github.com/snug-dev/snug/test/cluster"
 )
 
@@ -94,7 +94,7 @@ func TestWhatIsAppliedIsWhatWasShown(t *testing.T) {
 
 	deploy("2", "500m")
 	shown := show()
-	require.Equal(t, []apply.Difference{{Container: "app", Role: "app", Field: "requests.cpu", Label: "cpu request", Before: "2", After: "500m", Percent: "-75%"}}, shown.Diff)
+	require.Equal(t, []change.Difference{{Container: "app", Role: "app", Field: "requests.cpu", Label: "cpu request", Before: "2", After: "500m", Percent: "-75%"}}, shown.Diff)
 	require.Equal(t, "2", requested(), "looking changes nothing")
 
 	deploy("3", "500m")

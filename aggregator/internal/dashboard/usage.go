@@ -10,8 +10,8 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/api"
 	"github.com/snug-dev/snug/aggregator/internal/api/apiclient"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
 	"github.com/snug-dev/snug/aggregator/internal/service/nodes"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 )
 
 // This file is all that comes from the aggregator. Pages ask for it apart, so that the advice never waits for it.
@@ -81,7 +81,7 @@ func (s *Server) history(r *http.Request) (any, error) {
 	}
 	h := history{Containers: append([]api.ContainerHistory{}, found.Containers...), Notes: found.Notes}
 	for _, container := range r.URL.Query()["scaled"] {
-		h.Scaled = append(h.Scaled, apply.ScaledHours(found.Containers, workload.Target{Container: container}))
+		h.Scaled = append(h.Scaled, workloads.ScaledHours(found.Containers, workload.Target{Container: container}))
 	}
 	return h, nil
 }

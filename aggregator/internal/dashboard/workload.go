@@ -12,7 +12,8 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/recommend"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/aggregator/internal/service/change"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 	"github.com/snug-dev/snug/pkg/annotation"
 )
 
@@ -66,9 +67,9 @@ type target struct {
 
 // joint is the advice for the requests together with the HPA's targets.
 type joint struct {
-	Diff          []apply.Difference `json:"diff"`
-	Reason        string             `json:"reason"`
-	SourceCommand string             `json:"sourceCommand,omitempty"`
+	Diff          []change.Difference `json:"diff"`
+	Reason        string              `json:"reason"`
+	SourceCommand string              `json:"sourceCommand,omitempty"`
 }
 
 // pools is a DaemonSet's advice for each node pool.
@@ -95,7 +96,7 @@ func (s *Server) workload(r *http.Request) (any, error) {
 	}
 	page := workloadPage{
 		ReadAt: time.Now(), NoAdvice: item.NoAdvice, SettlesAt: item.Advice.SettlesAt, Blocked: item.Blocked,
-		Notes: slices.Concat(item.Notes, item.Plan.Warnings), ManagedBy: item.ManagedBy, SourceCommand: sourceCommand(&item, apply.NoHPA),
+		Notes: slices.Concat(item.Notes, item.Plan.Warnings), ManagedBy: item.ManagedBy, SourceCommand: sourceCommand(&item, change.NoHPA),
 		Undoable: item.Undoable, Containers: containersOf(&item), Targets: targetsOf(&item), Pools: poolsOf(&item),
 	}
 	for _, c := range item.Advice.Containers {
@@ -106,21 +107,21 @@ func (s *Server) workload(r *http.Request) (any, error) {
 	page.Notes = slices.DeleteFunc(page.Notes, func(note string) bool { return slices.Contains(page.Harms, note) })
 	page.row = rowOf(&item, &page.HeldBack)
 	if item.WithHPA != nil {
-		change := apply.Change{Item: item, Plan: *item.WithHPA}
-		page.WithHPA = &joint{change.Diff(), item.Advice.WithHPA.Reason, sourceCommand(&item, apply.Utilization)}
+		joined := change.Change{Item: item, Plan: *item.WithHPA}
+		page.WithHPA = &joint{joined.Diff(), item.Advice.WithHPA.Reason, sourceCommand(&item, change.Utilization)}
 	}
 	return page, nil
 }
 
-func sourceCommand(item *apply.Item, mode apply.HPAMode) string {
+func sourceCommand(item *workloads.Item, mode change.HPAMode) string {
 	if item.ManagedBy == "" || item.NoAdvice != "" || len(item.Owners) > 0 {
 		return ""
 	}
-	return apply.SourceCommand(item.Ref, apply.Options{WithHPA: mode})
+	return change.SourceCommand(item.Ref, change.Options{WithHPA: mode})
 }
 
 // containersOf returns those of the template, then those that only the advice knows of.
-func containersOf(item *apply.Item) []container {
+func containersOf(item *workloads.Item) []container {
 	containers := []container{}
 	for _, c := range item.Plan.Containers {
 		advice, after := item.Advice.Container(c.Name), c.After
@@ -138,11 +139,11 @@ func containersOf(item *apply.Item) []container {
 	return containers
 }
 
-func poolsOf(item *apply.Item) *pools {
+func poolsOf(item *workloads.Item) *pools {
 	if len(item.Advice.Pools) == 0 {
 		return nil
 	}
-	shown := &pools{Sizes: []poolSize{}, Remark: apply.PoolsRemark}
+	shown := &pools{Sizes: []poolSize{}, Remark: workloads.PoolsRemark}
 	for _, pool := range item.Advice.Pools {
 		for _, c := range pool.Containers {
 			shown.Sizes = append(shown.Sizes, poolSize{pool.Name, c.Name, amountOf(c.Requests), amountOf(c.Limits)})
@@ -151,7 +152,7 @@ func poolsOf(item *apply.Item) *pools {
 	return shown
 }
 
-func targetsOf(item *apply.Item) (targets []target) {
+func targetsOf(item *workloads.Item) (targets []target) {
 	for _, t := range item.Constraints.Targets {
 		shown := target{
 			HPA: t.HPA, Resource: t.Resource, Container: t.Container, Percent: t.Percent, Suspended: t.Suspended > 0,

@@ -9,8 +9,8 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/core/group"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
 	"github.com/snug-dev/snug/aggregator/internal/service/waste"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -47,7 +47,7 @@ type lastKill struct {
 }
 
 // rowOf adds to the sum of what is held back.
-func rowOf(item *apply.Item, sum *heldBack) row {
+func rowOf(item *workloads.Item, sum *heldBack) row {
 	r := row{
 		Ref: item.Ref, Pods: item.Pods(), Scheduled: item.Schedule != "",
 		Requested: amountOf(item.Requested()), Recommended: amountOf(item.Recommended()), Held: amountOf(sum.add(item)),
@@ -68,13 +68,13 @@ func rowOf(item *apply.Item, sum *heldBack) row {
 
 // heldBack is the waste that an apply leaves, as `snug get` sums it up.
 type heldBack struct {
-	by      map[apply.Hold]unit.Resources
+	by      map[workloads.Hold]unit.Resources
 	withHPA unit.Resources
 }
 
-func (h *heldBack) add(item *apply.Item) (total unit.Resources) {
+func (h *heldBack) add(item *workloads.Item) (total unit.Resources) {
 	if h.by == nil {
-		h.by = map[apply.Hold]unit.Resources{}
+		h.by = map[workloads.Hold]unit.Resources{}
 	}
 	for hold, held := range item.Held() {
 		h.by[hold], total = workload.Plus(h.by[hold], held), workload.Plus(total, held)
@@ -90,7 +90,7 @@ func (h heldBack) MarshalJSON() ([]byte, error) {
 		Amount  amount `json:"amount"`
 	}
 	causes := []cause{}
-	for _, hold := range apply.Holds {
+	for _, hold := range workloads.Holds {
 		if held := h.by[hold]; held != (unit.Resources{}) {
 			causes = append(causes, cause{hold.What, hold.FreedBy, amountOf(held)})
 		}
@@ -118,10 +118,10 @@ func (s *Server) workloads(r *http.Request) (any, error) {
 		return nil, inputError{err}
 	}
 	list := workloadList{ReadAt: time.Now(), Namespace: s.options.Namespace}
-	listing, err := s.client.List(r.Context(), apply.Query{Namespace: list.Namespace})
+	listing, err := s.client.List(r.Context(), workloads.Query{Namespace: list.Namespace})
 	if apierrors.IsForbidden(err) && list.Namespace == "" {
 		list.Namespace, list.Narrowed = s.options.OwnNamespace, true
-		listing, err = s.client.List(r.Context(), apply.Query{Namespace: list.Namespace})
+		listing, err = s.client.List(r.Context(), workloads.Query{Namespace: list.Namespace})
 	}
 	if err != nil {
 		return nil, err

@@ -13,20 +13,21 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/aggregator/internal/service/change"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 )
 
 type applyCommand struct {
 	*env
 	selected selection
-	options  apply.Options
+	options  change.Options
 	all, yes bool
 	dryRun   string
 	timeout  time.Duration
 	output   *outputFlag
 	source   sourceFlags
 
-	client *apply.Client
+	client *change.Client
 	failed error
 	// refused are the workloads that were left, with the cause.
 	refused [][2]string
@@ -62,7 +63,7 @@ With --to, edit the manifests, Kustomize overlays and Helm values in a checkout,
 	flags.Lookup("force").NoOptDefVal = "true"
 	flags.BoolVar(&a.options.RaiseOnly, "raise-only", false, "Apply the increases and leave out the decreases")
 	flags.StringVar((*string)(&a.options.WithHPA), "with-hpa", "", "Change the requests that an HPA holds, and its targets with them; =value leaves the targets as an AverageValue")
-	flags.Lookup("with-hpa").NoOptDefVal = string(apply.Utilization)
+	flags.Lookup("with-hpa").NoOptDefVal = string(change.Utilization)
 	flags.DurationVar(&a.timeout, "timeout", 30*time.Minute, "How long to wait for the rollouts after which an HPA gets its new targets")
 	flags.BoolVar(&a.options.Undo, "undo", false, "Restore the values from before the last apply")
 	flags.StringToStringVar(&a.options.NodeSelector, "node-selector", nil, "Also move the pods to the nodes with these labels, as key=value")
@@ -89,12 +90,14 @@ func (a *applyCommand) run(ctx context.Context, args []string) (err error) {
 	if err := a.source.parse(a.output.format); err != nil {
 		return err
 	}
-	if a.client, err = a.workloads(); err != nil {
+	reading, err := a.workloads()
+	if err != nil {
 		return err
 	}
+	a.client = change.New(reading)
 	a.options.ForSource = a.output.format != "" || a.source.dir != ""
-	if a.source.dir != "" && a.options.WithHPA == apply.Value {
-		a.options.WithHPA = apply.Utilization // a value is written anyway, and the percentage is for charts that cannot hold one
+	if a.source.dir != "" && a.options.WithHPA == change.Value {
+		a.options.WithHPA = change.Utilization // a value is written anyway, and the percentage is for charts that cannot hold one
 	}
 
 	changes, err := a.prepare(ctx)
@@ -118,8 +121,8 @@ func (a *applyCommand) run(ctx context.Context, args []string) (err error) {
 }
 
 // prepare returns the changes that passed, and reports the rest.
-func (a *applyCommand) prepare(ctx context.Context) ([]*apply.Change, error) {
-	items, err := a.selected.items(ctx, a.env, a.client)
+func (a *applyCommand) prepare(ctx context.Context) ([]*change.Change, error) {
+	items, err := a.selected.items(ctx, a.env, a.client.Client)
 	if errors.Is(err, errReported) {
 		a.failed = err
 	} else if err != nil {
@@ -127,7 +130,7 @@ func (a *applyCommand) prepare(ctx context.Context) ([]*apply.Change, error) {
 	} else if len(items) == 0 {
 		a.selected.printNoneFound(a.env)
 	}
-	var changes []*apply.Change
+	var changes []*change.Change
 	batch, skipped := a.client.Batch(a.options), 0
 	for _, item := range items {
 		// Among many, a workload with nothing to apply is no failure.
@@ -135,18 +138,18 @@ func (a *applyCommand) prepare(ctx context.Context) ([]*apply.Change, error) {
 			skipped++
 			continue
 		}
-		change, err := batch.Prepare(ctx, item.Ref)
+		c, err := batch.Prepare(ctx, item.Ref)
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
 		if err != nil {
-			if change != nil && change.Plan.Changed() && !a.options.ForSource {
-				a.printDiff(a.selected.name(item.Ref), change)
+			if c != nil && c.Plan.Changed() && !a.options.ForSource {
+				a.printDiff(a.selected.name(item.Ref), c)
 			}
 			a.report(item, err)
 			continue
 		}
-		changes = append(changes, change)
+		changes = append(changes, c)
 	}
 	if skipped > 0 && a.options.Undo {
 		fmt.Fprintf(a.ErrOut, "Skipped %s with nothing to undo.\n", format.Counted(skipped, "workload"))
@@ -157,7 +160,7 @@ func (a *applyCommand) prepare(ctx context.Context) ([]*apply.Change, error) {
 }
 
 // report gives each refusal a line of its own.
-func (a *applyCommand) report(item apply.Item, err error) {
+func (a *applyCommand) report(item workloads.Item, err error) {
 	a.failed = errReported
 	name := a.selected.name(item.Ref)
 	a.refused = append(a.refused, [2]string{name, err.Error()})

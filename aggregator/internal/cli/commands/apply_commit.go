@@ -9,15 +9,15 @@ import (
 	"sync"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/format"
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/aggregator/internal/service/change"
 )
 
-func (a *applyCommand) commit(ctx context.Context, changes []*apply.Change) error {
-	var pending []*apply.Change
-	for _, change := range changes {
-		a.printDiff(a.selected.name(change.Item.Ref), change)
-		if change.Plan.Changed() {
-			pending = append(pending, change)
+func (a *applyCommand) commit(ctx context.Context, changes []*change.Change) error {
+	var pending []*change.Change
+	for _, c := range changes {
+		a.printDiff(a.selected.name(c.Item.Ref), c)
+		if c.Plan.Changed() {
+			pending = append(pending, c)
 		}
 	}
 	if len(pending) == 0 {
@@ -36,27 +36,27 @@ func (a *applyCommand) commit(ctx context.Context, changes []*apply.Change) erro
 	if a.options.Undo {
 		done = "restored"
 	}
-	var written []*apply.Change
-	for i, change := range pending {
+	var written []*change.Change
+	for i, c := range pending {
 		var err error
 		var suffix string
 		switch a.dryRun {
 		case "client":
 			suffix = " (dry run)"
 		case "server":
-			suffix, err = " (server dry run)", a.client.Try(ctx, change)
+			suffix, err = " (server dry run)", a.client.Try(ctx, c)
 		default:
-			err = batch.Commit(ctx, change)
+			err = batch.Commit(ctx, c)
 		}
 		if errors.Is(err, context.Canceled) {
 			return a.interrupted(len(written), pending[i:])
 		}
 		if err != nil {
-			a.report(change.Item, err)
+			a.report(c.Item, err)
 			continue
 		}
-		written = append(written, change)
-		fmt.Fprintf(a.Out, "%s %s%s\n", a.selected.name(change.Item.Ref), done, suffix)
+		written = append(written, c)
+		fmt.Fprintf(a.Out, "%s %s%s\n", a.selected.name(c.Item.Ref), done, suffix)
 	}
 	if a.dryRun == "none" {
 		a.finish(ctx, written)
@@ -65,38 +65,38 @@ func (a *applyCommand) commit(ctx context.Context, changes []*apply.Change) erro
 }
 
 // finish gives each HPA its utilisation targets once its workload has rolled.
-func (a *applyCommand) finish(ctx context.Context, written []*apply.Change) {
+func (a *applyCommand) finish(ctx context.Context, written []*change.Change) {
 	ctx, cancel := context.WithTimeout(ctx, a.timeout)
 	defer cancel()
 	var finishing sync.WaitGroup
 	var printing sync.Mutex
-	for _, change := range written {
-		if change.NeedsFinish() {
-			fmt.Fprintf(a.ErrOut, "Waiting for the rollout of %s. It is safe to stop: %s scales alike meanwhile.\n", a.selected.name(change.Item.Ref), change.Scaler)
+	for _, c := range written {
+		if c.NeedsFinish() {
+			fmt.Fprintf(a.ErrOut, "Waiting for the rollout of %s. It is safe to stop: %s scales alike meanwhile.\n", a.selected.name(c.Item.Ref), c.Scaler)
 		}
 	}
-	for _, change := range written {
-		if change.Scaler == nil {
+	for _, c := range written {
+		if c.Scaler == nil {
 			continue
 		}
 		finishing.Go(func() {
-			err := a.client.Finish(ctx, change)
+			err := a.client.Finish(ctx, c)
 			printing.Lock()
 			defer printing.Unlock()
 			if err != nil {
-				a.report(change.Item, err)
+				a.report(c.Item, err)
 			} else {
-				fmt.Fprintf(a.Out, "%s patched\n", a.selected.name(change.Scaler.Ref))
+				fmt.Fprintf(a.Out, "%s patched\n", a.selected.name(c.Scaler.Ref))
 			}
 		})
 	}
 	finishing.Wait()
 }
 
-func (a *applyCommand) interrupted(done int, left []*apply.Change) error {
+func (a *applyCommand) interrupted(done int, left []*change.Change) error {
 	names := make([]string, len(left))
-	for i, change := range left {
-		names[i] = a.selected.name(change.Item.Ref)
+	for i, c := range left {
+		names[i] = a.selected.name(c.Item.Ref)
 	}
 	return fmt.Errorf("interrupted: %s changed, as listed above, and %d not: %s. The same command does the rest",
 		format.Counted(done, "workload"), len(left), nameSome(names))

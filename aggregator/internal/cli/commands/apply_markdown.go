@@ -13,7 +13,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
@@ -61,7 +61,7 @@ func (p proposal) killedAt() time.Time { return p.Rescue().Time }
 
 func (p proposal) markdown() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "\n### %s in %s\n\n", printer.Code(apply.Name(p.Item.Ref)), printer.Code(p.Item.Namespace))
+	fmt.Fprintf(&text, "\n### %s in %s\n\n", printer.Code(workloads.Name(p.Item.Ref)), printer.Code(p.Item.Namespace))
 	if at := p.killedAt(); !at.IsZero() {
 		fmt.Fprintf(&text, "**OOM-killed** at %s.\n\n", at.UTC().Format("2006-01-02 15:04 MST"))
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/aggregator/internal/service/change"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback"
 )
 
@@ -61,16 +61,16 @@ func (f *sourceFlags) parse(format string) (err error) {
 
 // A proposal is a change that is worth a rollout, with its edits if it goes into a checkout.
 type proposal struct {
-	*apply.Change
+	*change.Change
 	writeback.Result
 }
 
-func (a *applyCommand) proposals(changes []*apply.Change) (worth []proposal) {
+func (a *applyCommand) proposals(changes []*change.Change) (worth []proposal) {
 	small := 0
-	for _, change := range changes {
-		if change.Worth(a.source.minChange) {
-			worth = append(worth, proposal{Change: change})
-		} else if change.Plan.Changed() {
+	for _, ch := range changes {
+		if ch.Worth(a.source.minChange) {
+			worth = append(worth, proposal{Change: ch})
+		} else if ch.Plan.Changed() {
 			small++
 		}
 	}
@@ -81,7 +81,7 @@ func (a *applyCommand) proposals(changes []*apply.Change) (worth []proposal) {
 }
 
 // writeSource puts the changes into the checkout.
-func (a *applyCommand) writeSource(ctx context.Context, changes []*apply.Change) error {
+func (a *applyCommand) writeSource(ctx context.Context, changes []*change.Change) error {
 	proposals := a.proposals(changes)
 	edits, err := a.prepareEdits(ctx, proposals, changes)
 	if err != nil {
@@ -117,28 +117,28 @@ func (a *applyCommand) writeSource(ctx context.Context, changes []*apply.Change)
 }
 
 // prepareEdits has a result for each proposal first. The other workloads follow, since they help to tell sources apart.
-func (a *applyCommand) prepareEdits(ctx context.Context, proposals []proposal, all []*apply.Change) (*writeback.Plan, error) {
+func (a *applyCommand) prepareEdits(ctx context.Context, proposals []proposal, all []*change.Change) (*writeback.Plan, error) {
 	options := writeback.Options{Hints: a.source.hints, Force: slices.Contains(a.options.Force, plan.Edited)}
 	var err error
 	if options.KubeVersion, options.APIVersions, err = a.client.Capabilities(); err != nil {
 		return nil, err
 	}
-	var workloads []writeback.Workload
-	proposed := map[*apply.Change]bool{}
+	var sought []writeback.Workload
+	proposed := map[*change.Change]bool{}
 	for _, p := range proposals {
-		workloads, proposed[p.Change] = append(workloads, wanted(p.Change)), true
+		sought, proposed[p.Change] = append(sought, wanted(p.Change)), true
 	}
-	for _, change := range all {
-		if !proposed[change] {
-			workloads = append(workloads, writeback.Workload{Object: change.Object})
+	for _, ch := range all {
+		if !proposed[ch] {
+			sought = append(sought, writeback.Workload{Object: ch.Object})
 		}
 	}
-	return writeback.Prepare(ctx, a.source.dir, workloads, options)
+	return writeback.Prepare(ctx, a.source.dir, sought, options)
 }
 
-func wanted(change *apply.Change) writeback.Workload {
-	p := change.Plan
-	w := writeback.Workload{Object: change.Object, Containers: map[string]writeback.Resources{}, Annotations: p.Annotations, NodeSelector: p.NodeSelector}
+func wanted(ch *change.Change) writeback.Workload {
+	p := ch.Plan
+	w := writeback.Workload{Object: ch.Object, Containers: map[string]writeback.Resources{}, Annotations: p.Annotations, NodeSelector: p.NodeSelector}
 	for _, c := range p.Containers {
 		if _, will := c.Written(); c.Advised && !c.Injected {
 			w.Containers[c.Name] = writeback.Resources{Requests: workload.ResourcesOf(will.Requests), Limits: workload.ResourcesOf(will.Limits)}
@@ -147,10 +147,10 @@ func wanted(change *apply.Change) writeback.Workload {
 	if _, will := p.Pod(); p.PodChanged() {
 		w.Pod = writeback.Resources(will)
 	}
-	if change.Scaler == nil {
+	if ch.Scaler == nil {
 		return w
 	}
-	w.Scalers = []writeback.Scaler{{Kind: change.Scaler.Ref.Kind, Name: change.Scaler.Ref.Name}}
+	w.Scalers = []writeback.Scaler{{Kind: ch.Scaler.Ref.Kind, Name: ch.Scaler.Ref.Name}}
 	for _, r := range p.Retargets {
 		t := r.Target
 		w.Scalers[0].Metrics = append(w.Scalers[0].Metrics, writeback.Metric{

@@ -7,21 +7,22 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
 	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/aggregator/internal/service/change"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
 // printDiff shows each amount that a change sets, exactly as the pods will get it.
-func (e *env) printDiff(name string, change *apply.Change) {
-	p := change.Plan
+func (e *env) printDiff(name string, c *change.Change) {
+	p := c.Plan
 	if !p.Changed() {
 		fmt.Fprintf(e.Out, "%s unchanged\n", name)
 		e.printPlanWarnings(p)
 		return
 	}
 	fmt.Fprintln(e.Out, e.styled(bold, name))
-	printer.Columns(e.Out, "  ", diffRows(change.Diff()))
-	if item := change.Planned(); item.Freed() != (unit.Resources{}) {
+	printer.Columns(e.Out, "  ", diffRows(c.Diff()))
+	if item := c.Planned(); item.Freed() != (unit.Resources{}) {
 		fmt.Fprintf(e.Out, "  Over %s: CPU %s, memory %s\n", podsText(item),
 			outcome(item.Freed().CPU, item.Requested().CPU, format.CPU), outcome(item.Freed().Memory, item.Requested().Memory, format.Memory))
 	}
@@ -35,14 +36,14 @@ func (e *env) printPlanWarnings(p plan.Plan) {
 	}
 }
 
-func podsText(item apply.Item) string {
+func podsText(item workloads.Item) string {
 	if item.Advice.MeanPods > 0 {
 		return fmt.Sprintf("%.2g pods on average", item.Pods())
 	}
 	return format.Counted(item.Replicas, "pod")
 }
 
-func diffRows(diff []apply.Difference) (rows [][]string) {
+func diffRows(diff []change.Difference) (rows [][]string) {
 	var last string
 	for _, d := range diff {
 		label := containerSummary{Name: d.Container, Role: d.Role}.label()

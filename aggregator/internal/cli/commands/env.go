@@ -12,7 +12,7 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/api/apiclient"
 	"github.com/snug-dev/snug/aggregator/internal/core/format"
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 )
 
 // env is what every command works with: the terminal, and the user's own way into the cluster.
@@ -45,12 +45,12 @@ func (e *env) config() (*rest.Config, error) {
 	return e.flags.ToRESTConfig()
 }
 
-func (e *env) workloads() (*apply.Client, error) {
+func (e *env) workloads() (*workloads.Client, error) {
 	config, err := e.config()
 	if err != nil {
 		return nil, err
 	}
-	return apply.New(config)
+	return workloads.New(config)
 }
 
 // aggregator returns a client of the read API. It connects at its first read.

@@ -16,7 +16,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 )
 
 const (
@@ -85,7 +85,7 @@ func (e *env) history(ctx context.Context, ref workload.Ref) (api.History, error
 }
 
 func (e *env) printExplanation(x explanation, now time.Time) {
-	fmt.Fprintf(e.Out, "%s in %s, %s\n", e.styled(bold, apply.Name(x.item.Ref)), x.Namespace, podsText(x.item))
+	fmt.Fprintf(e.Out, "%s in %s, %s\n", e.styled(bold, workloads.Name(x.item.Ref)), x.Namespace, podsText(x.item))
 	switch wait := x.SettlesAt.Sub(now); {
 	case x.NoAdvice != "":
 		printer.Prose(e.Out, "", "No advice: "+x.NoAdvice+".")

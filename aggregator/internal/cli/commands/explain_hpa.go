@@ -8,7 +8,8 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/api"
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/aggregator/internal/service/change"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
@@ -21,7 +22,7 @@ func (e *env) printScaling(x explanation, now time.Time) {
 			goal = t.Quantity(point).String() + " a pod"
 		}
 		fmt.Fprintf(e.Out, "\n%s: %d to %d replicas, at a %s target of %s\n", e.styled(bold, "HPA "+t.HPA), t.MinReplicas, t.MaxReplicas, t.Metric(), goal)
-		hours := apply.ScaledHours(x.History, t)
+		hours := workloads.ScaledHours(x.History, t)
 		if len(hours) < leastOutline {
 			continue
 		}
@@ -39,7 +40,7 @@ func (e *env) printScaling(x explanation, now time.Time) {
 	}
 	if joint := x.item.WithHPA; joint != nil {
 		fmt.Fprintf(e.Out, "\n%s\n", e.styled(bold, "With --with-hpa"))
-		printer.Columns(e.Out, "  ", diffRows((&apply.Change{Item: x.item, Plan: *joint}).Diff()))
+		printer.Columns(e.Out, "  ", diffRows((&change.Change{Item: x.item, Plan: *joint}).Diff()))
 		printer.Prose(e.Out, "  ", x.WithHPA.Reason)
 	}
 }

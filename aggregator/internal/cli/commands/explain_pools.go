@@ -6,7 +6,7 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
 	"github.com/snug-dev/snug/aggregator/internal/core/format"
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -27,5 +27,5 @@ func (e *env) printPools(pools []annotation.Pool) {
 	}
 	fmt.Fprintf(e.Out, "\n%s\n", e.styled(bold, "Node pools"))
 	printer.Columns(e.Out, "  ", rows)
-	printer.Prose(e.Out, "  ", apply.PoolsRemark)
+	printer.Prose(e.Out, "  ", workloads.PoolsRemark)
 }

@@ -14,8 +14,8 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
 	"github.com/snug-dev/snug/aggregator/internal/core/format"
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
 	"github.com/snug-dev/snug/aggregator/internal/service/waste"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -130,7 +130,7 @@ func (t getTable) print(out io.Writer, s adviceSummary, headers bool) {
 					reason = "no advice"
 				}
 			}
-			lead := append([]string{apply.Name(w.item.Ref), pods, c.label()}, amounts(from.Requests, to.Requests)...)
+			lead := append([]string{workloads.Name(w.item.Ref), pods, c.label()}, amounts(from.Requests, to.Requests)...)
 			add(w.Namespace, lead, amounts(from.Limits, to.Limits), frees, reason, func(key string) string { return w.Labels[key] })
 		}
 	}
@@ -226,7 +226,7 @@ func killText(cause annotation.Cause) string {
 }
 
 // printNotes says each once, since one setting of the cluster or a namespace can be on every workload.
-func (e *env) printNotes(selected *selection, items []apply.Item) {
+func (e *env) printNotes(selected *selection, items []workloads.Item) {
 	var notes []string
 	names := map[string][]string{}
 	for _, item := range items {

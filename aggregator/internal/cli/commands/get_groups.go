@@ -15,8 +15,8 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
 	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/core/group"
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
 	"github.com/snug-dev/snug/aggregator/internal/service/waste"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 )
 
 // arrangement is how `snug get` groups, sorts and labels its rows.
@@ -65,8 +65,8 @@ func (a *arrangement) parse() (err error) {
 }
 
 // summarize puts the items in order.
-func (a *arrangement) summarize(ctx context.Context, env *env, client *apply.Client, namespace string, items []apply.Item) (adviceSummary, error) {
-	apply.Sort(items)
+func (a *arrangement) summarize(ctx context.Context, env *env, client *workloads.Client, namespace string, items []workloads.Item) (adviceSummary, error) {
+	workloads.Sort(items)
 	s := summarize(items)
 	if a.order == waste.Money && s.Total.Monthly == nil && len(items) > 0 {
 		return s, errors.New("cannot sort by money: the cluster's policy has no cpu-price or mem-price")

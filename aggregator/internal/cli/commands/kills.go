@@ -16,7 +16,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/api"
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
 	"github.com/snug-dev/snug/aggregator/internal/core/format"
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 )
 
 type killsCommand struct {
@@ -137,7 +137,7 @@ func (k *killsCommand) printTable(kills api.Kills) {
 			cause += "; since deleted"
 		}
 		limit := format.OrNone(row.Limit, format.ExactMemory)
-		add(row.Workload.Namespace, apply.Name(row.Workload), second, format.Ago(row.Time, kills.Now), row.Container, limit, cause)
+		add(row.Workload.Namespace, workloads.Name(row.Workload), second, format.Ago(row.Time, kills.Now), row.Container, limit, cause)
 	}
 	printer.Columns(k.Out, "", table)
 	if k.noHeaders {

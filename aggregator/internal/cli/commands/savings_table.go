@@ -15,7 +15,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
 	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/core/savings"
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
@@ -184,7 +184,7 @@ func (r savingsReport) changeRows() (rows [][]string) {
 		}
 		add(c.Time.Format(minuteLayout), c.Workload.Namespace,
 			[]string{
-				apply.Name(c.Workload), c.Container, shift(podsCell),
+				workloads.Name(c.Workload), c.Container, shift(podsCell),
 				format.Shift(c.From.CPU, c.To.CPU, format.CPU), format.Shift(c.From.Memory, c.To.Memory, format.Memory),
 			},
 			r.amountCells(c.Saved),

@@ -15,13 +15,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 )
 
 // selection is the workloads that a command line names, in kubectl's forms: TYPE/NAME..., TYPE NAME... or TYPE,TYPE.
 type selection struct {
 	allNamespaces bool
-	query         apply.Query
+	query         workloads.Query
 	// named are the objects named one by one. They may be pods, which stand for their workloads.
 	named []workload.Ref
 }
@@ -107,7 +107,7 @@ func (e *env) kindOf(resource string) (schema.GroupKind, error) {
 }
 
 // items reads the selected workloads. Named ones that fail are reported, and give errReported beside the others.
-func (s *selection) items(ctx context.Context, env *env, client *apply.Client) ([]apply.Item, error) {
+func (s *selection) items(ctx context.Context, env *env, client *workloads.Client) ([]workloads.Item, error) {
 	if len(s.named) == 0 {
 		listing, err := client.List(ctx, s.query)
 		for _, warning := range listing.Warnings {
@@ -115,19 +115,19 @@ func (s *selection) items(ctx context.Context, env *env, client *apply.Client) (
 		}
 		return listing.Items, err
 	}
-	var items []apply.Item
+	var items []workloads.Item
 	var failed error
-	batch := client.Batch(apply.Options{})
+	reader := client.Reader()
 	for _, ref := range s.named {
-		var item apply.Item
+		var item workloads.Item
 		owner, err := client.Owner(ctx, ref)
 		if err == nil {
-			item, err = batch.Get(ctx, owner)
+			item, err = reader.Get(ctx, owner)
 		}
 		if err != nil {
 			env.printError(err)
 			failed = errReported
-		} else if !slices.ContainsFunc(items, func(other apply.Item) bool { return other.Ref == owner }) {
+		} else if !slices.ContainsFunc(items, func(other workloads.Item) bool { return other.Ref == owner }) {
 			items = append(items, item)
 		}
 	}
@@ -144,9 +144,9 @@ func collectLessOften() {
 // name is a workload as the user would type it, with its namespace where there are several.
 func (s *selection) name(ref workload.Ref) string {
 	if s.allNamespaces {
-		return apply.Name(ref) + " in " + ref.Namespace
+		return workloads.Name(ref) + " in " + ref.Namespace
 	}
-	return apply.Name(ref)
+	return workloads.Name(ref)
 }
 
 func (s *selection) printNoneFound(env *env) {

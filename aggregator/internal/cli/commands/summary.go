@@ -7,8 +7,8 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/core/group"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
 	"github.com/snug-dev/snug/aggregator/internal/service/waste"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -46,7 +46,7 @@ type workloadSummary struct {
 	waste.Sums
 	Containers []containerSummary `json:"containers"`
 
-	item apply.Item
+	item workloads.Item
 }
 
 type containerSummary struct {
@@ -71,7 +71,7 @@ type containerSummary struct {
 	unknown bool
 }
 
-func summarize(items []apply.Item) adviceSummary {
+func summarize(items []workloads.Item) adviceSummary {
 	prices := waste.Prices(items)
 	s := adviceSummary{Items: make([]workloadSummary, len(items)), Total: waste.TotalOf(items, prices), Prices: prices}
 	for i, item := range items {
@@ -80,11 +80,11 @@ func summarize(items []apply.Item) adviceSummary {
 	return s
 }
 
-func summarizeWorkload(item apply.Item) workloadSummary {
-	return summarizeAt(item, waste.Prices([]apply.Item{item}))
+func summarizeWorkload(item workloads.Item) workloadSummary {
+	return summarizeAt(item, waste.Prices([]workloads.Item{item}))
 }
 
-func summarizeAt(item apply.Item, prices annotation.Prices) workloadSummary {
+func summarizeAt(item workloads.Item, prices annotation.Prices) workloadSummary {
 	w := workloadSummary{
 		APIVersion: item.APIVersion, Kind: item.Kind, Namespace: item.Namespace, Name: item.Name, Pods: item.Replicas,
 		NoAdvice: item.NoAdvice, Provisional: item.Advice.Provisional, SettlesAt: item.Advice.SettlesAt,

@@ -13,13 +13,13 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube/owner"
 	"github.com/snug-dev/snug/aggregator/internal/kube/snapshot"
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 )
 
 // adviser knows what each pod would request once its workload's advice is applied.
 type adviser struct {
-	client   *apply.Client
-	items    []apply.Item
+	client   *workloads.Client
+	items    []workloads.Item
 	warnings []string
 	advice   map[workload.Ref]packing.Advice
 	owners   map[workload.Ref]workload.Ref
@@ -27,11 +27,11 @@ type adviser struct {
 }
 
 func loadAdvice(ctx context.Context, config *rest.Config) (*adviser, error) {
-	client, err := apply.New(config)
+	client, err := workloads.New(config)
 	if err != nil {
 		return nil, err
 	}
-	listing, err := client.List(ctx, apply.Query{})
+	listing, err := client.List(ctx, workloads.Query{})
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +52,7 @@ func loadAdvice(ctx context.Context, config *rest.Config) (*adviser, error) {
 }
 
 // requestsOf goes by the planner, since what it will not apply frees nothing.
-func requestsOf(item *apply.Item) packing.Advice {
+func requestsOf(item *workloads.Item) packing.Advice {
 	advice := packing.Advice{}
 	for _, c := range item.Plan.Containers {
 		if !c.Advised {

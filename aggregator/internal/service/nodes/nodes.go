@@ -14,7 +14,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/api/apiclient"
 	"github.com/snug-dev/snug/aggregator/internal/core/packing"
 	"github.com/snug-dev/snug/aggregator/internal/kube/snapshot"
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 )
 
 const (
@@ -65,7 +65,7 @@ func Nodes(ctx context.Context, config *rest.Config, aggregator *apiclient.Clien
 	return result, nil
 }
 
-func provisional(items []apply.Item) (count int) {
+func provisional(items []workloads.Item) (count int) {
 	for i := range items {
 		if items[i].Advice.Provisional {
 			count++

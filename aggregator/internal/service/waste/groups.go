@@ -15,7 +15,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/savings"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -24,7 +24,7 @@ import (
 type Namespaces map[string]workload.LabelSet
 
 // ReadNamespaces reads one namespace, or all if it is "". After an error, the workloads' own labels still serve.
-func ReadNamespaces(ctx context.Context, client *apply.Client, namespace string) (Namespaces, error) {
+func ReadNamespaces(ctx context.Context, client *workloads.Client, namespace string) (Namespaces, error) {
 	found, namespaces := Namespaces{}, client.Typed.CoreV1().Namespaces()
 	add := func(n *corev1.Namespace) error {
 		found[n.Name] = workload.NewLabelSet(n.Labels)
@@ -41,7 +41,7 @@ func ReadNamespaces(ctx context.Context, client *apply.Client, namespace string)
 }
 
 // Labels returns an item's and its namespace's.
-func (n Namespaces) Labels(item apply.Item) group.Labels {
+func (n Namespaces) Labels(item workloads.Item) group.Labels {
 	return group.Labels{Workload: workload.NewLabelSet(item.Labels), Namespace: cmp.Or(n[item.Namespace], group.NoLabels.Namespace)}
 }
 
@@ -52,8 +52,8 @@ type Group struct {
 }
 
 // Groups add up to the items' Total.
-func Groups(items []apply.Item, by group.By, namespaces Namespaces, prices annotation.Prices, order Order) []Group {
-	members := map[string][]apply.Item{}
+func Groups(items []workloads.Item, by group.By, namespaces Namespaces, prices annotation.Prices, order Order) []Group {
+	members := map[string][]workloads.Item{}
 	for _, item := range items {
 		name := by.Of(item.Ref, namespaces.Labels(item))
 		members[name] = append(members[name], item)

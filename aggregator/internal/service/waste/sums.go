@@ -7,7 +7,7 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/core/policy"
 	"github.com/snug-dev/snug/aggregator/internal/core/savings"
-	"github.com/snug-dev/snug/aggregator/internal/service/apply"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -29,7 +29,7 @@ type Sums struct {
 
 // Held is what one cause holds back.
 type Held struct {
-	apply.Hold
+	workloads.Hold
 	Amount Amounts `json:"amount"`
 }
 
@@ -41,7 +41,7 @@ type Monthly struct {
 }
 
 // Of returns one workload's.
-func Of(item apply.Item, prices annotation.Prices) Sums {
+func Of(item workloads.Item, prices annotation.Prices) Sums {
 	s := Sums{
 		Requested: Amounts(item.Requested()), Recommended: Amounts(item.Recommended()), Freed: Amounts(item.Freed()),
 		Held: []Held{}, TemplateExtra: Amounts(item.TemplateExtra()), FreedWithHPA: Amounts(item.FreedWithHPA()),
@@ -64,9 +64,9 @@ func (s *Sums) add(other Sums) {
 	}
 }
 
-func (s *Sums) hold(by apply.Hold, amount Amounts) {
-	i, found := slices.BinarySearchFunc(s.Held, by, func(h Held, by apply.Hold) int {
-		return slices.Index(apply.Holds, h.Hold) - slices.Index(apply.Holds, by)
+func (s *Sums) hold(by workloads.Hold, amount Amounts) {
+	i, found := slices.BinarySearchFunc(s.Held, by, func(h Held, by workloads.Hold) int {
+		return slices.Index(workloads.Holds, h.Hold) - slices.Index(workloads.Holds, by)
 	})
 	if !found {
 		s.Held = slices.Insert(s.Held, i, Held{Hold: by})
@@ -97,7 +97,7 @@ type Total struct {
 }
 
 // TotalOf adds up items.
-func TotalOf(items []apply.Item, prices annotation.Prices) Total {
+func TotalOf(items []workloads.Item, prices annotation.Prices) Total {
 	t := Total{Workloads: len(items), Sums: Sums{Held: []Held{}}}
 	for _, item := range items {
 		if t.add(Of(item, annotation.Prices{})); item.NoAdvice == "" {
@@ -122,7 +122,7 @@ func (a Amounts) MarshalJSON() ([]byte, error) {
 func (a *Amounts) add(b Amounts) { a.CPU, a.Memory = a.CPU+b.CPU, a.Memory+b.Memory }
 
 // Prices are the cluster's, as the items' advice carries them. While new ones are being published, those that most have stand.
-func Prices(items []apply.Item) (most annotation.Prices) {
+func Prices(items []workloads.Item) (most annotation.Prices) {
 	votes := map[annotation.Prices]int{}
 	for _, item := range items {
 		if p := item.Advice.Prices; item.NoAdvice == "" && !item.RequestsOnly {

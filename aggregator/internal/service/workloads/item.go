@@ -1,4 +1,4 @@
-package apply
+package workloads
 
 import (
 	"slices"
@@ -12,6 +12,9 @@ import (
 	"github.com/snug-dev/snug/pkg/annotation"
 )
 
+// PreviousKey is the annotation that records the last change. It is written in the same patch, so neither comes alone.
+const PreviousKey = "snug.dev/previous"
+
 // Item is a workload with its advice.
 type Item struct {
 	*workload.Workload
@@ -21,7 +24,7 @@ type Item struct {
 	RequestsOnly bool
 	// NoAdvice says why there is none, and when there will be.
 	NoAdvice string
-	// Plan is what the advice comes to under the namespace's LimitRanges and HPAs. Quotas and nodes wait for Prepare.
+	// Plan is what the advice comes to under the namespace's LimitRanges and HPAs. Quotas and nodes are checked for a change only.
 	Plan plan.Plan
 	// WithHPA is the Plan with the joint advice, where that differs and passes.
 	WithHPA *plan.Plan
@@ -41,16 +44,16 @@ type Item struct {
 	spec *corev1.PodSpec
 }
 
-func newItem(object reduced, around *surroundings, now time.Time) Item {
+func newItem(object reduced, rel *related, now time.Time) Item {
 	w := object.Workload
-	item := Item{Workload: w, Constraints: around.of(w), ManagedBy: object.managedBy, Undoable: w.Annotations[previousKey] != ""}
+	item := Item{Workload: w, Constraints: rel.of(w), ManagedBy: object.managedBy, Undoable: w.Annotations[PreviousKey] != ""}
 	item.Undoable = item.Undoable || slices.ContainsFunc(item.Constraints.Targets, func(t workload.Target) bool { return t.Suspended > 0 })
 	item.suspended = object.suspended
-	switch err := item.readAdvice(around.recommendations[w.Ref]); {
+	switch err := item.readAdvice(rel.recommendations[w.Ref]); {
 	case err != nil:
 		item.NoAdvice = err.Error()
 	case len(item.Advice.Containers) == 0:
-		item.NoAdvice = item.whyNoAdvice(object, around, now)
+		item.NoAdvice = item.whyNoAdvice(object, rel, now)
 	}
 	item.Notes = item.notes()
 	item.makePlans()

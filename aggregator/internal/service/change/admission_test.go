@@ -1,4 +1,4 @@
-package apply
+package change
 
 import (
 	"flag"
@@ -16,6 +16,7 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/unit"
 	"github.com/snug-dev/snug/test/cluster"
@@ -138,7 +139,8 @@ func drawLimitRange(t *rapid.T) corev1.LimitRangeSpec {
 
 func TestTheAPIServerAdmitsAPodOfWhateverIsApplied(t *testing.T) {
 	c, ctx := cluster.Shared(t), t.Context()
-	client, err := New(c.Config)
+	reading, err := workloads.New(c.Config)
+	client := New(reading)
 	require.NoError(t, err)
 	var applied, refused int
 	rapid.Check(t, func(r *rapid.T) {

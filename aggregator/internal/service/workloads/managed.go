@@ -1,4 +1,4 @@
-package apply
+package workloads
 
 import (
 	"bytes"
@@ -7,10 +7,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// managedBy names the reconciler that would put the old values back, if any.
-func managedBy(object metav1.Object) string {
+// ManagedBy names the reconciler that would put the old values back, if any.
+func ManagedBy(object metav1.Object) string {
 	labels, annotations := object.GetLabels(), object.GetAnnotations()
-	if operator := operatorOf(object); operator != "" {
+	if operator := OperatorOf(object); operator != "" {
 		return "the operator of " + operator
 	}
 	application, _, _ := strings.Cut(annotations["argocd.argoproj.io/tracking-id"], ":")
@@ -44,8 +44,8 @@ func managedBy(object metav1.Object) string {
 	return ""
 }
 
-// operatorOf names an object's owner. Many operators do not mark their reference as the controller's.
-func operatorOf(object metav1.Object) string {
+// OperatorOf names an object's owner. Many operators do not mark their reference as the controller's.
+func OperatorOf(object metav1.Object) string {
 	owner := metav1.GetControllerOfNoCopy(object)
 	if all := object.GetOwnerReferences(); owner == nil && len(all) > 0 {
 		owner = &all[0]
@@ -56,7 +56,7 @@ func operatorOf(object metav1.Object) string {
 	return owner.Kind + " " + owner.Name
 }
 
-// ownsAnnotation says that a field manager has set an annotation.
-func ownsAnnotation(entry metav1.ManagedFieldsEntry, key string) bool {
+// OwnsAnnotation says that a field manager has set an annotation.
+func OwnsAnnotation(entry metav1.ManagedFieldsEntry, key string) bool {
 	return entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+key+`"`))
 }

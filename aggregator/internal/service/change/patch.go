@@ -1,4 +1,4 @@
-package apply
+package change
 
 import (
 	"encoding/json"
@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 	"github.com/snug-dev/snug/pkg/annotation"
 )
 
@@ -97,7 +98,7 @@ func (c *Change) operations(record string) []plan.Operation {
 	if c.Item.Annotations[annotation.Key] != "" && !c.options.Undo && c.Scaler == nil { // or the HPA's edit may change it
 		e.expect("metadata", "annotations", annotation.Key)
 	}
-	e.annotate(map[string]string{previousKey: record}, "metadata")
+	e.annotate(map[string]string{workloads.PreviousKey: record}, "metadata")
 	return e.operations
 }
 

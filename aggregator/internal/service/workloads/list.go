@@ -1,4 +1,4 @@
-package apply
+package workloads
 
 import (
 	"cmp"
@@ -52,24 +52,24 @@ func (c *Client) List(ctx context.Context, query Query) (Listing, error) {
 	if many {
 		advice = c.fewRecommendations
 	}
-	around, err := c.surroundings(ctx, query.Namespace, advice)
+	rel, err := c.readRelated(ctx, query.Namespace, advice)
 	if err != nil {
 		return Listing{}, err
 	}
 	var custom []kindList
 	if len(query.Kinds) == 0 {
-		custom = c.listKinds(ctx, customKinds(around.recommendations), query)
+		custom = c.listKinds(ctx, customKinds(rel.recommendations), query)
 	}
 	all, err := join(append(<-reading, custom...))
 	if err != nil {
 		return Listing{}, err
 	}
-	if around.many = many; many {
-		if err := c.addMissing(ctx, around.recommendations, query.Namespace, all.objects); err != nil {
+	if rel.many = many; many {
+		if err := c.addMissing(ctx, rel.recommendations, query.Namespace, all.objects); err != nil {
 			return Listing{}, fmt.Errorf("list Recommendations: %w", err)
 		}
 	}
-	listing := Listing{Items: newItems(all.objects, around), Warnings: all.warnings}
+	listing := Listing{Items: newItems(all.objects, rel), Warnings: all.warnings}
 	c.readHeaps(ctx, query.Namespace, listing.Items)
 	Sort(listing.Items)
 	return listing, nil
@@ -127,13 +127,13 @@ func join(lists []kindList) (all kindList, err error) {
 }
 
 // newItems reads the advice and plans on every core.
-func newItems(objects []reduced, around *surroundings) []Item {
+func newItems(objects []reduced, rel *related) []Item {
 	var asking sync.Mutex
-	shared := *around
+	shared := *rel
 	shared.ownersOf = func(ref workload.Ref) []workload.Ref {
 		asking.Lock()
 		defer asking.Unlock()
-		return around.ownersOf(ref)
+		return rel.ownersOf(ref)
 	}
 	items, now := make([]Item, len(objects)), time.Now()
 	workqueue.ParallelizeUntil(context.Background(), runtime.GOMAXPROCS(0), len(items), func(i int) {
@@ -166,7 +166,7 @@ func Sort(items []Item) {
 
 // Get reads one workload.
 func (c *Client) Get(ctx context.Context, ref workload.Ref) (Item, error) {
-	return c.Batch(Options{}).Get(ctx, ref)
+	return c.Reader().Get(ctx, ref)
 }
 
 func customKinds(advised recommendations) []schema.GroupKind {

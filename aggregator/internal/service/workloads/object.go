@@ -1,4 +1,4 @@
-package apply
+package workloads
 
 import (
 	"context"
@@ -31,7 +31,7 @@ type reduced struct {
 
 func newReduced(w *workload.Workload, object metav1.Object, spec corev1.PodSpec) reduced {
 	r := reduced{
-		Workload: w, managedBy: managedBy(object), unmeasurable: unmeasurableOn(&spec),
+		Workload: w, managedBy: ManagedBy(object), unmeasurable: unmeasurableOn(&spec),
 		created: object.GetCreationTimestamp().Time, ownAdvice: hasOwnAdvice(object),
 	}
 	if len(workload.ConfigMapsOf(&spec)) > 0 {
@@ -85,7 +85,7 @@ func (c *Client) each(ctx context.Context, kind schema.GroupKind, query Query, v
 	case "cronjobs":
 		return eachTyped[batchv1.CronJob](ctx, c, kind, query, c.Typed.BatchV1().CronJobs(query.Namespace).List, visit)
 	}
-	resource, err := c.resource(kind, query.Namespace)
+	resource, err := c.Resource(kind, query.Namespace)
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-package apply
+package workloads
 
 import (
 	"cmp"
@@ -56,12 +56,12 @@ func (i *Item) readAdvice(recommendation stored) (err error) {
 }
 
 // whyNoAdvice goes by what the user may read, which can be the object alone.
-func (i *Item) whyNoAdvice(object reduced, around *surroundings, now time.Time) string {
+func (i *Item) whyNoAdvice(object reduced, rel *related, now time.Time) string {
 	w := i.Workload
 	wait := object.created.Add(policy.FirstAdvice).Sub(now)
 	layer, _, _ := policy.ParseAnnotations(w.Annotations)
 	ignored := func(c workload.Container) bool { return policy.Resolve(c.Name, policy.Layer{}, layer).Ignore }
-	_, selected := around.recommendations[w.Ref]
+	_, selected := rel.recommendations[w.Ref]
 	switch {
 	case i.Advice.NoAdvice != "":
 		return i.Advice.NoAdvice
@@ -69,9 +69,9 @@ func (i *Item) whyNoAdvice(object reduced, around *surroundings, now time.Time) 
 		return "it opts out with " + ignoreKey
 	case len(w.Containers) > 0 && !slices.ContainsFunc(w.Containers, func(c workload.Container) bool { return !ignored(c) }):
 		return "each of its containers opts out with " + policy.AnnotationPrefix + "CONTAINER.ignore"
-	case around.ignored[w.Namespace] && w.Annotations[ignoreKey] == "":
+	case rel.ignored[w.Namespace] && w.Annotations[ignoreKey] == "":
 		return "its namespace opts out with " + ignoreKey
-	case !selected && (around.many || len(around.recommendations) > 0) && w.IsBuiltIn() && wait < policy.FirstAdvice-time.Minute:
+	case !selected && (rel.many || len(rel.recommendations) > 0) && w.IsBuiltIn() && wait < policy.FirstAdvice-time.Minute:
 		// Each selected workload gets a Recommendation at once.
 		return "no Analytics selects it, or that one's policy ignores it: others have a Recommendation, and it has none"
 	case object.unmeasurable != "":
@@ -82,7 +82,7 @@ func (i *Item) whyNoAdvice(object reduced, around *surroundings, now time.Time) 
 		return fmt.Sprintf("it has not run yet (schedule %q); advice comes 5 minutes after its first run", w.Schedule)
 	case w.Replicas == 0:
 		return "it has no pods; advice comes 5 minutes after the first one starts"
-	case around.onFargate(w.Ref):
+	case rel.onFargate(w.Ref):
 		return notMeasurable("Fargate")
 	case wait > 0:
 		return "it is new; the first advice comes in about " + duration.ShortHumanDuration(wait+time.Minute)

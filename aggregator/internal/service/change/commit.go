@@ -1,4 +1,4 @@
-package apply
+package change
 
 import (
 	"context"
@@ -18,11 +18,12 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/recommend"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 )
 
 const (
 	commitAttempts = 5
-	// commitMaxAge is how old the surroundings may be at the moment of writing.
+	// commitMaxAge is how old a namespace's HPAs, LimitRanges and quotas may be at the moment of writing.
 	commitMaxAge = time.Second
 	// writeTimeout bounds a write, which goes on even if the user has given up waiting, so that its outcome is known.
 	writeTimeout = 30 * time.Second
@@ -49,7 +50,7 @@ func (b *Batch) Commit(ctx context.Context, shown *Change) error {
 	if !shown.Plan.Changed() {
 		return nil
 	}
-	b.maxAge = commitMaxAge
+	b.reader.MaxAge = commitMaxAge
 	var rejection error
 	for range commitAttempts {
 		now, err := b.plan(ctx, shown.Item.Ref)
@@ -68,7 +69,7 @@ func (b *Batch) Commit(ctx context.Context, shown *Change) error {
 		// A failed test looks like any invalid patch. If it was one, the next plan is made from what the object has now.
 		if rejection = b.client.write(ctx, now, nil); !apierrors.IsInvalid(rejection) {
 			if rejection == nil {
-				now.Plan.Reserve(b.namespaces[now.Item.Namespace].quotas)
+				now.Plan.Reserve(b.quotas[now.Item.Namespace].quotas)
 			}
 			return rejection
 		}
@@ -127,7 +128,7 @@ func (c *Change) since(shown *Change) (differences []string) {
 			differences = append(differences, r.Reason)
 		}
 	}
-	if c.Item.Annotations[previousKey] != shown.Item.Annotations[previousKey] {
+	if c.Item.Annotations[workloads.PreviousKey] != shown.Item.Annotations[workloads.PreviousKey] {
 		differences = append(differences, "someone else has applied or undone a change")
 	}
 	return differences
@@ -153,11 +154,11 @@ func (c *Client) writeWorkload(ctx context.Context, change *Change, dryRun []str
 	}
 	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), writeTimeout/3)
 	defer cancel()
-	object, readErr := c.object(ctx, change.Item.Ref)
+	object, readErr := c.Object(ctx, change.Item.Ref)
 	switch {
 	case readErr != nil:
 		return fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
-	case object.GetAnnotations()[previousKey] == record:
+	case object.GetAnnotations()[workloads.PreviousKey] == record:
 		return nil
 	}
 	return err
@@ -169,7 +170,7 @@ func mayHaveWritten(err error) bool {
 }
 
 func (c *Client) patch(ctx context.Context, ref workload.Ref, operations []plan.Operation, dryRun []string) error {
-	resource, err := c.resource(ref.GroupKind(), ref.Namespace)
+	resource, err := c.Resource(ref.GroupKind(), ref.Namespace)
 	if err != nil {
 		return err
 	}

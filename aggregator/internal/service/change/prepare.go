@@ -1,14 +1,12 @@
-package apply
+package change
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -16,13 +14,14 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 )
 
 var (
 	// ErrNoAdvice is the error of preparing a workload that has none.
 	ErrNoAdvice = errors.New("no advice")
 	// ErrNothingToUndo is the error of undoing a workload that has no record of a change.
-	ErrNothingToUndo = errors.New("nothing to undo: it has no annotation " + previousKey)
+	ErrNothingToUndo = errors.New("nothing to undo: it has no annotation " + workloads.PreviousKey)
 )
 
 // HPAMode says what becomes of the targets that hold a request.
@@ -70,7 +69,7 @@ func (o Options) Validate() error {
 
 // Change is a checked plan for one workload, ready to show and to commit.
 type Change struct {
-	Item Item
+	Item workloads.Item
 	// Plan has the diff, and all the warnings and refusals.
 	Plan plan.Plan
 	// Selector is the pods' node selector before the change.
@@ -89,17 +88,16 @@ type Change struct {
 
 // Batch prepares or commits several workloads, and shares each quota among them. It is for one goroutine and one pass.
 type Batch struct {
-	client     *Client
-	options    Options
-	namespaces map[string]*surroundings
-	nodes      *nodeList
-	// maxAge is how long what was read may be used. Zero means for the whole batch.
-	maxAge time.Duration
+	client  *Client
+	options Options
+	reader  *workloads.Reader
+	quotas  map[string]*quotaList
+	nodes   *nodeList
 }
 
-// Batch starts a batch, which reads the workloads' surroundings once.
+// Batch starts a batch, which reads each namespace's objects and the nodes once.
 func (c *Client) Batch(options Options) *Batch {
-	return &Batch{client: c, options: options, namespaces: map[string]*surroundings{}}
+	return &Batch{client: c, options: options, reader: c.Reader(), quotas: map[string]*quotaList{}}
 }
 
 // Prepare plans the change of one workload, and changes nothing. Beside refusals, the Change shows what was refused.
@@ -111,7 +109,7 @@ func (c *Client) Prepare(ctx context.Context, ref workload.Ref, options Options)
 func (b *Batch) Prepare(ctx context.Context, ref workload.Ref) (*Change, error) {
 	change, err := b.plan(ctx, ref)
 	if err == nil {
-		change.Plan.Reserve(b.namespaces[ref.Namespace].quotas)
+		change.Plan.Reserve(b.quotas[ref.Namespace].quotas)
 	}
 	return change, err
 }
@@ -120,7 +118,8 @@ func (b *Batch) plan(ctx context.Context, ref workload.Ref) (*Change, error) {
 	if err := b.options.Validate(); err != nil {
 		return nil, err
 	}
-	item, object, err := b.item(ctx, ref)
+	live, err := b.reader.Live(ctx, ref)
+	item, object := live.Item, live.Object
 	switch {
 	case err != nil:
 		return nil, err
@@ -133,18 +132,14 @@ func (b *Batch) plan(ctx context.Context, ref workload.Ref) (*Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Listing thousands of nodes must not take more than a tenth of a long batch.
-	if b.nodes == nil || b.maxAge > 0 && time.Since(b.nodes.read) > max(b.maxAge, 10*b.nodes.took) {
-		if b.nodes, err = b.client.nodes(ctx); err != nil {
-			b.nodes = nil
-			return nil, err
-		}
+	if err := b.readCapacity(ctx, ref.Namespace); err != nil {
+		return nil, err
 	}
-	around := b.namespaces[ref.Namespace]
+	quotas := b.quotas[ref.Namespace]
 	rollout, effect, notes := rolloutOf(object, item.Workload)
 	change := &Change{Item: item, Selector: spec.NodeSelector, Effect: effect, Object: object, options: b.options}
 	options := plan.Options{Force: b.options.Force, RaiseOnly: b.options.RaiseOnly, Cluster: &plan.Cluster{
-		Spec: spec, NodeSelector: b.options.NodeSelector, Nodes: b.nodes.nodes, Quotas: around.quotas, Rollout: rollout,
+		Spec: spec, NodeSelector: b.options.NodeSelector, Nodes: b.nodes.nodes, Quotas: quotas.quotas, Rollout: rollout,
 	}}
 	options.WithHPA, options.AsValue = b.options.WithHPA != NoHPA, b.options.WithHPA == Value
 	if !b.options.Undo {
@@ -153,10 +148,10 @@ func (b *Batch) plan(ctx context.Context, ref workload.Ref) (*Change, error) {
 	} else if err := change.planUndo(options); err != nil {
 		return nil, err
 	}
-	b.planScaler(ctx, change)
+	b.planScaler(ctx, change, live)
 	if change.Plan.Changed() {
 		change.Plan.Warnings = append(change.Plan.Warnings, notes...)
-		change.checkRights(slices.Concat(around.unread, b.nodes.unread))
+		change.checkRights(slices.Concat(live.Unread, quotas.unread, b.nodes.unread))
 		change.checkManaged()
 	}
 	return change, change.Plan.Err()
@@ -170,7 +165,7 @@ func (c *Change) checkRights(unread []string) {
 	if len(unread) > 0 {
 		c.Plan.Warnings = append(c.Plan.Warnings, "not checked against "+strings.Join(unread, ", ")+": you may not list them")
 	}
-	if slices.Contains(unread, nodes) && len(c.Plan.NodeSelector) > 0 && !c.options.Undo {
+	if slices.Contains(unread, unreadNodes) && len(c.Plan.NodeSelector) > 0 && !c.options.Undo {
 		c.refuse(plan.Unchecked, "you may not list nodes, so snug cannot tell whether any has %s and could hold the pods", labels.Set(c.Plan.NodeSelector))
 	}
 }
@@ -191,7 +186,7 @@ func (c *Change) checkManaged() {
 }
 
 // Operator names the object that the workload is made from, if it has an owner.
-func (c *Change) Operator() string { return operatorOf(c.Object) }
+func (c *Change) Operator() string { return workloads.OperatorOf(c.Object) }
 
 // ForOwner gives the numbers to put in that object.
 func (c *Change) ForOwner() string {
@@ -202,35 +197,4 @@ func (c *Change) ForOwner() string {
 		}
 	}
 	return "in " + c.Operator() + ", set " + strings.Join(sizes, "; ")
-}
-
-// Get is Client.Get within the batch.
-func (b *Batch) Get(ctx context.Context, ref workload.Ref) (Item, error) {
-	item, _, err := b.item(ctx, ref)
-	return item, err
-}
-
-func (b *Batch) item(ctx context.Context, ref workload.Ref) (Item, *unstructured.Unstructured, error) {
-	around := b.namespaces[ref.Namespace]
-	if around == nil || b.maxAge > 0 && time.Since(around.read) > b.maxAge {
-		fresh, err := b.client.surroundings(ctx, ref.Namespace, b.client.recommendations)
-		if err == nil {
-			err = b.client.readQuotas(ctx, ref.Namespace, fresh, cmp.Or(around, &surroundings{}).quotas)
-		}
-		if err != nil {
-			return Item{}, nil, err
-		}
-		around, b.namespaces[ref.Namespace] = fresh, fresh
-	}
-	object, err := b.client.object(ctx, ref)
-	if err != nil {
-		return Item{}, nil, err
-	}
-	read, err := reduce(object)
-	if err != nil {
-		return Item{}, nil, err
-	}
-	items := []Item{newItem(read, around, time.Now())}
-	b.client.readHeaps(ctx, ref.Namespace, items)
-	return items[0], object, nil
 }

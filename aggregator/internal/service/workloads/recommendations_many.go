@@ -1,4 +1,4 @@
-package apply
+package workloads
 
 import (
 	"cmp"
@@ -40,7 +40,7 @@ func hasOwnAdvice(object metav1.Object) bool {
 	value := object.GetAnnotations()[annotation.Key]
 	return value != "" && !strings.Contains(value, `"noAdvice":`) &&
 		slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-			return entry.Manager == kube.FieldManager && ownsAnnotation(entry, annotation.Key)
+			return entry.Manager == kube.FieldManager && OwnsAnnotation(entry, annotation.Key)
 		})
 }
 

@@ -1,4 +1,4 @@
-package apply
+package change
 
 import (
 	"fmt"
@@ -10,13 +10,14 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 	"github.com/snug-dev/snug/pkg/annotation"
 )
 
 // This file is what a change needs in order to go into the workload's source.
 
 // Planned is the item with this change as its plan, for sums.
-func (c *Change) Planned() Item {
+func (c *Change) Planned() workloads.Item {
 	item := c.Item
 	item.Plan, item.Blocked, item.NoAdvice = c.Plan, "", ""
 	return item
@@ -47,7 +48,7 @@ func (c *Change) Worth(share float64) bool {
 
 // SourceCommand is the command that writes a workload's advice into the checkout that it is run in.
 func SourceCommand(ref workload.Ref, options Options) string {
-	command := "snug apply " + Name(ref) + " -n " + ref.Namespace
+	command := "snug apply " + workloads.Name(ref) + " -n " + ref.Namespace
 	if options.WithHPA != NoHPA {
 		command += " --with-hpa"
 	}

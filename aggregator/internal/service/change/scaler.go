@@ -1,4 +1,4 @@
-package apply
+package change
 
 import (
 	"cmp"
@@ -14,12 +14,10 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube/owner"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 )
 
-var (
-	hpaKind          = schema.GroupKind{Group: "autoscaling", Kind: "HorizontalPodAutoscaler"}
-	scaledObjectKind = schema.GroupKind{Group: "keda.sh", Kind: "ScaledObject"}
-)
+var scaledObjectKind = schema.GroupKind{Group: "keda.sh", Kind: "ScaledObject"}
 
 // Scaler is the object that holds a workload's targets: its HPA, or the ScaledObject from which KEDA makes that.
 type Scaler struct {
@@ -45,13 +43,13 @@ func (s *Scaler) listPath() []string {
 
 // scalerOf reads the object behind an HPA.
 func (c *Client) scalerOf(ctx context.Context, namespace, hpa string) (s *Scaler, err error) {
-	s = &Scaler{Ref: workload.Ref{Group: hpaKind.Group, Kind: hpaKind.Kind, Namespace: namespace, Name: hpa}}
-	if s.Object, err = c.object(ctx, s.Ref); err != nil {
+	s = &Scaler{Ref: workload.Ref{Group: workloads.HPAKind.Group, Kind: workloads.HPAKind.Kind, Namespace: namespace, Name: hpa}}
+	if s.Object, err = c.Object(ctx, s.Ref); err != nil {
 		return s, err
 	}
 	if parent := owner.Of(s.Object); parent.GroupKind() == scaledObjectKind {
 		s.Ref = parent
-		s.Object, err = c.object(ctx, parent)
+		s.Object, err = c.Object(ctx, parent)
 	}
 	return s, err
 }
@@ -137,12 +135,12 @@ func (s *Scaler) list(retargets []plan.Retarget, goalFor func(plan.Retarget) goa
 	return list
 }
 
-// bridgeGoal does not depend on requests, so it is safe while pods of two sizes run together. finalGoal follows it.
-func bridgeGoal(r plan.Retarget) goal { return goal{value: r.ScalePoint} }
+// valueGoal does not depend on requests, so it is safe while pods of two sizes run together. finalGoal follows it.
+func valueGoal(r plan.Retarget) goal { return goal{value: r.ScalePoint} }
 
 func finalGoal(r plan.Retarget) goal {
 	if r.Utilization == 0 {
-		return bridgeGoal(r)
+		return valueGoal(r)
 	}
 	return goal{percent: r.Utilization}
 }

@@ -1,4 +1,4 @@
-package apply
+package change
 
 import (
 	"cmp"
@@ -20,6 +20,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 )
 
 // A change of requests and targets is two objects and a rollout. So that the HPA never wants fewer pods than before,
@@ -33,16 +34,15 @@ import (
 var ErrRolloutUnfinished = errors.New("its pods do not all have the new requests yet")
 
 // planScaler finds the object to edit for the plan's retargets, or refuses.
-func (b *Batch) planScaler(ctx context.Context, c *Change) {
-	around := b.namespaces[c.Item.Namespace]
-	if b.options.WithHPA != NoHPA && slices.Contains(around.unread, hpas) {
+func (b *Batch) planScaler(ctx context.Context, c *Change, live workloads.Live) {
+	if b.options.WithHPA != NoHPA && slices.Contains(live.Unread, workloads.UnreadHPAs) {
 		name := "its HPA"
 		if joint := c.Item.Advice.WithHPA; joint != nil {
 			name = "HPA " + joint.Targets[0].HPA
 		}
 		c.refuse("", "%s cannot be read: you may not list HorizontalPodAutoscalers", name)
 	}
-	names := around.hpasOf(c.Item.Workload)
+	names := live.HPAs
 	if len(names) > 1 && (b.options.WithHPA != NoHPA || len(c.Plan.Retargets) > 0) {
 		c.refuse("", "the HPAs %s all scale it, and work against each other: keep one", strings.Join(names, ", "))
 		return
@@ -61,7 +61,7 @@ func (b *Batch) planScaler(ctx context.Context, c *Change) {
 			c.refuse("", "%s does not have one %s target of %s, as HPA %s does: it may have just been edited", s, r.Target.Metric(), goalOf(r.Target).text(r.Target), r.Target.HPA)
 		}
 	}
-	if by := managedBy(s.Object); by != "" && by != c.Item.ManagedBy && !b.options.ForSource {
+	if by := workloads.ManagedBy(s.Object); by != "" && by != c.Item.ManagedBy && !b.options.ForSource {
 		c.refuse(plan.Managed, "%s manages %s and would revert the change", by, s)
 	}
 }
@@ -86,7 +86,7 @@ func (c *Change) suspended() string {
 // writeBoth takes the first two steps, and takes the first back if the second fails.
 func (c *Client) writeBoth(ctx context.Context, change *Change, dryRun []string) error {
 	s := change.Scaler
-	bridge := s.operations(s.list(change.Plan.Retargets, bridgeGoal), change.suspended())
+	bridge := s.operations(s.list(change.Plan.Retargets, valueGoal), change.suspended())
 	if err := c.patch(ctx, s.Ref, bridge, []string{metav1.DryRunAll}); err != nil {
 		return fmt.Errorf("%s cannot be patched: %w", s, err)
 	}
@@ -137,11 +137,11 @@ func (c *Client) awaitKEDA(ctx context.Context, change *Change) error {
 // editScaler goes on from the first step, unless someone has edited those targets since.
 func (c *Client) editScaler(ctx context.Context, change *Change, edit func(*Scaler) (list []any, suspended string)) (err error) {
 	now := &Scaler{Ref: change.Scaler.Ref}
-	if now.Object, err = c.object(ctx, now.Ref); err != nil {
+	if now.Object, err = c.Object(ctx, now.Ref); err != nil {
 		return err
 	}
 	for _, r := range change.Plan.Retargets {
-		if now.goal(r.Target) != bridgeGoal(r) {
+		if now.goal(r.Target) != valueGoal(r) {
 			return fmt.Errorf("someone has edited its %s target meanwhile, and that is left as it is", r.Target.Metric())
 		}
 	}

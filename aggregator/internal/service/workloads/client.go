@@ -1,6 +1,6 @@
-// Package apply reads workloads and their advice, and changes them by the planner's word, all with the user's own rights.
-// The CLI and the dashboard both work through it.
-package apply
+// Package workloads reads workloads with their advice, and works out what applying it would free, all with the user's
+// own rights. The CLI and the dashboard both read through it.
+package workloads
 
 import (
 	"context"
@@ -30,11 +30,15 @@ func New(config *rest.Config) (*Client, error) {
 	return &Client{clients}, err
 }
 
-func (c *Client) resource(kind schema.GroupKind, namespace string) (dynamic.ResourceInterface, error) {
+// HPAKind is the kind of a HorizontalPodAutoscaler.
+var HPAKind = schema.GroupKind{Group: "autoscaling", Kind: "HorizontalPodAutoscaler"}
+
+// Resource is the client for any kind.
+func (c *Client) Resource(kind schema.GroupKind, namespace string) (dynamic.ResourceInterface, error) {
 	if resource, found := workload.BuiltIn[kind]; found {
 		return c.Dynamic.Resource(resource).Namespace(namespace), nil
 	}
-	if kind == hpaKind {
+	if kind == HPAKind {
 		return c.Dynamic.Resource(autoscalingv2.SchemeGroupVersion.WithResource("horizontalpodautoscalers")).Namespace(namespace), nil
 	}
 	mapping, err := kube.Mapping(c.Mapper, kind)
@@ -47,8 +51,9 @@ func (c *Client) resource(kind schema.GroupKind, namespace string) (dynamic.Reso
 	return c.Dynamic.Resource(mapping.Resource).Namespace(namespace), nil
 }
 
-func (c *Client) object(ctx context.Context, ref workload.Ref) (*unstructured.Unstructured, error) {
-	resource, err := c.resource(ref.GroupKind(), ref.Namespace)
+// Object reads an object of any kind.
+func (c *Client) Object(ctx context.Context, ref workload.Ref) (*unstructured.Unstructured, error) {
+	resource, err := c.Resource(ref.GroupKind(), ref.Namespace)
 	if err != nil {
 		return nil, err
 	}

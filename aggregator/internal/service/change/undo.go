@@ -1,4 +1,4 @@
-package apply
+package change
 
 import (
 	"cmp"
@@ -16,10 +16,8 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 )
-
-// previousKey is the annotation that records the last change. It is written in the same patch, so neither comes alone.
-const previousKey = "snug.dev/previous"
 
 const recordVersion = 2
 
@@ -47,7 +45,7 @@ func (c *Change) record(now time.Time) (string, error) {
 	if c.options.Undo && !c.keepsRecord {
 		return "", nil
 	} else if c.options.Undo {
-		return c.Item.Annotations[previousKey], nil
+		return c.Item.Annotations[workloads.PreviousKey], nil
 	}
 	r := record{
 		Version: 1, Time: now.UTC().Truncate(time.Millisecond), Containers: map[string]recorded[corev1.ResourceRequirements]{},
@@ -77,7 +75,7 @@ func (c *Change) record(now time.Time) (string, error) {
 		r.Targets[t.Target.Metric()] = recorded[int32]{cmp.Or(t.Target.Percent, t.Target.Suspended), t.Utilization}
 	}
 	if c.finishesOnly() {
-		return c.Item.Annotations[previousKey], nil
+		return c.Item.Annotations[workloads.PreviousKey], nil
 	}
 	if len(r.Targets) > 0 || r.Pod != nil { // the first release would undo only a part of it
 		r.Version = recordVersion
@@ -88,14 +86,14 @@ func (c *Change) record(now time.Time) (string, error) {
 
 // finishesOnly says that the template has the advice already, and that only the last step of an earlier change is left.
 func (c *Change) finishesOnly() bool {
-	return len(c.Diff()) == len(c.Plan.Retargets) && c.Item.Annotations[previousKey] != ""
+	return len(c.Diff()) == len(c.Plan.Retargets) && c.Item.Annotations[workloads.PreviousKey] != ""
 }
 
 // broughtBack says that someone other than snug last set the record. `kubectl rollout undo` does that: it copies an old
 // ReplicaSet's annotations onto the Deployment, and the record is then of a change before the last.
 func (r record) broughtBack(object *unstructured.Unstructured) bool {
 	setters := slices.DeleteFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
-		return !ownsAnnotation(entry, previousKey)
+		return !workloads.OwnsAnnotation(entry, workloads.PreviousKey)
 	})
 	by := func(manager string) bool {
 		return slices.ContainsFunc(setters, func(entry metav1.ManagedFieldsEntry) bool {
@@ -110,11 +108,11 @@ func (r record) broughtBack(object *unstructured.Unstructured) bool {
 func (c *Change) planUndo(options plan.Options) error {
 	var r record
 	w := c.Item.Workload
-	if err := json.Unmarshal([]byte(cmp.Or(w.Annotations[previousKey], "{}")), &r); err != nil {
-		return fmt.Errorf("read %s: %w", previousKey, err)
+	if err := json.Unmarshal([]byte(cmp.Or(w.Annotations[workloads.PreviousKey], "{}")), &r); err != nil {
+		return fmt.Errorf("read %s: %w", workloads.PreviousKey, err)
 	}
 	if r.Version > recordVersion {
-		return fmt.Errorf("a later release of snug wrote %s, so undo it with that", previousKey)
+		return fmt.Errorf("a later release of snug wrote %s, so undo it with that", workloads.PreviousKey)
 	}
 	earlier := plan.Earlier{Containers: map[string]corev1.ResourceRequirements{}, Annotations: map[string]string{}, Utilizations: map[string]int32{}}
 	for _, t := range c.Item.Constraints.Targets {
@@ -150,7 +148,7 @@ func (c *Change) planUndo(options plan.Options) error {
 	if len(edited) > 0 {
 		c.refuse(plan.Edited, "someone has edited %s since the change, and undoing it would overwrite that", strings.Join(edited, " and "))
 	} else if c.Plan.Changed() && r.broughtBack(c.Object) {
-		c.refuse(plan.Edited, "%s is of an earlier change than the last: `kubectl rollout undo` or the like has brought it back", previousKey)
+		c.refuse(plan.Edited, "%s is of an earlier change than the last: `kubectl rollout undo` or the like has brought it back", workloads.PreviousKey)
 	}
 	return nil
 }

@@ -1,10 +1,8 @@
-package apply
+package workloads
 
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 	"time"
 
@@ -49,7 +47,7 @@ func (c *Client) rules(ctx context.Context, namespace string) (rules, error) {
 		r.limitRanges[limitRange.Namespace] = append(r.limitRanges[limitRange.Namespace], limitRange)
 		return nil
 	})
-	if err := optional(err, "LimitRanges", &r.unread); err != nil {
+	if err := Optional(err, "LimitRanges", &r.unread); err != nil {
 		return r, err
 	}
 	err = kube.Each(ctx, c.Typed.AutoscalingV2().HorizontalPodAutoscalers(namespace).List, "", func(hpa *autoscalingv2.HorizontalPodAutoscaler) error {
@@ -61,12 +59,12 @@ func (c *Client) rules(ctx context.Context, namespace string) (rules, error) {
 		r.names[hpa.Namespace][ref] = append(r.names[hpa.Namespace][ref], workload.Target{HPA: hpa.Name})
 		return nil
 	})
-	err = optional(err, hpas, &r.unread)
+	err = Optional(err, UnreadHPAs, &r.unread)
 	return r, err
 }
 
-// What a user may have no right to list, as warnings name it.
-const hpas, nodes = "HPAs", "nodes"
+// UnreadHPAs is in Live.Unread where the user may not list HPAs.
+const UnreadHPAs = "HPAs"
 
 func (c *Client) ownersOf(ctx context.Context) func(workload.Ref) []workload.Ref {
 	known, ask := map[workload.Ref][]workload.Ref{}, owner.Ask(c.Metadata, c.Mapper)
@@ -81,8 +79,8 @@ func (c *Client) ownersOf(ctx context.Context) func(workload.Ref) []workload.Ref
 	}
 }
 
-// optional notes a list that the user has no right to. Any other failure is an error.
-func optional(err error, what string, unread *[]string) error {
+// Optional notes a list that the user has no right to. Any other failure is an error.
+func Optional(err error, what string, unread *[]string) error {
 	switch {
 	case apierrors.IsForbidden(err):
 		*unread = append(*unread, what)
@@ -92,8 +90,8 @@ func optional(err error, what string, unread *[]string) error {
 	return nil
 }
 
-// surroundings are the objects that bear on the workloads of one namespace, or of all.
-type surroundings struct {
+// related holds the objects that bear on the workloads of one namespace, or of all.
+type related struct {
 	rules
 	recommendations map[workload.Ref]stored
 	// many says that the Recommendations are a long list, of which only some are read.
@@ -102,21 +100,19 @@ type surroundings struct {
 	ignored map[string]bool
 	// onFargate asks only about workloads that have no advice for no other reason.
 	onFargate func(workload.Ref) bool
-	// quotas are read only for a change.
-	quotas []corev1.ResourceQuota
-	read   time.Time
+	read      time.Time
 }
 
-func (c *Client) surroundings(
+func (c *Client) readRelated(
 	ctx context.Context, namespace string, advice func(context.Context, string) (recommendations, error),
-) (*surroundings, error) {
-	around := &surroundings{read: time.Now(), ignored: map[string]bool{}, onFargate: c.onFargate(ctx, namespace)}
+) (*related, error) {
+	rel := &related{read: time.Now(), ignored: map[string]bool{}, onFargate: c.onFargate(ctx, namespace)}
 	group, reading := errgroup.WithContext(ctx)
-	group.Go(func() (err error) { around.rules, err = c.rules(ctx, namespace); return err })
-	group.Go(func() (err error) { around.recommendations, err = advice(reading, namespace); return err })
+	group.Go(func() (err error) { rel.rules, err = c.rules(ctx, namespace); return err })
+	group.Go(func() (err error) { rel.recommendations, err = advice(reading, namespace); return err })
 	group.Go(func() error {
 		note := func(n *corev1.Namespace) error {
-			around.ignored[n.Name], _ = strconv.ParseBool(n.Annotations[ignoreKey])
+			rel.ignored[n.Name], _ = strconv.ParseBool(n.Annotations[ignoreKey])
 			return nil
 		}
 		// These only explain a lack of advice, so a failure costs no more than that.
@@ -127,50 +123,5 @@ func (c *Client) surroundings(
 		}
 		return nil
 	})
-	return around, group.Wait()
-}
-
-// readQuotas keeps what earlier changes of the batch have reserved, which the quotas' status may not show yet.
-func (c *Client) readQuotas(ctx context.Context, namespace string, around *surroundings, reserved []corev1.ResourceQuota) error {
-	err := kube.Each(ctx, c.Typed.CoreV1().ResourceQuotas(namespace).List, "", func(quota *corev1.ResourceQuota) error {
-		if i := slices.IndexFunc(reserved, func(q corev1.ResourceQuota) bool { return q.Name == quota.Name }); i >= 0 {
-			used := corev1.ResourceList{}
-			maps.Copy(used, quota.Status.Used)
-			for name, amount := range reserved[i].Status.Used {
-				if amount.Cmp(used[name]) > 0 {
-					used[name] = amount
-				}
-			}
-			quota.Status.Used = used
-		}
-		around.quotas = append(around.quotas, *quota)
-		return nil
-	})
-	return optional(err, "ResourceQuotas", &around.unread)
-}
-
-// nodeList is the nodes that a pod could go to, reduced.
-type nodeList struct {
-	nodes  []corev1.Node
-	unread []string
-	// read is when they were listed, and took how long.
-	read time.Time
-	took time.Duration
-}
-
-func (c *Client) nodes(ctx context.Context) (*nodeList, error) {
-	list, began := &nodeList{}, time.Now()
-	err := kube.Each(ctx, c.Typed.CoreV1().Nodes().List, "", func(node *corev1.Node) error {
-		if len(node.Status.Allocatable) == 0 {
-			return nil // its kubelet has not said yet what it holds
-		}
-		list.nodes = append(list.nodes, corev1.Node{
-			ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: node.Labels},
-			Spec:       node.Spec,
-			Status:     corev1.NodeStatus{Allocatable: node.Status.Allocatable},
-		})
-		return nil
-	})
-	list.read, list.took = time.Now(), time.Since(began)
-	return list, optional(err, nodes, &list.unread)
+	return rel, group.Wait()
 }
