@@ -1,4 +1,4 @@
-// The few kernel types that oom.c reads, in place of a 3 MB vmlinux.h. Only the
+// The few kernel types that the programs read, in place of a 3 MB vmlinux.h. Only the
 // names matter: CO-RE takes offsets and enum values from the running kernel.
 #pragma once
 
@@ -13,10 +13,15 @@ typedef __u16 __be16;
 typedef __u32 __be32;
 typedef __u32 __wsum;
 
-enum { BPF_ANY = 0, BPF_MAP_TYPE_LRU_HASH = 9, BPF_MAP_TYPE_RINGBUF = 27 };
+enum { BPF_ANY = 0, BPF_MAP_TYPE_HASH = 1, BPF_MAP_TYPE_LRU_HASH = 9, BPF_MAP_TYPE_RINGBUF = 27 };
 
 #define COMM_SIZE 16
+#define SIGBUS 7
 #define SIGKILL 9
+#define SIGSEGV 11
+#define SIGXFSZ 25
+#define SIG_DFL 0
+#define SIG_IGN 1
 #define SEND_SIG_PRIV 1 // in place of a siginfo: the kernel itself sends the signal
 
 enum cgroup_subsys_id { memory_cgrp_id };
@@ -28,7 +33,12 @@ typedef struct {
 	__s64 counter;
 } atomic64_t;
 
+struct list_head {
+	struct list_head *next;
+};
+
 struct kernfs_node {
+	__u64 id;
 	const char *name;
 };
 
@@ -45,7 +55,53 @@ struct css_set {
 	struct cgroup_subsys_state *subsys[1];
 };
 
+struct qstr {
+	const unsigned char *name;
+};
+
+struct dentry {
+	struct qstr d_name;
+};
+
+struct path {
+	struct dentry *dentry;
+};
+
+struct file {
+	struct path f_path;
+};
+
+struct mm_struct {
+	struct file *exe_file;
+};
+
+struct sigaction {
+	void *sa_handler;
+};
+
+struct k_sigaction {
+	struct sigaction sa;
+};
+
+struct sighand_struct {
+	struct k_sigaction action[64];
+};
+
+struct signal_struct {
+	int nr_threads;
+	struct list_head thread_head;
+};
+
 struct task_struct {
+	int tgid;
+	__u64 start_time;
+	struct list_head tasks;       // all processes, oldest first
+	struct list_head thread_node; // on signal->thread_head
+	struct task_struct *real_parent;
+	struct task_struct *group_leader;
+	struct mm_struct *mm;
+	struct signal_struct *signal;
+	struct sighand_struct *sighand;
 	struct css_set *cgroups;
 	char comm[COMM_SIZE];
 };

@@ -7,14 +7,10 @@
 // of the other programs may run just before it, in the same task, and leave a
 // note with what the tracepoint does not see.
 
-#include "kernel.h"
-
-#include <bpf/bpf_core_read.h>
-#include <bpf/bpf_helpers.h>
+#include "memcg.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
-#define LEVELS 6      // reaches the pod from four levels inside a container
 #define NAME_SIZE 192 // fits a pod's slice, a runtime and a container ID in one name
 
 // The kernel prints its OOM report between note and tracepoint, which takes
@@ -65,21 +61,6 @@ volatile const __u8 use_notes;
 
 // Keeps the type in BTF for bpf2go.
 const struct event *unused_event __attribute__((unused));
-
-// word reads element i of an array of 64-bit words in the kernel.
-static __always_inline __u64 word(const void *array, __u64 i)
-{
-	__u64 value = 0;
-	bpf_probe_read_kernel(&value, sizeof(value), array + i * sizeof(value));
-	return value;
-}
-
-// A mem_cgroup begins with its css, so one pointer serves as both.
-static __always_inline __u64 memcg_of(struct task_struct *task)
-{
-	struct css_set *set = BPF_CORE_READ(task, cgroups);
-	return word(&set->subsys, bpf_core_enum_value(enum cgroup_subsys_id, memory_cgrp_id));
-}
 
 static __always_inline void identify(struct note *note, struct task_struct *victim)
 {

@@ -70,7 +70,8 @@ func (s *Settings) readFlags(texts []string) unit.Bytes {
 	known := true
 	for _, text := range texts {
 		for _, match := range flag.FindAllStringSubmatch(text, -1) {
-			name, size := match[1], amountOf(match[1], match[2], match[3])
+			// A clone does not keep the text, which may hold a secret, in memory.
+			name, size := strings.Clone(match[1]), amountOf(match[1], match[2], match[3])
 			switch {
 			case strings.Contains(strings.ToLower(name), "percent") || strings.HasSuffix(name, "Fraction"):
 				s.FromLimit = true

@@ -526,7 +526,7 @@ func (x *Node) GetMemoryPressureSource() PressureSource {
 type Unavailable struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// "fentry", "kprobe" or "tracepoint" for a better source of kills than oom_source.
-	// "inotify" if the agent polls for new containers.
+	// "inotify" if the agent polls for new containers. "runtimes" if it cannot tell them.
 	Feature string `protobuf:"bytes,1,opt,name=feature,proto3" json:"feature,omitempty"`
 	// For people to read. At most 300 characters.
 	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
@@ -581,7 +581,7 @@ func (x *Unavailable) GetReason() string {
 type PodUsage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Pod   *Pod                   `protobuf:"bytes,1,opt,name=pod,proto3" json:"pod,omitempty"`
-	// A container appears once for each run of it, each phase, and each set of resources that it had.
+	// A container appears once for each run of it, each phase, and each set of resources or runtimes that it had.
 	Containers    []*Usage `protobuf:"bytes,2,rep,name=containers,proto3" json:"containers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

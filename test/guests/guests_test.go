@@ -5,19 +5,30 @@ package guests
 import "testing"
 
 const (
-	agent   = "./agent/cmd/snug-agent"
-	cgroups = "./agent/internal/cgroups"
-	oom     = "./agent/internal/oom"
+	agent    = "./agent/cmd/snug-agent"
+	cgroups  = "./agent/internal/cgroups"
+	oom      = "./agent/internal/oom"
+	runtimes = "./agent/internal/runtimes"
+
+	runtimeTests = `TestAnotherProgramIsToldOnceItHasSettled TestAShellThatWaitsIsNeverTold TestWhatAnEntrypointRunsTakesLongerToSettle
+		TestARuntimeIsSeenAsleepAndInACgroupOfItsOwn TestAChildThatLivedBetweenTwoScansIsSeen`
 )
 
 // Before Linux 6.4, arm64 has no fentry.
 func TestArm64(t *testing.T) {
 	for kernel, hooks := range map[string]string{"6.1": "kprobe,signal", "6.12": "fentry,kprobe,tracepoint,signal"} {
 		t.Run(kernel, guest{arch: "arm64", kernel: kernel, setup: "export SNUG_TEST_HOOKS=" + hooks, tests: map[string]string{
-			agent:   "TestKillAtTheLimitIsOneRecordThroughEBPF TestReportsDescribeEachContainerAndItsUsage",
-			cgroups: "TestWorkingSetAndCPUAgreeWithCAdvisor",
-			oom:     "TestEveryHookOnRealKills",
+			agent:    "TestKillAtTheLimitIsOneRecordThroughEBPF TestReportsDescribeEachContainerAndItsUsage",
+			cgroups:  "TestWorkingSetAndCPUAgreeWithCAdvisor",
+			oom:      "TestEveryHookOnRealKills",
+			runtimes: runtimeTests,
 		}}.run)
+	}
+}
+
+func TestRuntimes(t *testing.T) {
+	for _, kernel := range []string{"6.1", "6.12"} {
+		t.Run(kernel, guest{kernel: kernel, tests: map[string]string{runtimes: runtimeTests}}.run)
 	}
 }
 

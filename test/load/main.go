@@ -17,6 +17,7 @@
 //	wait=5s              pause
 //	await                pause until SIGUSR1
 //	join=DIR             move into a cgroup
+//	exec=PROGRAM,ARG...  become another program
 //	once=DIR             make DIR; if it was there, skip the remaining steps
 //	exit                 end with status 0
 //
@@ -88,6 +89,8 @@ func run(name string, a *arguments, goOn <-chan os.Signal) error {
 		<-goOn
 	case "join":
 		return os.WriteFile(filepath.Join(strings.Join(a.values, ","), "cgroup.procs"), []byte(strconv.Itoa(os.Getpid())), 0)
+	case "exec":
+		return syscall.Exec(a.values[0], a.values, os.Environ())
 	case "once":
 		err := os.Mkdir(a.text(), 0o755)
 		if errors.Is(err, fs.ErrExist) {

@@ -35,6 +35,8 @@ func fromModule(module string) func(dir, name string) error {
 	}
 }
 
+func notFetched(_, name string) error { return fmt.Errorf("only micromamba can install %s", name) }
+
 // debianHas says that apt's lists have a package.
 func debianHas(pkg string) bool { return Run("apt-cache", "show", pkg) == nil }
 

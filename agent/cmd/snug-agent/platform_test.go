@@ -35,8 +35,8 @@ func (f *fixture) unavailable() map[string]string {
 
 func (f *fixture) assertNoEBPF(reason string) {
 	reasons := f.unavailable()
-	for _, source := range []string{"fentry", "kprobe", "tracepoint"} {
-		assert.Contains(f, reasons[source], reason, source)
+	for _, feature := range []string{"fentry", "kprobe", "tracepoint", "runtimes"} {
+		assert.Contains(f, reasons[feature], reason, feature)
 	}
 	assert.Equal(f, report.Source_SOURCE_COUNTER, f.nodeInfo().OomSource)
 }

@@ -67,6 +67,12 @@ func Run(ctx context.Context, o Options, version string) error {
 		config.Kills, config.Source = probe.Kills(), probe.Source()
 		group.Go(func() error { return probe.Run(ctx) })
 	}
+	if config.Runtimes, err = attachRuntimes(o.ebpf); err != nil {
+		slog.Warn("Cannot tell containers' runtimes, so their memory limits are not lowered", "error", err)
+		unavailable = append(unavailable, newUnavailable("runtimes", err))
+	} else {
+		defer config.Runtimes.Close()
+	}
 	info := &report.Node{
 		AgentVersion:         version,
 		CgroupVersion:        string(tree.Version()),

@@ -14,8 +14,11 @@ import (
 	"github.com/snug-dev/snug/agent/internal/cgroups"
 	"github.com/snug-dev/snug/agent/internal/collect"
 	"github.com/snug-dev/snug/agent/internal/oom"
+	"github.com/snug-dev/snug/agent/internal/runtimes"
 	"github.com/snug-dev/snug/pkg/report"
 )
+
+var errTurnedOff = errors.New("turned off by --ebpf=false")
 
 // addMachineFacts reads them once, and as the kubelet does for the node's capacity.
 func addMachineFacts(info *report.Node) {
@@ -32,7 +35,7 @@ func addMachineFacts(info *report.Node) {
 func attachProbe(enabled bool) (probe *oom.Probe, unavailable []*report.Unavailable) {
 	if !enabled {
 		for _, source := range oom.Sources {
-			unavailable = append(unavailable, newUnavailable(collect.Label(source), errors.New("turned off by --ebpf=false")))
+			unavailable = append(unavailable, newUnavailable(collect.Label(source), errTurnedOff))
 		}
 		return nil, unavailable
 	}
@@ -49,6 +52,20 @@ func attachProbe(enabled bool) (probe *oom.Probe, unavailable []*report.Unavaila
 		slog.Warn("No eBPF: OOM kills come from cgroup counters and pod status, a second or more later")
 	}
 	return probe, unavailable
+}
+
+// attachRuntimes has nothing to fall back on: outside the host's PID namespace, /proc and the cgroups name no other
+// container's processes.
+func attachRuntimes(enabled bool) (*runtimes.Probe, error) {
+	if !enabled {
+		return nil, errTurnedOff
+	}
+	defer debug.FreeOSMemory()
+	probe, err := runtimes.Attach()
+	if err != nil {
+		return nil, oom.Explain(err)
+	}
+	return probe, nil
 }
 
 // describe adds what can change while the agent runs to a copy of info.

@@ -37,7 +37,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.listen, "listen", ":9090", "address for /metrics, /healthz and /readyz")
 	flags.StringVar(&o.logLevel, "log-level", "info", "debug, info, warn or error")
 	flags.StringVar(&o.cgroupRoot, "cgroup-root", "/sys/fs/cgroup", "where the node's cgroups are mounted")
-	flags.BoolVar(&o.ebpf, "ebpf", true, "see OOM kills through eBPF, where the kernel allows it")
+	flags.BoolVar(&o.ebpf, "ebpf", true, "see OOM kills and tell runtimes through eBPF, where the kernel allows it")
 	flags.DurationVar(&o.window, "window", time.Minute, "time that one report covers, from 1s to 10m")
 	flags.StringVar(&o.nats.URL, "nats-url", "", "NATS servers, separated by commas (default $SNUG_NATS_URL, or "+defaultNATS+")")
 	flags.StringVar(&o.nats.CredsFile, "nats-creds", "", "credentials file for an outside NATS")

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/snug-dev/snug/pkg/report"
 )
 
@@ -18,6 +20,13 @@ type Place struct {
 	unified              bool
 	pressure             report.PressureSource
 	memory, cpu, cpuacct string
+}
+
+// MemoryCgroupID returns the number by which the kernel knows the container's memory cgroup.
+func (p Place) MemoryCgroupID() (uint64, error) {
+	var stat unix.Stat_t
+	err := unix.Stat(p.memory, &stat)
+	return stat.Ino, err
 }
 
 // Tree knows the container cgroups on a node. It learns of new ones through inotify, which costs

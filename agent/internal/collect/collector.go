@@ -15,6 +15,7 @@ import (
 	"github.com/snug-dev/snug/agent/internal/cgroups"
 	"github.com/snug-dev/snug/agent/internal/oom"
 	"github.com/snug-dev/snug/agent/internal/pods"
+	"github.com/snug-dev/snug/agent/internal/runtimes"
 	"github.com/snug-dev/snug/agent/internal/warning"
 	"github.com/snug-dev/snug/agent/internal/window"
 	"github.com/snug-dev/snug/pkg/report"
@@ -35,6 +36,8 @@ type Config struct {
 	Pods <-chan pods.Change
 	// Kills is nil without eBPF.
 	Kills <-chan oom.Kill
+	// Runtimes is nil without eBPF too.
+	Runtimes *runtimes.Probe
 	// Source is the best source of kills on this node.
 	Source  report.Source
 	Window  time.Duration
@@ -116,6 +119,8 @@ func (c *Collector) tick(now time.Time) {
 	if now.Sub(c.windowStart) >= c.config.Window-window.Interval/2 {
 		c.closeWindow(now)
 		c.forget(now)
+	} else {
+		c.scanNew(now)
 	}
 	c.lastTick.Store(&now)
 	c.metrics.tickSeconds.Observe(time.Since(now).Seconds())
@@ -134,6 +139,7 @@ func (c *Collector) finish(now time.Time) {
 }
 
 func (c *Collector) closeWindow(now time.Time) {
+	c.scanAll(now)
 	// Samples that waited for a pod's status can be older than the window.
 	covered := now.Sub(c.windowStart)
 	byPod := map[string]*report.PodUsage{}
@@ -157,6 +163,7 @@ func (c *Collector) closeWindow(now time.Time) {
 			r.Pods = append(r.Pods, pod)
 		}
 		for _, span := range ctr.spans {
+			span.Container = ctr.withRuntimes(span.Container)
 			covered = max(covered, time.Duration(span.SampledMillis)*time.Millisecond)
 		}
 		pod.Containers, ctr.spans = append(pod.Containers, ctr.spans...), nil
@@ -175,6 +182,7 @@ func (c *Collector) forget(now time.Time) {
 	for id, ctr := range c.containers {
 		if ctr.expired(now) {
 			c.closeGroup(ctr)
+			ctr.processes.Close()
 			delete(c.containers, id)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/snug-dev/snug/agent/internal/cgroups"
 	"github.com/snug-dev/snug/agent/internal/pods"
+	"github.com/snug-dev/snug/agent/internal/runtimes"
 	"github.com/snug-dev/snug/agent/internal/warning"
 	"github.com/snug-dev/snug/agent/internal/window"
 	"github.com/snug-dev/snug/pkg/report"
@@ -49,6 +50,10 @@ type container struct {
 	kills           int64
 	killsRead       bool
 	nextCounters    time.Time
+
+	// From eBPF. processes is nil without it.
+	processes *runtimes.Container
+	nextScan  time.Time
 
 	startup  bool
 	meter    window.Meter

@@ -119,7 +119,7 @@ func (c *Collector) recordKill(kill oom.Kill) bool {
 		}
 		described = pod.Sole
 	}
-	c.sendKill(now, pod, described, &report.Kill{
+	c.sendKill(now, pod, ctr.withRuntimes(described), &report.Kill{
 		ContainerId:    kill.ContainerID,
 		Ordinal:        kill.Ordinal,
 		UnixNanos:      kill.At.UnixNano(),
@@ -142,7 +142,7 @@ func (c *Collector) recordEviction(now time.Time, pod *pods.Pod, eviction pods.E
 			latest = ctr
 		}
 	}
-	c.sendKill(now, pod, eviction.Container, &report.Kill{
+	c.sendKill(now, pod, latest.withRuntimes(eviction.Container), &report.Kill{
 		ContainerId:    eviction.ID,
 		Ordinal:        1,
 		UnixNanos:      eviction.At.UnixNano(),

@@ -4,8 +4,6 @@ import (
 	"log/slog"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/snug-dev/snug/agent/internal/cgroups"
 	"github.com/snug-dev/snug/agent/internal/window"
 	"github.com/snug-dev/snug/pkg/report"
@@ -48,6 +46,7 @@ func (c *Collector) openGroup(now time.Time, ctr *container) {
 	}
 	first := ctr.place == nil
 	ctr.place = &place
+	c.watchProcesses(ctr)
 	group, err := place.Open()
 	if !c.check(ctr, err) {
 		return
@@ -183,7 +182,7 @@ func (c *Collector) warnIfDue(now time.Time, ctr *container) {
 		// The limit may have been raised since it was read.
 		c.readCounters(now, ctr)
 		if limit := ctr.memoryLimit(); ctr.detector.Due(now, used, limit) {
-			enforced := proto.CloneOf(ctr.run.Container)
+			enforced := ctr.withRuntimes(ctr.run.Container)
 			enforced.MemoryLimitBytes = int64(limit)
 			urgent := newUrgent(now, ctr.pod, enforced)
 			urgent.News = &report.Urgent_Warning{Warning: ctr.detector.Warn(now, used, limit)}

@@ -81,7 +81,7 @@ func (c *Collector) runChanged(now time.Time, pod *pods.Pod, run pods.Run) {
 	}
 	// Only a new start is sent, not each container that a new agent finds. Init containers cannot be resized.
 	if run.Running && !before.Running && ctr.inStartup(now) && run.Container.GetRole() != report.Role_ROLE_INIT {
-		urgent := newUrgent(now, pod, run.Container)
+		urgent := newUrgent(now, pod, ctr.withRuntimes(run.Container))
 		urgent.News = &report.Urgent_Start{Start: &report.Start{}}
 		c.config.Outbox.Urgent(urgent)
 	}

@@ -67,7 +67,7 @@ func attachFirst(hooks ...hook) (*Probe, Refusals) {
 			return probe, refusals
 		}
 		probe.Close()
-		refusals[h.source] = explain(err)
+		refusals[h.source] = Explain(err)
 	}
 	return nil, refusals
 }

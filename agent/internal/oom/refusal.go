@@ -18,9 +18,9 @@ type Refusals map[report.Source]error
 // Sources are those that need eBPF, best first.
 var Sources = []report.Source{report.Source_SOURCE_FENTRY, report.Source_SOURCE_KPROBE, report.Source_SOURCE_TRACEPOINT}
 
-// explain names the cause, where the kernel gives the same few errors for many. The library's own guess at
+// Explain names why eBPF was refused, where the kernel gives the same few errors for many. The library's own guess at
 // "operation not permitted" is RLIMIT_MEMLOCK, which has not counted since Linux 5.11.
-func explain(err error) error {
+func Explain(err error) error {
 	slog.Debug("Cannot attach an eBPF hook", "error", err)
 	var verifier *ebpf.VerifierError
 	verified := errors.As(err, &verifier) && len(verifier.Log) > 0

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/snug-dev/snug/pkg/heap"
 	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -42,6 +43,8 @@ type Run struct {
 	ID             string
 	Container      *report.Container
 	Running, Ready bool
+	// Completed says that the run ended with status 0.
+	Completed bool
 	// OOMKilled is when the run ended, if the runtime blames the OOM killer.
 	OOMKilled time.Time
 }
@@ -70,8 +73,11 @@ func Trim(full *corev1.Pod) *Pod {
 		}
 		// During a resize the spec is a wish, and the status says what is enforced.
 		resources := cmp.Or(status.Resources, &spec.Resources)
+		settings, repository := heap.Of(spec, &full.Spec).Report(), report.RepositoryHash(spec.Image)
 		describe := func(started metav1.Time, restarts int32) *report.Container {
-			return newContainer(spec.Name, role, started, restarts, resources)
+			container := newContainer(spec.Name, role, started, restarts, resources)
+			container.Heap, container.ImageRepositoryHash = settings, repository
+			return container
 		}
 		containers = append(containers, describe(metav1.Time{}, status.RestartCount))
 		pod.addRuns(&status, describe)
@@ -121,7 +127,7 @@ func (p *Pod) addRuns(status *corev1.ContainerStatus, describe func(started meta
 		if ended != status.State.Terminated && status.State.Waiting == nil {
 			restarts--
 		}
-		run := Run{ID: bareID(id), Container: describe(ended.StartedAt, restarts)}
+		run := Run{ID: bareID(id), Container: describe(ended.StartedAt, restarts), Completed: ended.Reason == "Completed"}
 		if ended.Reason == "OOMKilled" {
 			run.OOMKilled = ended.FinishedAt.Time
 		}

@@ -140,7 +140,7 @@ func (c *Cgroup) Start(ctx context.Context, steps ...string) (*Load, error) {
 		return nil, err
 	}
 	defer log.Close()
-	process, err := cluster.StartProcess(exec.Command(c.sandbox.load, append(joins, steps...)...), log.Name())
+	process, err := cluster.StartProcess(exec.Command(c.sandbox.Load, append(joins, steps...)...), log.Name())
 	if err != nil {
 		return nil, err
 	}

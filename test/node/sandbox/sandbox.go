@@ -29,10 +29,11 @@ type Sandbox struct {
 	*Cgroup
 	// Root is laid out as /sys/fs/cgroup is, and shows only this tree.
 	Root string
+	// Load is the file of test/load.
+	Load string
 
 	unified bool
 	dir     string // for logs and links
-	load    string
 }
 
 // New opens a sandbox for one test, which it skips where that cannot be done.
@@ -53,7 +54,7 @@ func Open(memory unit.Bytes) (_ *Sandbox, err error) {
 		return nil, ErrUnavailable
 	}
 	s := &Sandbox{unified: exists(filepath.Join(mount, "cgroup.controllers"))}
-	if s.load, err = loadProgram(); err != nil {
+	if s.Load, err = loadProgram(); err != nil {
 		return nil, err
 	}
 	parent, err := s.parent()

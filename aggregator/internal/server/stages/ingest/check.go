@@ -3,7 +3,9 @@ package ingest
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/problem"
@@ -19,6 +21,9 @@ const (
 	maxCPU    = int64(100_000 * unit.Core)
 	maxMemory = int64(histogram.MaxValue)
 	maxText   = 1024
+	// These two leave room for what a newer agent may know.
+	maxRuntimes = 16
+	maxHeapName = 128
 )
 
 var errFuture = errors.New("its time is in the future")
@@ -78,7 +83,15 @@ func checkContainer(c *report.Container) error {
 	if !workload.IsName(c.GetName()) {
 		return fmt.Errorf("%.80q is no container's name", c.GetName())
 	}
+	// An unknown runtime is a newer agent's, and no fault.
+	if n := len(c.GetRuntimes()); n > maxRuntimes {
+		return fmt.Errorf("it has %d runtimes", n)
+	}
+	if name := c.GetHeap().GetName(); len(name) > maxHeapName || strings.ContainsFunc(name, unicode.IsControl) {
+		return fmt.Errorf("%.80q is no setting of a heap", name)
+	}
 	return errors.Join(
+		within("the heap's size", maxMemory, c.GetHeap().GetSizeBytes()),
 		within("a CPU request or limit", maxCPU, c.GetCpuRequestMillicores(), c.GetCpuLimitMillicores()),
 		within("a memory request or limit", maxMemory, c.GetMemoryRequestBytes(), c.GetMemoryLimitBytes()))
 }
