@@ -3,8 +3,6 @@ package chart
 import (
 	"cmp"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -122,12 +120,12 @@ func TestSizeForNodes(t *testing.T) {
 	assert.Equal(t, []string{"50m 192Mi 4 2Gi", "50m 192Mi 4 1Gi", "133m 625Mi 4 1Gi", "333m 1375Mi 4 2200Mi"}, []string{size(0), size(250), size(2000), size(5000)})
 }
 
-func TestAnUpgradeFromTheReleaseMayReuseItsValues(t *testing.T) {
-	if tools.Run("git", "-C", tools.Repo(), "cat-file", "-e", tools.FirstRelease) != nil {
-		t.Skipf("this copy of the project has no commit %s", tools.FirstRelease)
+func TestAnUpgradeFromTheReleaseKeepsTheUsersValues(t *testing.T) {
+	if tools.Run("git", "-C", tools.Repo(), "cat-file", "-e", tools.LastRelease) != nil {
+		t.Skipf("this copy of the project has no commit %s", tools.LastRelease)
 	}
 	released := t.TempDir()
-	require.NoError(t, tools.Run("sh", "-ec", `git -C "$1" archive "$2:deploy/helm/snug" | tar -xC "$3"`, "-", tools.Repo(), tools.FirstRelease, released))
+	require.NoError(t, tools.Run("sh", "-ec", `git -C "$1" archive "$2:deploy/helm/snug" | tar -xC "$3"`, "-", tools.Repo(), tools.LastRelease, released))
 	const features = "--set=webhook.enabled=true,workloadMetrics.enabled=true,grafanaDashboard.enabled=true,networkPolicy.enabled=true"
 	for _, version := range helms {
 		for _, flags := range [][]string{nil, {features}} {
@@ -138,23 +136,11 @@ func TestAnUpgradeFromTheReleaseMayReuseItsValues(t *testing.T) {
 				return text
 			}
 			run("install", "snug", released, "--set=config.warm-up=1h")
-			run(append([]string{"upgrade", "snug", chart, "--reuse-values"}, flags...)...)
+			run(append([]string{"upgrade", "snug", chart, "--reset-then-reuse-values"}, flags...)...)
 			reused := manifest()
 			run(append([]string{"upgrade", "snug", chart, "--reset-values", "--set=config.warm-up=1h"}, flags...)...)
 			assert.Equal(t, manifest(), reused, "%s %v", version, flags)
 			run("uninstall", "snug")
 		}
-	}
-}
-
-// Helm renders templates in an order of its own, so none can count on another.
-func TestEachTemplateFillsInTheNewerValues(t *testing.T) {
-	files, err := filepath.Glob(filepath.Join(chart, "templates", "[^_]*"))
-	require.NoError(t, err)
-	require.NotEmpty(t, files)
-	for _, file := range files {
-		text, err := os.ReadFile(file)
-		require.NoError(t, err)
-		assert.True(t, strings.HasPrefix(string(text), `{{- include "snug.fillValues" . -}}`), file)
 	}
 }

@@ -35,7 +35,7 @@ func TestSlowAnUpgradeFromTheReleaseKeepsHistory(t *testing.T) {
 		s.kubectl(t, "apply", "--server-side", "--force-conflicts", "-f", filepath.Join(chart, "crds"))
 		// The IDs are such as OpenShift assigns, so the history also has to pass to another user.
 		const ids = `aggregator.podSecurityContext={"runAsNonRoot": true, "runAsUser": 1000680000, "runAsGroup": 0, "fsGroup": 1000680000}`
-		s.helm(t, "upgrade", "snug", chart, "--reuse-values", s.imageFlag(t, todaysImage(t)), "--set-json", ids)
+		s.helm(t, "upgrade", "snug", chart, "--reset-then-reuse-values", s.imageFlag(t, todaysImage(t)), "--set-json", ids)
 	})
 	s.awaitReports(t, func(node nodeStatus) bool { return !strings.Contains(node.AgentVersion, tools.FirstRelease) })
 	t.Log(s.snug(t, "status", "--check"))

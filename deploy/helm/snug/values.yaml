@@ -1,4 +1,4 @@
-# After a change here, run "make generate": values.schema.json, files/added-values.json and docs/values.md come from this file.
+# After a change here, run "make generate": values.schema.json and docs/values.md come from this file.
 # A comment at the end of a line is JSON Schema for that value.
 
 image:

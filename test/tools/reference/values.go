@@ -45,31 +45,7 @@ func writeValues() error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(write("deploy/helm/snug/values.schema.json", string(encoded)+"\n"), write("docs/values.md", page.String()),
-		writeAddedValues(root, source))
-}
-
-// writeAddedValues gives the templates the default of each value that the first release lacked, by its path.
-func writeAddedValues(root schema, source []byte) error {
-	released, err := os.ReadFile(tools.Repo("test/compat/testdata/format-1/names.txt"))
-	var defaults map[string]any
-	if err := errors.Join(err, yaml.Unmarshal(source, &defaults)); err != nil {
-		return err
-	}
-	added := map[string]any{}
-	var walk func(group schema, defaults map[string]any, prefix string)
-	walk = func(group schema, defaults map[string]any, prefix string) {
-		for key, byDefault := range defaults {
-			if inner := group["properties"].(schema)[key].(schema); inner["description"] == nil {
-				walk(inner, byDefault.(map[string]any), prefix+key+".")
-			} else if !strings.Contains(string(released), "\nvalue ."+prefix+key+"\n") {
-				added[prefix+key] = byDefault
-			}
-		}
-	}
-	walk(root, defaults, "")
-	encoded, err := json.MarshalIndent(added, "", "  ")
-	return errors.Join(err, write("deploy/helm/snug/files/added-values.json", string(encoded)+"\n"))
+	return errors.Join(write("deploy/helm/snug/values.schema.json", string(encoded)+"\n"), write("docs/values.md", page.String()))
 }
 
 // group returns the schema of a mapping, and adds a row to the page for each value in it. A key with a comment above

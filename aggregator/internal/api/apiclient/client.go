@@ -115,10 +115,6 @@ func get[T any](ctx context.Context, client *http.Client, address, path string) 
 		return value, err
 	case response.StatusCode == http.StatusNotFound && strings.HasPrefix(path, api.HistoryPath):
 		return value, ErrNoHistory
-	case response.StatusCode == http.StatusNotFound && strings.HasPrefix(path, api.KillsPath):
-		return value, errors.New("it is too old to list kills: upgrade it")
-	case response.StatusCode == http.StatusNotFound && strings.HasPrefix(path, api.SavingsPath):
-		return value, errors.New("it is too old to keep a record of savings: upgrade it")
 	}
 	message, _ := io.ReadAll(io.LimitReader(response.Body, 512))
 	return value, fmt.Errorf("%s: %s", response.Status, strings.TrimSpace(string(message)))

@@ -29,13 +29,7 @@ func (r Refusal) Error() string { return string(r) }
 
 // ImportStatus says how much is imported in a namespace, or in all if that is "".
 func (c *Client) ImportStatus(ctx context.Context, namespace string) (api.ImportStatus, error) {
-	status, err := read[api.ImportStatus](ctx, c, importURL(namespace))
-	if err != nil {
-		if running, statusErr := c.Status(ctx); statusErr == nil {
-			return status, fmt.Errorf("the aggregator, of version %s, may be too old to take imports: %w", running.Version, err)
-		}
-	}
-	return status, err
+	return read[api.ImportStatus](ctx, c, importURL(namespace))
 }
 
 func importURL(namespace string) string {

@@ -1,17 +1,5 @@
 {{/* Names in the namespace are fixed, like the Lease's, so a namespace holds one release. */}}
 
-{{/* Every template starts with this. `helm upgrade --reuse-values` brings an older chart's defaults, which lack the newer values. */}}
-{{- define "snug.fillValues" -}}
-{{- range $path, $default := .Files.Get "files/added-values.json" | fromJson }}
-  {{- $keys := splitList "." $path }}
-  {{- $group := $.Values }}
-  {{- range initial $keys }}
-    {{- $group = get (set $group . (get $group . | default dict)) . }}
-  {{- end }}
-  {{- if not (hasKey $group (last $keys)) }}{{ $_ := set $group (last $keys) $default }}{{ end }}
-{{- end }}
-{{- end }}
-
 {{- define "snug.labels" -}}
 {{- $ours := dict
   "app.kubernetes.io/name" "snug"

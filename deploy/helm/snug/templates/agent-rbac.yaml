@@ -1,4 +1,3 @@
-{{- include "snug.fillValues" . -}}
 {{- /* docs/security.md gives the reason for each rule. */ -}}
 apiVersion: v1
 kind: ServiceAccount

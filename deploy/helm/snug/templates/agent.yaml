@@ -1,4 +1,3 @@
-{{- include "snug.fillValues" . -}}
 {{- $agent := list . "agent" }}
 {{- $embedded := include "snug.embedded" . }}
 {{- $secret := include "snug.secretName" $agent }}

@@ -1,4 +1,3 @@
-{{- include "snug.fillValues" . -}}
 {{- /* docs/security.md gives the reason for each rule. */ -}}
 {{- $embedded := include "snug.embedded" . -}}
 apiVersion: v1

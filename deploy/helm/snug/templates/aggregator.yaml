@@ -1,4 +1,3 @@
-{{- include "snug.fillValues" . -}}
 {{- $aggregator := list . "aggregator" }}
 {{- $embedded := include "snug.embedded" . }}
 {{- $secret := include "snug.secretName" $aggregator }}

@@ -1,4 +1,3 @@
-{{- include "snug.fillValues" . -}}
 {{- /* Faults that the schema cannot see, since they lie between two values. */ -}}
 {{- $secret := .Values.nats.secret }}
 {{- $keys := or $secret.urlKey $secret.credsKey $secret.caKey $secret.certKey $secret.privateKeyKey }}

@@ -1,4 +1,3 @@
-{{- include "snug.fillValues" . -}}
 {{- range $name := list "prometheusRule" "grafanaDashboard" }}
   {{- if and (get $.Values $name).enabled (not $.Values.workloadMetrics.enabled) }}
     {{- fail (printf "%s.enabled needs workloadMetrics.enabled=true" $name) }}

@@ -1,4 +1,3 @@
-{{- include "snug.fillValues" . -}}
 {{- if include "snug.embedded" . }}
 apiVersion: v1
 kind: Service

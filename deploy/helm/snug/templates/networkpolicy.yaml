@@ -1,4 +1,3 @@
-{{- include "snug.fillValues" . -}}
 {{- if .Values.networkPolicy.enabled }}
 {{- range $component := list "agent" "aggregator" (ternary "webhook" "" .Values.webhook.enabled) | compact }}
 ---

@@ -1,4 +1,3 @@
-{{- include "snug.fillValues" . -}}
 {{- if and .Values.platform.refuseAutopilot .Release.IsInstall (.Capabilities.APIVersions.Has "auto.gke.io/v1") }}
   {{- /* Standard clusters may serve that API too, but only Autopilot's nodes are named gk3-. */}}
   {{- with (lookup "v1" "Node" "" "").items }}

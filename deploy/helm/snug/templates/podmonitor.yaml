@@ -1,4 +1,3 @@
-{{- include "snug.fillValues" . -}}
 {{- if .Values.podMonitor.enabled }}
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor

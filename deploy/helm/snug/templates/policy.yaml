@@ -1,4 +1,3 @@
-{{- include "snug.fillValues" . -}}
 apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "snug.metadata" (list . .Values.configMapName) | nindent 2 }}

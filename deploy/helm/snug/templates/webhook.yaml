@@ -1,4 +1,3 @@
-{{- include "snug.fillValues" . -}}
 {{- if .Values.webhook.enabled }}
 {{- $webhook := list . "webhook" }}
 apiVersion: apps/v1
