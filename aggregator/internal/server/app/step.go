@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/store"
 )
 
@@ -29,19 +31,18 @@ func (s *step) err() error { return *s.reason.Load() }
 
 // retry repeats try until it works.
 func (s *step) retry(ctx context.Context, try func(context.Context) error) error {
-	for failing := false; ; failing = true {
+	failing := false
+	return wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
 		err := try(ctx)
 		if err == nil || ctx.Err() != nil || errors.Is(err, store.ErrNewer) {
 			s.reason.Store(&err)
-			return cmp.Or(ctx.Err(), err)
+			return true, cmp.Or(ctx.Err(), err)
 		}
 		s.reason.Store(new(fmt.Errorf("%s: %w", s.what, err)))
 		if !failing {
 			s.log.Warn(s.what+"; this is retried", "error", err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Second):
-		}
-	}
+		failing = true
+		return false, nil
+	})
 }

@@ -46,26 +46,27 @@ func newClient(name string, address *url.URL, transport http.RoundTripper, paral
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	plain, err := promapi.NewClient(promapi.Config{Address: address.String(), Client: &http.Client{Transport: transport, CheckRedirect: stay}})
 	c := &Client{Name: name, slots: make(chan struct{}, parallel)}
-	c.api = promv1.NewAPI(patientClient{plain, c.slots})
+	c.api = promv1.NewAPI(retryingClient{plain, c.slots})
 	return c, err
 }
 
-// patientClient waits for a server that is busy, and turns every other failure into an error that says what to do.
-type patientClient struct {
+// retryingClient asks a busy server again, no sooner than its Retry-After,
+// and turns every other failure into an error that says what to do.
+type retryingClient struct {
 	promapi.Client
 	slots chan struct{}
 }
 
-func (p patientClient) Do(ctx context.Context, request *http.Request) (*http.Response, []byte, error) {
+func (c retryingClient) Do(ctx context.Context, request *http.Request) (*http.Response, []byte, error) {
 	// The slot is kept during a pause, so that the load on a busy server falls.
 	select {
-	case p.slots <- struct{}{}:
-		defer func() { <-p.slots }()
+	case c.slots <- struct{}{}:
+		defer func() { <-c.slots }()
 	case <-ctx.Done():
 		return nil, nil, ctx.Err()
 	}
 	for attempt, pause := 1, firstPause; ; attempt, pause = attempt+1, min(2*pause, longestPause) {
-		response, body, err := p.once(ctx, request)
+		response, body, err := c.once(ctx, request)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -82,13 +83,13 @@ func (p patientClient) Do(ctx context.Context, request *http.Request) (*http.Res
 	}
 }
 
-func (p patientClient) once(ctx context.Context, request *http.Request) (*http.Response, []byte, error) {
+func (c retryingClient) once(ctx context.Context, request *http.Request) (*http.Response, []byte, error) {
 	limited, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	if request = request.Clone(limited); request.GetBody != nil {
 		request.Body, _ = request.GetBody() // it is in memory
 	}
-	response, body, err := p.Client.Do(limited, request)
+	response, body, err := c.Client.Do(limited, request)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		err = failure.Err // without the URL, whose query may carry a token
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/snug-dev/snug/aggregator/internal/api"
 	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/problem"
@@ -91,7 +92,8 @@ func (in *Ingest) Run(ctx context.Context, onReport func(context.Context, *updat
 
 // follow reads a log from a position. After an error it tries the same message again.
 func (in *Ingest) follow(ctx context.Context, log *store.Log, position store.Position, handle func(store.Message) error) {
-	for failing := false; ; failing = true {
+	failing := false
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		err := log.Follow(ctx, position, func(m store.Message) error {
 			if err := handle(m); err != nil {
 				return err
@@ -99,17 +101,11 @@ func (in *Ingest) follow(ctx context.Context, log *store.Log, position store.Pos
 			position, failing = m.Position, false
 			return nil
 		})
-		if ctx.Err() != nil {
-			return
-		}
-		if !failing {
+		if !failing && ctx.Err() == nil {
 			in.log.Warn("reading the log has stopped, and is retried", "error", err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(retryPause):
-		}
-	}
+		failing = true
+	}, retryPause)
 }
 
 // isFresh allows more by the node's clock than by the log's, since a node's may be minutes off.

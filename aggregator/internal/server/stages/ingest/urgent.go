@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube/owner"
 	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/problem"
@@ -84,12 +86,9 @@ func (d *dispatcher) dispatch(ctx context.Context, u *update.Urgent, at store.Po
 
 func (d *dispatcher) drain(ctx context.Context, key workload.Ref, p *pending) {
 	for p != nil {
-		for d.handle(ctx, *p.Urgent) != nil {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(retryPause):
-			}
+		handled := func(ctx context.Context) (bool, error) { return d.handle(ctx, *p.Urgent) == nil, nil }
+		if wait.PollUntilContextCancel(ctx, retryPause, true, handled) != nil {
+			return
 		}
 		d.mu.Lock()
 		d.finish(p)
