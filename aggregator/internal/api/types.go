@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/report"
@@ -59,6 +60,13 @@ type Space struct {
 	Limit unit.Bytes `json:"limit,omitempty"`
 }
 
+func (s Space) String() string {
+	if s.Limit == 0 {
+		return format.Memory(s.Used)
+	}
+	return format.Memory(s.Used) + " of " + format.Memory(s.Limit)
+}
+
 // Node is what one agent last reported.
 type Node struct {
 	Name string `json:"name"`
@@ -81,7 +89,7 @@ type Node struct {
 	Machine
 }
 
-// Machine is an agent's node, and what the agent can use there. An agent of the first release tells none of it.
+// Machine is an agent's node, and what the agent can use there.
 type Machine struct {
 	Kernel   string         `json:"kernel,omitempty"`
 	Capacity unit.Resources `json:"capacity,omitzero"`

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/snug-dev/snug/aggregator/internal/service/diagnose"
 	"github.com/snug-dev/snug/test/cluster"
 	"github.com/snug-dev/snug/test/tools"
 )
@@ -70,5 +71,5 @@ func TestDoctor(t *testing.T) {
 	r = s.doctor("snug: installed in namespace " + s.namespace)
 	assert.Regexp(t, `violates PodSecurity.*claim snug-data is Pending.*cannot pull snug:0.1.0: snug-agent-a Set the chart's image.*does not answer`, r.out)
 	assert.NotContains(t, r.out, "SELinux", "the agents tell for themselves")
-	assert.Equal(t, s.namespace, decode[examination](t, s.snug("doctor", "--namespace=", "-o=json").out).Namespace, "it finds the release")
+	assert.Equal(t, s.namespace, decode[diagnose.Examination](t, s.snug("doctor", "--namespace=", "-o=json").out).Namespace, "it finds the release")
 }

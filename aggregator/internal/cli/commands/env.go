@@ -54,7 +54,9 @@ func (e *env) workloads() (*workloads.Client, error) {
 }
 
 // aggregator returns a client of the read API. It connects at its first read.
-func (e *env) aggregator() (*apiclient.Client, error) {
+func (e *env) aggregator() (*apiclient.Client, error) { return e.aggregatorIn(e.aggregatorNamespace) }
+
+func (e *env) aggregatorIn(namespace string) (*apiclient.Client, error) {
 	if e.aggregatorURL != "" {
 		return apiclient.NewClient(e.aggregatorURL)
 	}
@@ -62,7 +64,7 @@ func (e *env) aggregator() (*apiclient.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return apiclient.Forward(config, e.aggregatorNamespace)
+	return apiclient.Forward(config, namespace)
 }
 
 // namespace is that of -n, else the kubeconfig's.
@@ -79,4 +81,10 @@ func (e *env) printError(err error) {
 
 func (e *env) printWarning(text string) {
 	fmt.Fprintln(e.ErrOut, "Warning:", format.Printable(text))
+}
+
+func (e *env) printWarnings(texts []string) {
+	for _, text := range texts {
+		e.printWarning(text)
+	}
 }

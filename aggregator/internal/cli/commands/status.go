@@ -2,21 +2,17 @@ package commands
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
-	"k8s.io/client-go/metadata"
 
 	"github.com/snug-dev/snug/aggregator/internal/api"
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
 	"github.com/snug-dev/snug/aggregator/internal/core/format"
+	"github.com/snug-dev/snug/aggregator/internal/service/diagnose"
 )
 
 // shownNodes keeps the findings of a large cluster on the screen.
@@ -39,15 +35,15 @@ It warns before the aggregator runs out of memory or disk. It reaches the aggreg
 		if err != nil {
 			return err
 		}
-		status, err := aggregator.Status(cmd.Context())
+		config, err := env.config()
 		if err != nil {
 			return err
 		}
-		nodes, err := env.nodeNames(cmd.Context())
+		h, err := diagnose.Status(cmd.Context(), config, aggregator)
 		if err != nil {
-			env.printWarning("nodes that have never reported are not shown: " + err.Error())
+			return err
 		}
-		h := diagnose(status, nodes)
+		env.printWarnings(h.Warnings)
 		if output.isData() {
 			err = printer.Data(env.Out, output.format, h)
 		} else {
@@ -61,26 +57,7 @@ It warns before the aggregator runs out of memory or disk. It reaches the aggreg
 	return cmd
 }
 
-// nodeNames lists the cluster's nodes with their labels, and without their bulk.
-func (e *env) nodeNames(ctx context.Context) ([]metav1.PartialObjectMetadata, error) {
-	config, err := e.config()
-	if err != nil {
-		return nil, err
-	}
-	client, err := metadata.NewForConfig(config)
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second) // the API server may be what is wrong
-	defer cancel()
-	list, err := client.Resource(corev1.SchemeGroupVersion.WithResource("nodes")).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, err
-	}
-	return list.Items, nil
-}
-
-func (e *env) printHealth(h health, wide bool) {
+func (e *env) printHealth(h diagnose.Health, wide bool) {
 	state, checkpoint := "ready", "none yet"
 	if h.NotReady != "" {
 		state = "not ready"
@@ -90,7 +67,7 @@ func (e *env) printHealth(h health, wide bool) {
 	}
 	reporting := 0
 	for _, node := range h.Nodes {
-		if node.State == nodeReporting {
+		if node.State == diagnose.Reporting {
 			reporting++
 		}
 	}
@@ -98,14 +75,20 @@ func (e *env) printHealth(h health, wide bool) {
 	if i := slices.IndexFunc(h.Problems, func(p api.Problem) bool { return p.Kind == api.UnknownOwner }); i >= 0 {
 		unknownOwners = h.Problems[i].Count
 	}
-	printer.Columns(e.Out, "", append([][]string{
+	var disk api.Space
+	for _, stream := range h.Disk {
+		disk.Used, disk.Limit = disk.Used+stream.Used, disk.Limit+stream.Limit
+	}
+	printer.Columns(e.Out, "", [][]string{
 		{"Aggregator:", fmt.Sprintf("%s, version %s, up %s", state, h.Version, duration.HumanDuration(h.Now.Sub(h.Started)))},
 		{"Nodes:", fmt.Sprintf("%d of %d reporting", reporting, len(h.Nodes))},
 		{"Workloads:", fmt.Sprintf("%d, with %d of at most %d series", h.Workloads, h.Series, h.MaxSeries)},
 		{"Backlog:", fmt.Sprintf("%s to read, %s to write", format.Counted(h.Backlog, "message"), format.Counted(h.Unpublished, "workload"))},
 		{"Unknown owners:", format.Counted(unknownOwners, "report")},
 		{"Checkpoint:", checkpoint},
-	}, spaceRows(h.Status)...))
+		{"Memory:", h.Memory.String()},
+		{"Disk:", disk.String()},
+	})
 	if len(h.Nodes) > 0 {
 		fmt.Fprintln(e.Out)
 		e.printNodeHealth(h, wide)
@@ -115,19 +98,7 @@ func (e *env) printHealth(h health, wide bool) {
 	e.printFindings(h.Findings)
 }
 
-// spaceRows are none for an aggregator of the first release.
-func spaceRows(status api.Status) [][]string {
-	if status.Memory.Used == 0 {
-		return nil
-	}
-	var disk api.Space
-	for _, stream := range status.Disk {
-		disk.Used, disk.Limit = disk.Used+stream.Used, disk.Limit+stream.Limit
-	}
-	return [][]string{{"Memory:", spaceText(status.Memory)}, {"Disk:", spaceText(disk)}}
-}
-
-func (e *env) printFindings(findings []finding) {
+func (e *env) printFindings(findings []diagnose.Finding) {
 	if len(findings) == 0 {
 		fmt.Fprintln(e.Out, e.styled(green, "Nothing is wrong."))
 	}
@@ -141,9 +112,9 @@ func (e *env) printFindings(findings []finding) {
 	}
 }
 
-func (e *env) printNodeHealth(h health, wide bool) {
+func (e *env) printNodeHealth(h diagnose.Health, wide bool) {
 	nodes := slices.Clone(h.Nodes)
-	slices.SortStableFunc(nodes, func(a, b nodeHealth) int { return cmp.Compare(b.concern(), a.concern()) })
+	slices.SortStableFunc(nodes, func(a, b diagnose.Node) int { return cmp.Compare(b.Concern(), a.Concern()) })
 	if !wide {
 		nodes = nodes[:min(len(nodes), shownNodes)]
 	}
@@ -157,7 +128,7 @@ func (e *env) printNodeHealth(h health, wide bool) {
 		rows = append(rows, []string{
 			n.Name, n.State, format.Ago(n.LastReport, h.Now), n.CgroupVersion, n.OOMSource, strconv.Itoa(n.Containers), strconv.Itoa(n.Backlog),
 			n.AgentVersion, format.CPU(n.Used.CPU), format.Memory(n.Used.Memory),
-			cmp.Or(n.Kernel, "-"), format.OrNone(n.Swap, format.Memory), cmp.Or(n.MemoryPressureSource, "-"), n.discovery(),
+			cmp.Or(n.Kernel, "-"), format.OrNone(n.Swap, format.Memory), cmp.Or(n.MemoryPressureSource, "-"), discovery(n),
 		})
 	}
 	if !wide {
@@ -171,9 +142,9 @@ func (e *env) printNodeHealth(h health, wide bool) {
 	}
 }
 
-// discovery is how the agent learns of new containers.
-func (n nodeHealth) discovery() string {
-	if n.Unavailable["inotify"] != "" {
+// discovery is how an agent learns of new containers.
+func discovery(n diagnose.Node) string {
+	if n.Polls() {
 		return "polled"
 	}
 	return "watched"

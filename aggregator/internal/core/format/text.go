@@ -2,6 +2,7 @@
 package format
 
 import (
+	"fmt"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -18,4 +19,13 @@ func Printable(text string) string {
 		}
 		return r
 	}, text)
+}
+
+// Some is "a, b, c and 2 more".
+func Some(names []string) string {
+	const shown = 3
+	if len(names) <= shown {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }

@@ -1,4 +1,4 @@
-package commands
+package diagnose
 
 import (
 	"context"
@@ -14,7 +14,7 @@ import (
 )
 
 // checkAdmission asks for an agent's pod in a dry run, so that it hears every policy, and not only a namespace's label.
-func (x *examination) checkAdmission(ctx context.Context) (string, error) {
+func (x *Examination) checkAdmission(ctx context.Context) (string, error) {
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{GenerateName: "snug-agent-", Labels: map[string]string{"app.kubernetes.io/name": "snug"}}, Spec: likeAnAgent()}
 	if x.Installed {
 		pod.Labels, pod.Annotations, pod.Spec = x.agent.Spec.Template.Labels, x.agent.Spec.Template.Annotations, x.agent.Spec.Template.Spec
@@ -68,14 +68,14 @@ func likeAnAgent() corev1.PodSpec {
 	}
 }
 
-func (x *examination) may(ctx context.Context, right authorizationv1.ResourceAttributes) (bool, error) {
+func (x *Examination) may(ctx context.Context, right authorizationv1.ResourceAttributes) (bool, error) {
 	review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &right}}
 	review, err := x.client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
 	return err == nil && review.Status.Allowed, err
 }
 
 // checkRights is about what an install needs, and after one about what the CLI needs.
-func (x *examination) checkRights(ctx context.Context) (string, error) {
+func (x *Examination) checkRights(ctx context.Context) (string, error) {
 	const rbac = "rbac.authorization.k8s.io"
 	purpose, remedy := "install snug", "Have an administrator of the cluster install the chart."
 	rights := []authorizationv1.ResourceAttributes{

@@ -1,4 +1,4 @@
-package commands
+package diagnose
 
 import (
 	"context"
@@ -18,7 +18,7 @@ import (
 // defaultNodes is how many the chart's default resources suit.
 const defaultNodes = 250
 
-func (x *examination) checkVersion(ctx context.Context) (string, error) {
+func (x *Examination) checkVersion(ctx context.Context) (string, error) {
 	answer, err := x.client.Discovery().RESTClient().Get().AbsPath("/version").Do(ctx).Raw()
 	if err != nil {
 		return "", err
@@ -74,7 +74,7 @@ var nodeKinds = []struct {
 	},
 }
 
-func (x *examination) checkNodes(ctx context.Context) (string, error) {
+func (x *Examination) checkNodes(ctx context.Context) (string, error) {
 	var agentless []string
 	names := make([][]string, len(nodeKinds))
 	err := kube.Each(ctx, x.client.CoreV1().Nodes().List, "", func(node *corev1.Node) error {
@@ -98,7 +98,7 @@ func (x *examination) checkNodes(ctx context.Context) (string, error) {
 	}
 	for i, kind := range nodeKinds {
 		if len(names[i]) > 0 {
-			x.find(kind.fault, kind.what+" "+nameSome(names[i]), kind.remedy)
+			x.find(kind.fault, kind.what+" "+format.Some(names[i]), kind.remedy)
 		}
 	}
 	measurable := len(x.nodes) - len(agentless)
@@ -114,7 +114,7 @@ func (x *examination) checkNodes(ctx context.Context) (string, error) {
 	return fmt.Sprintf("%d of %s can run an agent", measurable, format.Counted(len(x.nodes), "node")), nil
 }
 
-func (x *examination) checkStorage(ctx context.Context) (string, error) {
+func (x *Examination) checkStorage(ctx context.Context) (string, error) {
 	if x.Installed {
 		return x.checkClaim(ctx)
 	}
@@ -139,7 +139,7 @@ func (x *examination) checkStorage(ctx context.Context) (string, error) {
 	return "no default class", nil
 }
 
-func (x *examination) checkClaim(ctx context.Context) (string, error) {
+func (x *Examination) checkClaim(ctx context.Context) (string, error) {
 	aggregator, err := x.client.AppsV1().Deployments(x.Namespace).Get(ctx, "snug-aggregator", metav1.GetOptions{})
 	if err != nil {
 		return "", err

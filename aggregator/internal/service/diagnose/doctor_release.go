@@ -1,4 +1,4 @@
-package commands
+package diagnose
 
 import (
 	"context"
@@ -47,7 +47,7 @@ func troubleOf(pod *corev1.Pod) (t trouble, found bool) {
 	return trouble{"runs, and is not ready", "It may just have started. An agent needs DNS, and a way to NATS on port 4222. " + readLog}, true
 }
 
-func (x *examination) checkPods(ctx context.Context) (string, error) {
+func (x *Examination) checkPods(ctx context.Context) (string, error) {
 	total, ready, troubled := 0, 0, map[trouble][]string{}
 	err := kube.Each(ctx, x.client.CoreV1().Pods(x.Namespace).List, snugLabel, func(pod *corev1.Pod) error {
 		if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded {
@@ -62,17 +62,17 @@ func (x *examination) checkPods(ctx context.Context) (string, error) {
 		return nil
 	})
 	for _, t := range slices.SortedFunc(maps.Keys(troubled), func(a, b trouble) int { return strings.Compare(a.what, b.what) }) {
-		x.find(true, fmt.Sprintf("A pod %s: %s", t.what, nameSome(troubled[t])), t.remedy)
+		x.find(true, fmt.Sprintf("A pod %s: %s", t.what, format.Some(troubled[t])), t.remedy)
 	}
 	return fmt.Sprintf("%d of %d ready", ready, total), err
 }
 
 // checkAggregator adds all that `snug status` finds, which covers the aggregator's own rights.
-func (x *examination) checkAggregator(ctx context.Context) (string, error) {
+func (x *Examination) checkAggregator(ctx context.Context) (string, error) {
 	if x.aggregator == nil {
 		return "not checked", nil
 	}
-	aggregator, err := x.aggregator()
+	aggregator, err := x.aggregator(x.Namespace)
 	if err != nil {
 		return "", err
 	}
@@ -82,7 +82,7 @@ func (x *examination) checkAggregator(ctx context.Context) (string, error) {
 			"Mend any fault above first. If its pod runs, `kubectl logs -n "+x.Namespace+" deploy/snug-aggregator` says what it waits for.")
 		return "no answer", nil
 	}
-	h := diagnose(status, x.nodes)
+	h := HealthOf(status, x.nodes)
 	for _, f := range h.Findings {
 		x.find(f.Fault, f.What, f.Remedy)
 	}

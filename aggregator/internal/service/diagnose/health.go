@@ -1,22 +1,31 @@
-package commands
+// Package diagnose judges whether snug works in a cluster, or would: the rules behind `snug status` and `snug doctor`.
+package diagnose
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/snug-dev/snug/aggregator/internal/api"
+	"github.com/snug-dev/snug/aggregator/internal/api/apiclient"
 	"github.com/snug-dev/snug/aggregator/internal/core/format"
+	"github.com/snug-dev/snug/aggregator/internal/kube"
+)
+
+// The states of a Node.
+const (
+	Reporting = "reporting"
+	Starting  = "starting"
+	Silent    = "silent"
 )
 
 const (
-	nodeReporting = "reporting"
-	nodeStarting  = "starting"
-	nodeSilent    = "silent"
-
 	// missedWindows is how many reports in a row a node may miss, and firstReport how long a new one may take.
 	missedWindows = 3
 	firstReport   = 3 * time.Minute
@@ -26,30 +35,55 @@ const (
 	agentPods = "`kubectl get pods -A -l app.kubernetes.io/name=snug -o wide`"
 )
 
-// health is the aggregator's status, judged against the cluster's nodes.
-type health struct {
+// Health is the aggregator's status, judged against the cluster's nodes.
+type Health struct {
 	Healthy bool `json:"healthy"`
 	api.Status
-	Nodes []nodeHealth `json:"nodes"`
+	Nodes []Node `json:"nodes"`
 	// NotMeasurable are the nodes on which no agent can run.
 	NotMeasurable []string  `json:"notMeasurable,omitempty"`
-	Findings      []finding `json:"findings"`
+	Findings      []Finding `json:"findings"`
+	// Warnings say what could not be read.
+	Warnings []string `json:"-"`
 }
 
-type nodeHealth struct {
+// Node is what an agent last reported, if it ever has.
+type Node struct {
 	api.Node
 	State string `json:"state"`
 }
 
-// finding is something to know, with what to do about it. A fault loses data or holds advice back.
-type finding struct {
+// Finding is something to know, with what to do about it. A fault loses data or holds advice back.
+type Finding struct {
 	Fault  bool   `json:"fault"`
 	What   string `json:"what"`
 	Remedy string `json:"remedy"`
 }
 
-func diagnose(status api.Status, cluster []metav1.PartialObjectMetadata) health {
-	h := health{Status: status, Findings: []finding{}}
+// Status asks the aggregator, and goes on without the cluster if that does not answer.
+func Status(ctx context.Context, config *rest.Config, aggregator *apiclient.Client) (Health, error) {
+	clients, err := kube.New(config)
+	if err != nil {
+		return Health{}, err
+	}
+	status, err := aggregator.Status(ctx)
+	if err != nil {
+		return Health{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second) // the API server may be what is wrong
+	defer cancel()
+	nodes, err := clients.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("nodes")).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		h := HealthOf(status, nil)
+		h.Warnings = []string{"nodes that have never reported are not shown: " + err.Error()}
+		return h, nil
+	}
+	return HealthOf(status, nodes.Items), nil
+}
+
+// HealthOf takes no nodes where the cluster's are not known.
+func HealthOf(status api.Status, cluster []metav1.PartialObjectMetadata) Health {
+	h := Health{Status: status, Findings: []Finding{}}
 	h.Nodes, h.NotMeasurable = judgeNodes(status, cluster)
 	if status.NotReady != "" {
 		remedy := "Agents keep their reports until it is. Its log has the details: find it with " + agentPods + "."
@@ -79,7 +113,6 @@ func diagnose(status api.Status, cluster []metav1.PartialObjectMetadata) health 
 			"Past the limit, workloads that are gone make room, and then new containers get no advice. Raise the aggregator's --max-series, and its memory with it.")
 	}
 	for _, p := range status.Problems {
-
 		h.find(p.Kind != api.UnknownOwner && status.Now.Sub(p.Last) < recentProblem,
 			fmt.Sprintf("%s, %s, last %s: %s", p.Kind, format.Counted(p.Count, "time"), format.Ago(p.Last, status.Now), p.Example), p.Remedy)
 	}
@@ -88,21 +121,21 @@ func diagnose(status api.Status, cluster []metav1.PartialObjectMetadata) health 
 }
 
 // faultsFirst orders findings, and says whether they are free of faults.
-func faultsFirst(findings []finding) (healthy bool) {
+func faultsFirst(findings []Finding) (healthy bool) {
 	rank := map[bool]int{true: 0, false: 1}
-	slices.SortStableFunc(findings, func(a, b finding) int { return rank[a.Fault] - rank[b.Fault] })
+	slices.SortStableFunc(findings, func(a, b Finding) int { return rank[a.Fault] - rank[b.Fault] })
 	return len(findings) == 0 || !findings[0].Fault
 }
 
-func (h *health) find(fault bool, what, remedy string) {
-	h.Findings = append(h.Findings, finding{fault, what, remedy})
+func (h *Health) find(fault bool, what, remedy string) {
+	h.Findings = append(h.Findings, Finding{fault, what, remedy})
 }
 
 // spaceFindings warn while there is still time to act.
-func spaceFindings(status api.Status) (findings []finding) {
+func spaceFindings(status api.Status) (findings []Finding) {
 	warn := func(space api.Space, what, remedy string) {
 		if space.Limit > 0 && space.Used > space.Limit/5*4 {
-			findings = append(findings, finding{false, fmt.Sprintf("%s is nearly full: %s", what, spaceText(space)), remedy})
+			findings = append(findings, Finding{false, fmt.Sprintf("%s is nearly full: %s", what, space), remedy})
 		}
 	}
 	warn(status.Memory, "The aggregator's memory",
@@ -114,19 +147,4 @@ func spaceFindings(status api.Status) (findings []finding) {
 	}
 	warn(status.Volume, "The aggregator's volume", "On a full volume it stops. Expand the claim, and keep it a quarter larger than aggregator.maxDisk.")
 	return findings
-}
-
-func spaceText(space api.Space) string {
-	if space.Limit == 0 {
-		return format.Memory(space.Used)
-	}
-	return format.Memory(space.Used) + " of " + format.Memory(space.Limit)
-}
-
-func nameSome(names []string) string {
-	const shown = 3
-	if len(names) <= shown {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }

@@ -1,18 +1,13 @@
-package commands
+package diagnose
 
 import (
-	"bytes"
-	"fmt"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/snug-dev/snug/aggregator/internal/api"
-	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
@@ -30,12 +25,12 @@ func TestNodesAreJudgedAgainstTheCluster(t *testing.T) {
 	status := api.Status{Now: noon, Started: noon.Add(-time.Hour), Nodes: []api.Node{
 		reported("well", 90*time.Second), reported("quiet", 4*time.Minute), reported("scaled-down", time.Hour),
 	}}
-	h := diagnose(status, []metav1.PartialObjectMetadata{joined("well", time.Hour), joined("quiet", time.Hour), joined("no-agent", time.Hour), joined("new", time.Minute)})
+	h := HealthOf(status, []metav1.PartialObjectMetadata{joined("well", time.Hour), joined("quiet", time.Hour), joined("no-agent", time.Hour), joined("new", time.Minute)})
 	states := map[string]string{}
 	for _, node := range h.Nodes {
 		states[node.Name] = node.State
 	}
-	assert.Equal(t, map[string]string{"well": nodeReporting, "quiet": nodeSilent, "no-agent": nodeSilent, "new": nodeStarting}, states)
+	assert.Equal(t, map[string]string{"well": Reporting, "quiet": Silent, "no-agent": Silent, "new": Starting}, states)
 	assert.False(t, h.Healthy)
 	assert.Equal(t, "No reports from no-agent, quiet", h.Findings[0].What)
 }
@@ -46,26 +41,13 @@ func TestOnlyRecentLossIsAFault(t *testing.T) {
 		since   time.Duration
 		healthy bool
 	}{{"series-limit", time.Minute, false}, {"series-limit", time.Hour, true}, {"unknown-owner", time.Minute, true}} {
-		h := diagnose(api.Status{
+		h := HealthOf(api.Status{
 			Now: noon, Nodes: []api.Node{reported("a", 0)},
 			Problems: []api.Problem{{Kind: c.kind, Count: 3, Last: noon.Add(-c.since), Remedy: "Do this."}},
 		}, nil)
 		assert.Equal(t, c.healthy, h.Healthy, c)
 		assert.Equal(t, "Do this.", h.Findings[0].Remedy)
 	}
-}
-
-func TestTroubledNodesOfALargeClusterStayOnTheScreen(t *testing.T) {
-	status := api.Status{Now: noon}
-	for i := range 5000 {
-		status.Nodes = append(status.Nodes, reported(fmt.Sprintf("node-%04d", i), time.Second))
-	}
-	status.Nodes[4321].LastReport = noon.Add(-time.Hour)
-	var out bytes.Buffer
-	newEnv(genericiooptions.IOStreams{Out: &out}).printHealth(diagnose(status, nil), false)
-	assert.Regexp(t, `BACKLOG\nnode-4321 +silent +60m ago`, out.String())
-	assert.Contains(t, out.String(), "4999 of 5000 reporting")
-	assert.Less(t, strings.Count(out.String(), "\n"), 40)
 }
 
 func TestNodesThatTakeNoAgentAreNoFault(t *testing.T) {
@@ -76,35 +58,13 @@ func TestNodesThatTakeNoAgentAreNoFault(t *testing.T) {
 		cluster = append(cluster, node)
 	}
 	status := api.Status{Now: noon, Started: noon.Add(-time.Hour), Nodes: []api.Node{reported("well", 0)}}
-	h := diagnose(status, cluster)
+	h := HealthOf(status, cluster)
 	assert.True(t, h.Healthy)
 	assert.ElementsMatch(t, []string{"windows", "virtual-kubelet", "fargate"}, h.NotMeasurable)
 	assert.Contains(t, h.Findings[0].What, "not measurable")
 
 	status.Nodes = nil
-	assert.False(t, diagnose(status, cluster[1:]).Healthy, "nothing at all is measured")
-}
-
-func TestWhatAnAgentLacksIsToldWithItsReason(t *testing.T) {
-	lacking := func(name, reason string) api.Node {
-		node := reported(name, 0)
-		node.OOMSource, node.Machine = "counter", api.MachineOf(&report.Node{
-			KernelVersion: "6.1.0", SwapBytes: 1 << 30, MemoryPressureSource: report.PressureSource_PRESSURE_SOURCE_NONE,
-			Unavailable: []*report.Unavailable{{Feature: "tracepoint", Reason: reason}, {Feature: "inotify", Reason: "permission denied"}},
-		})
-		return node
-	}
-	h := diagnose(api.Status{Now: noon, Nodes: []api.Node{lacking("a", "seccomp"), lacking("b", "lockdown\x1b[2J"), lacking("c", "seccomp")}}, nil)
-	var out bytes.Buffer
-	newEnv(genericiooptions.IOStreams{Out: &out}).printHealth(h, true)
-	assert.True(t, h.Healthy)
-	for _, want := range []string{
-		"without eBPF on a, c: seccomp", "without eBPF on b: lockdown", "polls for new containers on a, b, c: permission denied",
-		"pressure cannot be read on a, b, c", `6\.1\.0 +1Gi +none +polled`,
-	} {
-		assert.Regexp(t, want, out.String())
-	}
-	assert.NotContains(t, out.String(), "\x1b")
+	assert.False(t, HealthOf(status, cluster[1:]).Healthy, "nothing at all is measured")
 }
 
 func TestSpaceIsWarnedOfBeforeItRunsOut(t *testing.T) {
