@@ -36,6 +36,8 @@ type Recommendation struct {
 	Notes []string `json:"notes,omitempty"`
 	// Prices are here so that whoever may read the workload can put a price on its advice.
 	Prices Prices `json:"prices,omitzero"`
+	// Resizing is nil in mode advise, where snug is installed without resizing and without the webhook.
+	Resizing *Resizing `json:"resizing,omitempty"`
 }
 
 // Pool is the advice for the pods on one node pool.

@@ -4,6 +4,8 @@ import (
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 )
 
 // Cluster is where the changed pods would have to find room.
@@ -15,6 +17,8 @@ type Cluster struct {
 	DropSelector []string
 	// Nodes are the cluster's. With none, the pods' size is not checked.
 	Nodes []corev1.Node
+	// Daemons are the cluster's DaemonSets, for whose pods a larger or moved pod must leave room.
+	Daemons []Daemon
 	// Quotas are those of the workload's namespace.
 	Quotas  []corev1.ResourceQuota
 	Rollout Rollout
@@ -48,14 +52,16 @@ func (p *planner) newPod() *corev1.Pod {
 	for _, key := range site.DropSelector {
 		delete(spec.NodeSelector, key)
 	}
-	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
-		for i := range containers {
-			// A limit stands in for a missing request, as it usually does for GPUs.
-			requests := corev1.ResourceList{}
-			maps.Copy(requests, containers[i].Resources.Limits)
-			maps.Copy(requests, containers[i].Resources.Requests)
-			containers[i].Resources.Requests = requests
-		}
+	return podOf(spec)
+}
+
+// podOf completes a spec in place: a limit stands in for a missing request, as it usually does for GPUs.
+func podOf(spec *corev1.PodSpec) *corev1.Pod {
+	for c := range workload.ContainersOf(spec) {
+		requests := corev1.ResourceList{}
+		maps.Copy(requests, c.Resources.Limits)
+		maps.Copy(requests, c.Resources.Requests)
+		c.Resources.Requests = requests
 	}
 	return &corev1.Pod{Spec: *spec}
 }

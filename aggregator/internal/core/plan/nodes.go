@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
@@ -32,23 +32,28 @@ func (p *planner) checkNodes() *Refusal {
 		p.warnOfNodesLeft(pod)
 	}
 	needs, needed := requests(pod, total), requests(pod, p.Before.Requests)
-	affinity := nodeaffinity.GetRequiredNodeAffinity(pod)
+	placement := PlacementOf(pod, daemon)
+	needsMore := workload.Lesser(total, p.Before.Requests) != total || len(p.NodeSelector)+len(p.DropSelector) > 0
 	causes, fits := map[string]int{}, false
 	var roomiest *corev1.Node
 	for i := range p.opts.Cluster.Nodes {
 		node := &p.opts.Cluster.Nodes[i]
-		if cause := barred(pod, affinity, node, daemon); cause != "" {
+		if cause := placement.barred(node); cause != "" {
 			causes[cause]++
-
 			continue
 		}
+		if needsMore {
+			node = p.lessDaemons(node)
+		}
 		short := shortOf(node, needs)
-		if short == "" {
+		if short == "" && !daemon {
+			return nil
+		} else if short == "" {
 			fits = true
 			continue
 		}
 		if daemon && shortOf(node, needed) == "" {
-			return refuseUnless(Nodes, "node %s could no longer hold its pod, which would request %s", node.Name, shortage(node, needs, short))
+			return refuseUnless(Nodes, "node %s could no longer hold its pod, which would request %s", node.Name, p.shortage(node, needs, short))
 		}
 		if roomiest == nil || node.Status.Allocatable.Name(short, "").Cmp(roomiest.Status.Allocatable[short]) > 0 {
 			roomiest = node
@@ -60,7 +65,7 @@ func (p *planner) checkNodes() *Refusal {
 	}
 	var why []string
 	if roomiest != nil {
-		why = append(why, fmt.Sprintf("on %s, the largest open to it, it would request %s", roomiest.Name, shortage(roomiest, needs, shortOf(roomiest, needs))))
+		why = append(why, fmt.Sprintf("on %s, the largest open to it, it would request %s", roomiest.Name, p.shortage(roomiest, needs, shortOf(roomiest, needs))))
 	}
 	for _, cause := range slices.Sorted(maps.Keys(causes)) {
 		why = append(why, fmt.Sprintf("%d of %d nodes %s", causes[cause], len(p.opts.Cluster.Nodes), cause))
@@ -78,17 +83,17 @@ func requests(pod *corev1.Pod, total unit.Resources) corev1.ResourceList {
 }
 
 // barred says why a pod of any size could not go to the node, in words that follow "2 of 3 nodes".
-func barred(pod *corev1.Pod, affinity nodeaffinity.RequiredNodeAffinity, node *corev1.Node, daemon bool) string {
-	if match, _ := affinity.Match(node); !match || pod.Spec.NodeName != "" && pod.Spec.NodeName != node.Name {
+func (p Placement) barred(node *corev1.Node) string {
+	if match, _ := p.affinity.Match(node); !match || p.nodeName != "" && p.nodeName != node.Name {
 		return "fail its node selector or affinity"
 	}
 	taints := node.Spec.Taints
 	if node.Spec.Unschedulable {
 		taints = append([]corev1.Taint{{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}}, taints...)
 	}
-	taint, found := schedulinghelper.FindMatchingUntoleratedTaint(logr.Discard(), taints, pod.Spec.Tolerations, func(taint *corev1.Taint) bool {
+	taint, found := schedulinghelper.FindMatchingUntoleratedTaint(logr.Discard(), taints, p.tolerations, func(taint *corev1.Taint) bool {
 		// The DaemonSet controller adds tolerations for cordons and the nodes' own conditions.
-		return taint.Effect != corev1.TaintEffectPreferNoSchedule && (!daemon || !strings.HasPrefix(taint.Key, "node.kubernetes.io/"))
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule && (!p.daemon || !strings.HasPrefix(taint.Key, "node.kubernetes.io/"))
 	}, true)
 	switch {
 	case !found:
@@ -109,18 +114,33 @@ func shortOf(node *corev1.Node, needs corev1.ResourceList) (short corev1.Resourc
 	return short
 }
 
-func shortage(node *corev1.Node, needs corev1.ResourceList, name corev1.ResourceName) string {
-	return fmt.Sprintf("%s %s of the %s allocatable", name, needs.Name(name, ""), node.Status.Allocatable.Name(name, ""))
+// lessDaemons is the node with what DaemonSets leave as its allocatable.
+func (p *planner) lessDaemons(node *corev1.Node) *corev1.Node {
+	less, room := *node, Room(node, p.opts.Cluster.Daemons, p.workload.Ref)
+	less.Status.Allocatable = maps.Clone(node.Status.Allocatable)
+	for _, d := range dimensions {
+		if d.of(room) != d.in(node.Status.Allocatable) {
+			less.Status.Allocatable[d.name] = d.quantity(d.of(room))
+		}
+	}
+	return &less
+}
+
+func (p *planner) shortage(node *corev1.Node, needs corev1.ResourceList, name corev1.ResourceName) string {
+	text := fmt.Sprintf("%s %s of the %s allocatable", name, needs.Name(name, ""), node.Status.Allocatable.Name(name, ""))
+	if len(p.opts.Cluster.Daemons) > 0 {
+		text += " beside DaemonSets"
+	}
+	return text
 }
 
 // warnOfNodesLeft says where a DaemonSet would run no more.
 func (p *planner) warnOfNodesLeft(moved *corev1.Pod) {
-	today := &corev1.Pod{Spec: *p.opts.Cluster.Spec}
-	affinity, movedAffinity := nodeaffinity.GetRequiredNodeAffinity(today), nodeaffinity.GetRequiredNodeAffinity(moved)
+	today, then := PlacementOf(&corev1.Pod{Spec: *p.opts.Cluster.Spec}, true), PlacementOf(moved, true)
 	runs, leaves := 0, 0
 	for i := range p.opts.Cluster.Nodes {
-		if node := &p.opts.Cluster.Nodes[i]; barred(today, affinity, node, true) == "" {
-			if runs++; barred(moved, movedAffinity, node, true) != "" {
+		if node := &p.opts.Cluster.Nodes[i]; today.Allows(node) {
+			if runs++; !then.Allows(node) {
 				leaves++
 			}
 		}

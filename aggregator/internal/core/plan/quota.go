@@ -31,6 +31,38 @@ func (c charge) of(r workload.Requirements) int64 {
 	return c.d.of(r.Requests)
 }
 
+// withOverhead is what a quota counts for a pod. The RuntimeClass's overhead adds to a limit only if there is one.
+func (c charge) withOverhead(pod workload.Requirements, overhead corev1.ResourceList) int64 {
+	if c.limit && c.of(pod) == 0 {
+		return 0
+	}
+	return c.of(pod) + c.d.in(overhead)
+}
+
+// Quota is one entry of a ResourceQuota, in millicores or bytes.
+type Quota struct {
+	Name string
+	// Amount is requests.cpu, requests.memory, limits.cpu or limits.memory.
+	Amount     corev1.ResourceName
+	Used, Hard int64
+}
+
+// QuotasOn returns the entries for CPU and memory that count a pod of this spec and class.
+func QuotasOn(spec *corev1.PodSpec, class corev1.PodQOSClass, quotas []corev1.ResourceQuota) (entries []Quota) {
+	for i := range quotas {
+		for _, c := range charges {
+			if _, limited := quotas[i].Spec.Hard[c.key]; limited && inScope(&quotas[i], spec, class) {
+				amount := c.key
+				if amount == c.d.name {
+					amount = "requests." + amount
+				}
+				entries = append(entries, Quota{quotas[i].Name, amount, c.in(quotas[i].Status.Used), c.in(quotas[i].Spec.Hard)})
+			}
+		}
+	}
+	return entries
+}
+
 func (c charge) in(list corev1.ResourceList) int64 {
 	return c.d.in(corev1.ResourceList{c.d.name: list[c.key]})
 }
@@ -85,7 +117,8 @@ func (p *planner) checkCharge(quota *corev1.ResourceQuota, c charge) *Refusal {
 
 	// Floats, since replicas × bytes can overflow. They are exact far beyond any real quota.
 	rollout, replicas := p.opts.Cluster.Rollout, float64(p.workload.Replicas)
-	old, next := float64(c.of(p.Before)), float64(c.of(p.podTotal(after)))
+	overhead := p.opts.Cluster.Spec.Overhead
+	old, next := float64(c.withOverhead(p.Before, overhead)), float64(c.withOverhead(p.podTotal(after), overhead))
 	if !inScope(quota, p.opts.Cluster.Spec, p.class) {
 		old = 0
 	}

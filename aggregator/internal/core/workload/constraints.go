@@ -12,6 +12,8 @@ type Constraints struct {
 	LimitRanges []*corev1.LimitRange
 	// Targets are the utilisation targets of the HPAs that scale the workload.
 	Targets []Target
+	// VPAs names the VerticalPodAutoscalers that size the workload's pods.
+	VPAs []string
 	// LargestNode is the most of each resource that any node can allocate. Zero means unknown.
 	LargestNode unit.Resources
 }

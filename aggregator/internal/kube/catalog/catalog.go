@@ -61,6 +61,7 @@ type Entry struct {
 	IgnoresAny bool
 	// Exists is false once the workload is gone.
 	Exists bool
+	Revision
 	// Selected says that advice is to be published.
 	Selected bool
 	// Analytics is the one that selected the workload, if any did.
@@ -109,6 +110,7 @@ type Catalog struct {
 	limitRanges map[string][]*corev1.LimitRange
 	scalers     map[string]workload.Scalers // by namespace
 	largestNode unit.Resources
+	vpas        workload.VPAs
 }
 
 // New returns a Catalog that is empty until it runs.
@@ -123,6 +125,7 @@ func New(config Config, clients *kube.Clients, events *event.Recorder, log *slog
 	}
 	c.followWorkloads()
 	c.followConstraints()
+	c.followVPAs()
 	c.followPolicy()
 	c.followNamespaceLabels()
 	if config.Analytics {
@@ -172,7 +175,7 @@ func (c *Catalog) Err() error {
 // Lookup returns a workload's Entry. There is always one, since history outlives its workload.
 func (c *Catalog) Lookup(ref workload.Ref) Entry {
 	found, exists, known := c.find(ref)
-	e := Entry{Workload: found.workload, Written: found.written, Published: found.published, Known: known, Exists: exists, Constraints: c.constraintsOf(found.workload)}
+	e := Entry{Workload: found.workload, Written: found.written, Published: found.published, Revision: found.revision, Known: known, Exists: exists, Constraints: c.constraintsOf(found.workload)}
 	var period policy.Layer
 	var selector *settings
 	if e.Analytics = c.analyticsFor(ref, found.labels); e.Analytics != nil {

@@ -37,6 +37,7 @@ func (c *Catalog) followConstraints() {
 func (c *Catalog) constraintsOf(w *workload.Workload) workload.Constraints {
 	c.mu.RLock()
 	constraints, scalers := workload.Constraints{LimitRanges: c.limitRanges[w.Namespace], LargestNode: c.largestNode}, c.scalers[w.Namespace]
+	constraints.VPAs = c.vpas.Of(w)
 	c.mu.RUnlock()
 	constraints.Targets = scalers.Of(w, func(owner workload.Ref) []workload.Ref {
 		found, _, _ := c.find(owner)

@@ -39,6 +39,7 @@ type object struct {
 	written   Written
 	published *annotation.Recommendation
 	settings  *settings
+	revision  Revision
 }
 
 func (c *Catalog) followWorkloads() {
@@ -70,7 +71,9 @@ func (c *Catalog) newKind(groupKind schema.GroupKind, resource schema.GroupVersi
 		if c.config.KeepsAdvice {
 			published = Numbers(w.Annotations)
 		}
-		return newObject(w, published, c.read(event.OnWorkload(w), policyAnnotations(w.Annotations), policy.ParseAnnotations, before))
+		reduced := newObject(w, published, c.read(event.OnWorkload(w), policyAnnotations(w.Annotations), policy.ParseAnnotations, before))
+		reduced.revision = revisionOf(o)
+		return reduced
 	}, func(name informer.Name, before, after *object) {
 		if after == nil && before.settings != nil {
 			c.config.LastGood.forget(refOf(groupKind, name))

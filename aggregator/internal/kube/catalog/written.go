@@ -62,5 +62,5 @@ func Numbers(annotations map[string]string) *annotation.Recommendation {
 	for i := range advice.Pools {
 		advice.Pools[i].Containers = trim(advice.Pools[i].Containers)
 	}
-	return &annotation.Recommendation{Containers: trim(advice.Containers), Pools: advice.Pools, AsOf: advice.AsOf}
+	return &annotation.Recommendation{Containers: trim(advice.Containers), Pools: advice.Pools, AsOf: advice.AsOf, Resizing: advice.Resizing}
 }

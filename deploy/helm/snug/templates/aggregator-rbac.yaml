@@ -25,6 +25,7 @@ rules:
   # Policy, and what bounds advice.
   - {apiGroups: [""], resources: [namespaces, nodes, limitranges], verbs: [list, watch]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
+  - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [list, watch]}
   # Whether a node's pods fit elsewhere.
   - {apiGroups: [""], resources: [pods], verbs: [get, list]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list]}
@@ -41,8 +42,10 @@ rules:
   # Agents' logins.
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   {{- end }}
-  {{- if .Values.resize.enabled }}
+  {{- if or .Values.resize.enabled .Values.webhook.enabled }}
+  # Resizing, or only taking back what the webhook did; and seeing that a pod was refused.
   - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
+  - {apiGroups: [""], resources: [resourcequotas, events], verbs: [list, watch]}
   {{- end }}
 ---
 {{ include "snug.binding" (list . "ClusterRole" "aggregator") }}
@@ -51,7 +54,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {{- include "snug.metadata" (list . "snug-aggregator") | nindent 2 }}
 rules:
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ quote .Values.configMapName }}], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ quote .Values.configMapName }}, snug-pause], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [snug-import], verbs: [get]}
   {{- if $embedded }}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [snug-ca], verbs: [get, update]}

@@ -23,6 +23,10 @@ rules:
   # Policy, and what could refuse a pod.
   - {apiGroups: [""], resources: [namespaces, nodes, limitranges, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
+  - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [list, watch]}
+  # The room on the node of a DaemonSet's pod, and whether the pods that it sized are still there.
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   # Its certificate.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
@@ -35,7 +39,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {{- include "snug.metadata" (list . "snug-webhook") | nindent 2 }}
 rules:
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ quote .Values.configMapName }}], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ quote .Values.configMapName }}, snug-pause], verbs: [get, list, watch]}
 ---
 {{ include "snug.binding" (list . "Role" "webhook") }}
 {{- end }}
