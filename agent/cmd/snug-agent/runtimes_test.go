@@ -84,6 +84,8 @@ func TestRenamedRuntimesAreToldBeforeAndAfterTheAgentStarts(t *testing.T) {
 		require.Eventually(t, func() bool { return strings.Contains(load.Log(), " port") }, cluster.Patience, 20*time.Millisecond)
 	}
 	f.deploy(node.Container{Name: "old-go"})
+	// As in the chart's pod, the agent has two capabilities and sees no other process.
+	f.launcher = strings.Fields("unshare --pid --kill-child --mount-proc setpriv --no-new-privs --bounding-set=-all,+bpf,+perfmon")
 	f.startAgentWithEBPF()
 	f.awaitRuntime("old-java", jvm)
 	f.awaitRuntime("old-js", nodejs)
