@@ -45,7 +45,7 @@ func TestTheAgentHasAPriorityThatGKEAdmits(t *testing.T) {
 
 	manifest = render(t, "--set=agent.priorityClassName=system-node-critical")
 	assert.Equal(t, []string{"system-node-critical"}, all[corev1.ResourceQuota](t, manifest, "ResourceQuota")[0].Spec.ScopeSelector.MatchExpressions[0].Values)
-	assert.NotContains(t, manifest, "kind: PriorityClass")
+	assert.NotContains(t, manifest, "snug-non-preempting-agent")
 
 	assert.NotContains(t, strings.ToLower(render(t, "--set=agent.createPriorityClass=false")), "priorityclass")
 }

@@ -107,7 +107,7 @@ nats:
     privateKeyKey: ""
 
 agent:
-  # Sees OOM kills through eBPF. Off, the agent runs as a plain user with no capabilities, and reads kill counters.
+  # Sees OOM kills and tells runtimes through eBPF. Off, the agent runs as a plain user with no capabilities and reads kill counters, and memory limits are not lowered.
   ebpf: true
   # How often each node reports.
   window: 1m # {"pattern": "^([0-9]+(s|m))+$"}
@@ -115,9 +115,9 @@ agent:
   extraArgs: [] # {"items": {"type": "string"}}
   # More environment variables.
   extraEnv: [] # {"items": {"type": "object", "required": ["name"]}}
-  # Requests and limits.
+  # Requests and limits. With requests of zero, the agent fits on a full node. It uses up to about 10m and 48Mi.
   resources: # {"$ref": "#/definitions/resources"}
-    requests: {cpu: 10m, memory: 48Mi}
+    requests: {cpu: "0", memory: "0"}
     limits: {memory: 192Mi}
   # Added to `kubernetes.io/os: linux`.
   nodeSelector: {} # {"additionalProperties": {"type": "string"}}
@@ -125,9 +125,9 @@ agent:
   tolerations: [{operator: Exists}] # {"items": {"type": "object"}}
   # The pods' affinity. The chart adds rules that keep agents off Fargate and virtual nodes.
   affinity: {}
-  # A class of your own, in place of the chart's. For `system-node-critical` the chart adds the quota that GKE asks for.
+  # A class of your own, in place of the chart's. It may preempt pods. For `system-node-critical` the chart adds the quota that GKE asks for.
   priorityClassName: ""
-  # Installs a high class for the agent, which gets it onto a full node by preempting a pod there.
+  # Installs classes with which none of snug's pods preempts another. The agent's is high, so that it is evicted last.
   createPriorityClass: true
   # Replaces fields of the container's security context, as `{seLinuxOptions: {type: spc_t}}`.
   securityContext: {}

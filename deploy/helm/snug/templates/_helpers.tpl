@@ -34,6 +34,11 @@ annotations: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
 
+{{/* The chart's own class. Takes (list $ COMPONENT). */}}
+{{- define "snug.priorityClass" -}}
+snug-non-preempting-{{ last . }}-{{ (first .).Release.Namespace }}
+{{- end }}
+
 {{/* The part of a pod's spec that both programs share. Takes (list $ COMPONENT). */}}
 {{- define "snug.podSpec" -}}
 {{- $ := first . -}}
@@ -44,7 +49,7 @@ nodeSelector: {{- merge (dict "kubernetes.io/os" "linux") $values.nodeSelector |
 {{- with $values.tolerations }}
 tolerations: {{- toYaml . | nindent 2 }}
 {{- end }}
-{{- with $values.priorityClassName | default (and $values.createPriorityClass (print "snug-agent-" $.Release.Namespace)) }}
+{{- with $values.priorityClassName | default (and $.Values.agent.createPriorityClass (include "snug.priorityClass" .)) }}
 priorityClassName: {{ quote . }}
 {{- end }}
 {{- with $.Values.imagePullSecrets }}

@@ -6,16 +6,6 @@
     {{- end }}
   {{- end }}
 {{- end }}
-{{- if and .Values.agent.createPriorityClass (not .Values.agent.priorityClassName) }}
----
-apiVersion: scheduling.k8s.io/v1
-kind: PriorityClass
-metadata:
-  name: snug-agent-{{ .Release.Namespace }}
-  labels: {{- include "snug.labels" . | nindent 4 }}
-value: 1000000000 # the highest below Kubernetes' own classes, and so one that GKE admits with no quota
-description: Gets snug's agent onto full nodes, where OOM kills are likeliest.
-{{- end }}
 {{- $critical := list }}
 {{- range $values := list .Values.agent .Values.aggregator .Values.webhook }}
   {{- if hasPrefix "system-" ($values.priorityClassName | default "") }}{{ $critical = append $critical $values.priorityClassName }}{{ end }}
