@@ -1,4 +1,7 @@
-// Package oom sees OOM kills, and makes one record of each however often it is seen.
+// Package oom sees OOM kills, and makes one record of each however often it is seen. Every source gives a kill the same
+// key: its container's ID, and its number in the cgroup's kill counter. Processes that are killed together are one kill.
+//
+// The tests try each hook that the kernel accepts. SNUG_TEST_HOOKS=fentry,kprobe,tracepoint,signal makes a refusal a failure.
 package oom
 
 import (

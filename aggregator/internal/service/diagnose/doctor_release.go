@@ -21,8 +21,8 @@ type trouble struct{ what, remedy string }
 func troubleOf(pod *corev1.Pod) (t trouble, found bool) {
 	const readLog = "`kubectl logs` has the cause, with --previous after a restart."
 	if pod.Spec.NodeName == "" {
-		return trouble{"is not scheduled", "`kubectl describe pod` says why. An aggregator waits for its claim, and an agent on a full node needs " +
-			"the chart's agent.createPriorityClass or agent.priorityClassName."}, true
+		return trouble{"is not scheduled", "`kubectl describe pod` says why. An aggregator waits for its claim, and an agent for its node to be " +
+			"below its limit of pods."}, true
 	}
 	if len(pod.Status.ContainerStatuses) == 0 {
 		return trouble{"has not started", "See whether its node is Ready."}, true

@@ -118,6 +118,11 @@ var nodeChecks = []nodeCheck{
 			" agent.securityContext also takes another seccompProfile.",
 	},
 	{
+		what: "Runtimes cannot be told on", holds: func(n Node) bool { return n.Unavailable["runtimes"] != "" },
+		cause:  func(n Node) string { return n.Unavailable["runtimes"] },
+		remedy: "That needs eBPF. Any container there may size a heap from its memory limit, so the limit is not lowered.",
+	},
+	{
 		what: "The agent polls for new containers on", holds: Node.Polls,
 		cause:  func(n Node) string { return n.Unavailable["inotify"] },
 		remedy: "It can miss a container's first 2 seconds. Raise the sysctl, if one is named, and restart the agent. " + allowSELinux,
