@@ -47,8 +47,11 @@ func (m Millicores) Quantity() *resource.Quantity {
 	return resource.NewMilliQuantity(int64(m), resource.DecimalSI)
 }
 
-// Quantity returns b as the API server takes it.
+// Quantity returns b as the API server takes it. An amount such as 2G stays as people type it.
 func (b Bytes) Quantity() *resource.Quantity {
+	if b%1e6 == 0 && b%Mi != 0 {
+		return resource.NewQuantity(int64(b), resource.DecimalSI)
+	}
 	return resource.NewQuantity(int64(b), resource.BinarySI)
 }
 

@@ -13,7 +13,7 @@ func TestQuantitiesAreReadRoundingUpAndWrittenAsKubernetesDoes(t *testing.T) {
 		require.NoError(t, m.UnmarshalText([]byte(text)))
 		assert.Equal(t, want, m.String())
 	}
-	for text, want := range map[string]string{"512Mi": "512Mi", "1024Mi": "1Gi", "1.5Gi": "1536Mi", "58243235": "58243235", "1500m": "2"} {
+	for text, want := range map[string]string{"512Mi": "512Mi", "1024Mi": "1Gi", "1.5Gi": "1536Mi", "1G": "1G", "2G": "2G", "1.5G": "1500M", "58243235": "58243235", "1500m": "2"} {
 		var b Bytes
 		require.NoError(t, b.UnmarshalText([]byte(text)))
 		assert.Equal(t, want, b.String())
