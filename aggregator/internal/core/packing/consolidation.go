@@ -35,6 +35,8 @@ type Node struct {
 	// Pod is the pod that keeps the node, or that found no place, as NAMESPACE/NAME.
 	Pod string `json:"pod,omitempty"`
 
+	// Pool is its node pool, or else its instance type.
+	Pool string `json:"pool,omitempty"`
 	State
 	Taints []corev1.Taint `json:"taints,omitempty"`
 
@@ -122,6 +124,7 @@ func (sim *simulation) report(s *simNode, own []*simPod) Node {
 		Name:        s.object.Name,
 		UID:         s.object.UID,
 		Removable:   s.emptied,
+		Pool:        s.pool,
 		State:       s.State,
 		Taints:      s.object.Spec.Taints,
 		Allocatable: sim.resources.amounts(s.allocatable),

@@ -2,6 +2,8 @@ package packing
 
 import (
 	"fmt"
+	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -40,6 +42,41 @@ func TestAFitThatDependsOnOrderIsNotPromised(t *testing.T) {
 	), "a")
 	require.False(t, a.Removable)
 	require.Contains(t, a.Reason, "pod ns/large could be left without a node")
+}
+
+func TestReasonsAreTrueOfTheFinalPlan(t *testing.T) {
+	for seed := range uint64(25) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		var objects []any
+		for n := range 8 {
+			node := fmt.Sprint("n", n)
+			objects = append(objects, aNode(node))
+			for p, free := 0, 4000; p < 3; p++ {
+				if cpu := 100 * (1 + random.IntN(22)); cpu <= free {
+					free, objects = free-cpu, append(objects, aPod(fmt.Sprint("web-", n, p), node, fmt.Sprintf("cpu=%dm", cpu)))
+				}
+			}
+		}
+		plan, movesTo := planOf(objects...), map[string]string{}
+		for _, n := range plan.Nodes {
+			for _, move := range n.Moves {
+				movesTo[move.Pod] = move.To
+			}
+		}
+		for _, n := range plan.Nodes {
+			require.LessOrEqual(t, n.After.CPU, n.Allocatable.CPU)
+			if strings.Contains(n.Reason, "needed for") {
+				require.Equal(t, n.Name, movesTo[n.Pod], "seed %d: %s", seed, n.Reason)
+			}
+			if n.Removable || strings.Contains(n.Reason, "depending on the order") {
+				continue
+			}
+			for _, other := range plan.Nodes {
+				hasRoom := !other.Removable && other.Name != n.Name && other.After.CPU+n.After.CPU <= other.Allocatable.CPU
+				require.False(t, hasRoom, "seed %d: %s has room for all of %s, which stays since %s", seed, other.Name, n.Name, n.Reason)
+			}
+		}
+	}
 }
 
 func TestDaemonSetStaticAndTerminatingPodsDoNotMove(t *testing.T) {

@@ -10,7 +10,9 @@ import (
 // pack empties as many nodes as it safely can, and leaves every pod on a node that stays.
 func (sim *simulation) pack() {
 	for i := range sim.nodes {
-		sim.nodes[i].stays = sim.nodes[i].pinned()
+		s := &sim.nodes[i]
+		s.stays = s.pinned()
+		s.stays.pinned = s.stays.text != ""
 	}
 	sim.relieve(sim.fullestFirst())
 	best := sim.fullestFirst()
@@ -29,9 +31,10 @@ func (sim *simulation) pack() {
 			}
 		}
 		if sim.replay(largestFirst(sim.displaced()), best) {
-			return
+			break
 		}
 	}
+	sim.reconsider(best, random)
 }
 
 // trialsFor says how many trials in a row must succeed. Many pods even out within one.
@@ -101,9 +104,9 @@ func (sim *simulation) relieve(r nodeOrder) {
 }
 
 // tryToEmpty moves every pod off a node, or none.
-func (sim *simulation) tryToEmpty(s *simNode, r nodeOrder) {
-	if s.stays.text != "" {
-		return
+func (sim *simulation) tryToEmpty(s *simNode, r nodeOrder) (emptied bool) {
+	if s.stays.pinned || s.emptied {
+		return false
 	}
 	var own, guests []*simPod
 	for _, m := range s.pods {
@@ -117,10 +120,15 @@ func (sim *simulation) tryToEmpty(s *simNode, r nodeOrder) {
 	sim.setEmptied(s, true)
 	lift(pods)
 	left := sim.placeAll(pods, r, true)
-	if len(left) == 0 {
-		return
+	if len(left) > 0 {
+		sim.giveBack(s, pods, sim.whyLeftOver(left[0], s, pods))
 	}
-	s.stays = sim.whyLeftOver(left[0], s, pods)
+	return s.emptied
+}
+
+// giveBack keeps a node after all, with these pods on it.
+func (sim *simulation) giveBack(s *simNode, pods []*simPod, why cause) {
+	s.stays = why
 	sim.setEmptied(s, false)
 	for _, m := range pods {
 		m.moveTo(s)
@@ -129,10 +137,13 @@ func (sim *simulation) tryToEmpty(s *simNode, r nodeOrder) {
 
 // trial places the displaced pods in a random order, each on one of a few random nodes.
 func (sim *simulation) trial(random *rand.Rand) (clean bool) {
-	pods := sim.displaced()
+	return sim.replay(sim.shuffled(sim.displaced(), random))
+}
+
+func (sim *simulation) shuffled(pods []*simPod, random *rand.Rand) ([]*simPod, nodeOrder) {
 	random.Shuffle(len(pods), func(i, j int) { pods[i], pods[j] = pods[j], pods[i] })
 	start := func() int { return random.IntN(len(sim.nodes)) }
-	return sim.replay(pods, nodeOrder{nodes: random.Perm(len(sim.nodes)), start: start, sample: 1 << random.IntN(3)})
+	return pods, nodeOrder{nodes: random.Perm(len(sim.nodes)), start: start, sample: 1 << random.IntN(3)}
 }
 
 // replay places the displaced pods afresh. A pod that is left over gets its node back.
@@ -145,14 +156,8 @@ func (sim *simulation) replay(pods []*simPod, r nodeOrder) (clean bool) {
 		}
 		clean = false
 		s := m.home
-		why := " could be left without a node, depending on the order of scheduling: " + sim.explain(m)
-		s.stays = cause{pod: m, text: "pod " + m.String() + why}
-		sim.setEmptied(s, false)
-		for _, other := range pods {
-			if other.home == s {
-				other.moveTo(s)
-			}
-		}
+		own := slices.DeleteFunc(slices.Clone(pods), func(other *simPod) bool { return other.home != s })
+		sim.giveBack(s, own, sim.whyAtRisk(m, s))
 	}
 	return clean
 }

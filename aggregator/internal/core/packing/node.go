@@ -35,7 +35,7 @@ type node struct {
 	State
 	id          int
 	object      *corev1.Node // only the name, UID, labels and taints
-	os          string
+	os, pool    string
 	manager     manager
 	allocatable vector
 	attachLimit map[int]int64 // by the resource that stands for a CSI driver
@@ -56,6 +56,9 @@ func (c *Cluster) AddNode(n *corev1.Node) {
 		os:          cmp.Or(n.Labels[corev1.LabelOSStable], n.Status.NodeInfo.OperatingSystem, string(corev1.Linux)),
 		manager:     managerOf(n),
 		allocatable: make(vector, firstOther),
+	}
+	if added.manager != unknown || n.Labels[corev1.LabelInstanceTypeStable] != "" {
+		added.pool = workload.PoolOf(n)
 	}
 	if !added.Virtual {
 		added.allocatable = c.resources.vector(n.Status.Allocatable)

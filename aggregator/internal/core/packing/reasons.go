@@ -23,6 +23,15 @@ func (sim *simulation) whyLeftOver(m *simPod, s *simNode, pods []*simPod) cause 
 	return cause{pod: m, text: "pod " + m.String() + " has no place left once other pods have moved: " + obstacles, misfit: true}
 }
 
+// whyAtRisk says why a node stays when a trial without it left m waiting.
+func (sim *simulation) whyAtRisk(m *simPod, s *simNode) cause {
+	text := "pod " + m.String() + " could be left without a node, depending on the order of scheduling: " + sim.explain(m)
+	if m.home != s {
+		text = "without it, " + text
+	}
+	return cause{pod: m, text: text}
+}
+
 // fits says whether any node would take a waiting pod.
 func (sim *simulation) fits(m *simPod) bool {
 	q := sim.searchFor(m)

@@ -42,6 +42,8 @@ type cause struct {
 	text string
 	// misfit says that the pod found no place even without the others of its node.
 	misfit bool
+	// pinned says that room makes no difference.
+	pinned bool
 }
 
 // A simPod is a pod in the simulation.
