@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
 	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
 	"github.com/snug-dev/snug/test/cluster"
@@ -64,6 +65,36 @@ func TestAdviceThatNoLongerFitsTheAnnotationsIsNotLeftStale(t *testing.T) {
 	})
 	s.annotate("Deployment", "web", "filler", nil)
 	s.memory("Deployment", "web", "1229Mi", "2458Mi")
+}
+
+// A long list reads only the Recommendations that have this label.
+func TestARecommendationIsLabelledWhileItsWorkloadRefusesTheAdvice(t *testing.T) {
+	s := newSite(t, "--crane-objects")
+	s.analytics(s.ns, "all", "resourceSelectors: [{kind: Deployment}]")
+	pod := s.deployment("web")
+	s.feed(modest, pod)
+	s.advice("Deployment", "web", settled)
+	s.apply(`---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: %[1]s}, spec: {validations: [{expression: "false"}],
+  matchConstraints: {resourceRules: [{apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments/status]}]}}}
+---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: %[1]s}, spec: {policyName: %[1]s,
+  validationActions: [Deny], matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}}}}`, s.ns)
+	s.eventually(func(c *assert.CollectT) {
+		_, err := s.Kubectl(t.Context(), "", "patch", "-n", s.ns, "deploy/web", "--subresource=status", "--dry-run=server", "-p", `{"status": {"replicas": 9}}`)
+		assert.ErrorContains(c, err, "denied")
+	})
+
+	const label = "snug.dev/annotation-outdated"
+	s.send(killOf(pod, unit.Gi, time.Now()))
+	s.recommendation("web", func(c *assert.CollectT, r v1alpha1.Recommendation) {
+		assert.Contains(c, r.Labels, label)
+		assert.Contains(c, r.Annotations[annotation.Key], "1229Mi")
+	})
+	_, err := s.Kubectl(t.Context(), "", "delete", "validatingadmissionpolicybinding,validatingadmissionpolicy", s.ns)
+	require.NoError(t, err)
+	s.memory("Deployment", "web", "1229Mi", "2458Mi")
+	s.recommendation("web", func(c *assert.CollectT, r v1alpha1.Recommendation) { assert.NotContains(c, r.Labels, label) })
 }
 
 func TestDeletedWorkloadsMakeRoomAndGetSaysWhenThereIsNone(t *testing.T) {

@@ -11,6 +11,10 @@ import (
 	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
 )
 
+// OutdatedLabel is on a Recommendation while snug fails to write the same advice to the workload's annotation. It lets a
+// reader of many workloads skip the other Recommendations.
+const OutdatedLabel = "snug.dev/annotation-outdated"
+
 // PublishedAdvice reads snug's advice back from the API server: from the annotations of the built-in workloads, and from
 // the Recommendations if those are in use. It is for a start after history was lost.
 func (c *Clients) PublishedAdvice(ctx context.Context, recommendations bool) (map[workload.Ref]annotation.Recommendation, error) {

@@ -77,13 +77,13 @@ func reduceTyped(object runtime.Object, kind schema.GroupVersionKind) (reduced, 
 func (c *Client) each(ctx context.Context, kind schema.GroupKind, query Query, visit func(reduced, error)) error {
 	switch apps := c.Typed.AppsV1(); workload.BuiltIn[kind].Resource {
 	case "deployments":
-		return eachTyped[appsv1.Deployment](ctx, c, kind, query, apps.Deployments(query.Namespace).List, visit)
+		return eachTyped(ctx, c, kind, query, apps.Deployments(query.Namespace).List, visit)
 	case "statefulsets":
-		return eachTyped[appsv1.StatefulSet](ctx, c, kind, query, apps.StatefulSets(query.Namespace).List, visit)
+		return eachTyped(ctx, c, kind, query, apps.StatefulSets(query.Namespace).List, visit)
 	case "daemonsets":
-		return eachTyped[appsv1.DaemonSet](ctx, c, kind, query, apps.DaemonSets(query.Namespace).List, visit)
+		return eachTyped(ctx, c, kind, query, apps.DaemonSets(query.Namespace).List, visit)
 	case "cronjobs":
-		return eachTyped[batchv1.CronJob](ctx, c, kind, query, c.Typed.BatchV1().CronJobs(query.Namespace).List, visit)
+		return eachTyped(ctx, c, kind, query, c.Typed.BatchV1().CronJobs(query.Namespace).List, visit)
 	}
 	resource, err := c.Resource(kind, query.Namespace)
 	if err != nil {
@@ -95,19 +95,15 @@ func (c *Client) each(ctx context.Context, kind schema.GroupKind, query Query, v
 	})
 }
 
-func eachTyped[T any, Object interface {
-	kube.Message[T]
-	runtime.Object
-}, List runtime.Object](
+func eachTyped[List runtime.Object](
 	ctx context.Context, c *Client, kind schema.GroupKind, query Query, list kube.ListFunc[List], visit func(reduced, error),
 ) error {
 	resource := workload.BuiltIn[kind]
-	read := func(object Object) error {
+	if c.IsLong(ctx, resource, query.Namespace) {
+		list = kube.Cached(list)
+	}
+	return kube.Each(ctx, list, query.Selector, func(object runtime.Object) error {
 		visit(reduceTyped(object, kind.WithVersion(resource.Version)))
 		return nil
-	}
-	if c.IsLong(ctx, resource, query.Namespace) {
-		return kube.EachCached(ctx, c.Clients, resource, query.Namespace, query.Selector, read)
-	}
-	return kube.Each(ctx, list, query.Selector, read)
+	})
 }

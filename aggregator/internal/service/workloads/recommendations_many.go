@@ -35,7 +35,7 @@ const (
 )
 
 // hasOwnAdvice says that snug was the last to write the annotation, and had advice for it. The Recommendation is then
-// newer only while snug's writes to the workload fail.
+// newer only while it has kube.OutdatedLabel.
 func hasOwnAdvice(object metav1.Object) bool {
 	value := object.GetAnnotations()[annotation.Key]
 	return value != "" && !strings.Contains(value, `"noAdvice":`) &&
@@ -52,13 +52,14 @@ func builtInKinds() string {
 	return "(" + strings.Join(kinds, ",") + ")"
 }
 
-// fewRecommendations reads all but snug's own for the built-in kinds.
+// fewRecommendations reads all but those of snug's own that repeat a built-in workload's annotation.
 func (c *Client) fewRecommendations(ctx context.Context, namespace string) (recommendations, error) {
 	found := recommendations{}
-	if err := kube.Each(ctx, c.cachedRecommendations(namespace), otherRecommendations, found.add); err != nil {
-		return found.unless(err)
-	}
-	return found.unless(c.addOwn(ctx, found, namespace, v1alpha1.LabelTargetKind+" notin "+builtInKinds()))
+	return found.unless(cmp.Or(
+		kube.Each(ctx, c.cachedRecommendations(namespace), otherRecommendations, found.add),
+		c.addOwn(ctx, found, namespace, v1alpha1.LabelTargetKind+" notin "+builtInKinds()),
+		c.addOwn(ctx, found, namespace, kube.OutdatedLabel),
+	))
 }
 
 // addMissing adds to fewRecommendations those that may say more than their workloads' annotations.
@@ -86,7 +87,8 @@ func (c *Client) addMissing(ctx context.Context, found recommendations, namespac
 func (c *Client) addOwn(ctx context.Context, found recommendations, namespace, selector string) error {
 	// The aggregator cannot name the owner of a kind that it may not read.
 	unowned, selector := map[string]bool{}, ownRecommendations+","+selector
-	err := kube.EachCached(ctx, c.Clients, v1alpha1.RecommendationResource, namespace, selector, func(r *metav1.PartialObjectMetadata) error {
+	list := kube.Cached(c.Metadata.Resource(v1alpha1.RecommendationResource).Namespace(namespace).List)
+	err := kube.Each(ctx, list, selector, func(r *metav1.PartialObjectMetadata) error {
 		if owners, kind := r.OwnerReferences, r.Labels[v1alpha1.LabelTargetKind]; len(owners) == 1 && owners[0].Kind == kind {
 			found[workload.RefTo(owners[0].APIVersion, kind, r.Namespace, owners[0].Name)] = stored{annotation: r.Annotations[annotation.Key]}
 		} else {

@@ -45,7 +45,10 @@ func (p *Publisher) annotations(a update.Advice, current *object) (*write, error
 	return &write{what: "annotations", digest: maphash.Bytes(p.seed, patch), send: func(ctx context.Context) error {
 		err := p.patch(ctx, w.Ref, patch)
 		if apierrors.HasStatusCause(err, metav1.CauseTypeTooLong) {
-			return p.withdraw(ctx, a, err)
+			err = p.withdraw(ctx, a, err)
+		}
+		if err != nil {
+			p.outdated.Store(w.Ref, true)
 		}
 		return err
 	}}, nil

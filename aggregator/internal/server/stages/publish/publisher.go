@@ -68,6 +68,7 @@ type Publisher struct {
 	objects       *informer.Informer[object] // nil without CraneObjects
 	rewrites      rewrites
 	refusedKinds  sync.Map // the time at which each custom kind was last found closed to patches
+	outdated      sync.Map // the workloads whose annotations could not be written
 	strayKills    *lru.Cache
 	failureEvents *rate.Limiter
 

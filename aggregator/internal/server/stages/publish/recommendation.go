@@ -87,7 +87,9 @@ func (p *Publisher) objectOf(ctx context.Context, ref workload.Ref) (*object, er
 // digest covers what snug writes, times aside, and nothing that a user may add or set.
 func (p *Publisher) digest(r *v1alpha1.Recommendation) uint64 {
 	labels := maps.Clone(r.Labels)
-	maps.DeleteFunc(labels, func(key, _ string) bool { return !strings.HasPrefix(key, v1alpha1.GroupVersion.Group+"/") })
+	maps.DeleteFunc(labels, func(key, _ string) bool {
+		return key != kube.OutdatedLabel && !strings.HasPrefix(key, v1alpha1.GroupVersion.Group+"/")
+	})
 	spec, status := r.Spec, r.Status
 	spec.AdoptionType, status.LastUpdateTime, status.Conditions = "", nil, nil
 	content, _ := json.Marshal([]any{labels, r.Annotations[annotation.Key], r.OwnerReferences, spec, status}) // plain data
@@ -121,6 +123,9 @@ func (p *Publisher) recommendation(a update.Advice, current *object) (*write, er
 	}
 	if a.Analytics.Rule != nil {
 		labelForRule(wanted)
+	}
+	if _, outdated := p.outdated.Load(ref); outdated {
+		wanted.Labels[kube.OutdatedLabel] = "true"
 	}
 	digest := p.digest(wanted)
 	if current != nil && current.digest == digest {

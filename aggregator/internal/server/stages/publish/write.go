@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -94,11 +95,15 @@ func (p *Publisher) due(ctx context.Context, ref workload.Ref) (a update.Advice,
 		}
 		return a, nil, err
 	}
-	for _, needed := range []func(update.Advice, *object) (*write, error){p.annotations, p.recommendation} {
-		w, err := needed(a, current)
-		if err != nil {
-			return a, nil, err
-		}
+	annotations, err := p.annotations(a, current)
+	if annotations == nil {
+		p.outdated.Delete(ref)
+	}
+	recommendation, recommendationErr := p.recommendation(a, current)
+	if err := cmp.Or(err, recommendationErr); err != nil {
+		return a, nil, err
+	}
+	for _, w := range []*write{annotations, recommendation} {
 		if w == nil {
 			continue
 		}
