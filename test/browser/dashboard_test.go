@@ -33,10 +33,10 @@ func TestDashboard(t *testing.T) {
 			"2 workloads had 4 kills in the last 7 days", "Give your prices")
 		require.Equal(t, origin, evaluate[string](p, "location.href.replace(/#\\/$/, '')"), "the token has left the address")
 
-		p.write("#cpu-price", "0.031")
+		p.replace("#cpu-price", "0.031")
 		freed := evaluate[float64](p, "parseFloat(document.querySelector('.tile .value').textContent)")
 		require.InDelta(t, freed*0.031*730, evaluate[float64](p, `parseFloat(money.textContent.replace(/[$,]/g, ''))`), 2)
-		p.write("#memory-price", "0.004")
+		p.replace("#memory-price", "0.004")
 		p.click("h1")
 		p.look("overview")
 	})
@@ -65,12 +65,18 @@ func TestDashboard(t *testing.T) {
 		p.open(evaluate[string](p, "location.href"))
 		p.shows(".legend", "OOM kill this week")
 		require.Equal(t, want, evaluate[string](p, names))
+
+		p.shows(".stamp", "usage up to")
+		p.click("th[data-sort=requested] button")
+		p.click(`.treemap .group[title=shop]`)
+		p.shows(".pager", "of 1")
+		p.shows("th[aria-sort]", "Request")
 	})
 
 	t.Run("a workload shows its history", func(t *testing.T) {
 		p := browser.in(t)
 		p.open(origin + "#/workloads")
-		p.shows(".stamp", "usage up to") // the map is drawn again when the usage comes
+		p.shows(".stamp", "usage up to") // the driver cannot aim at a box that is about to be drawn again
 		p.click(`.cell[title^="media/transcoder"]`)
 		p.shows("h1", "transcoder")
 		p.shows(".timeline", "request 1536Mi", "limit 2Gi", "new request 2458Mi", "new limit 3278Mi")

@@ -32,7 +32,8 @@ func TestTheNodeMapTellsNodesApart(t *testing.T) {
 	}
 	node(pool+"gpu1", "", "taints: [{key: nvidia.com/gpu, value: present, effect: NoSchedule}]", "nvidia.com/gpu: 4", "True")
 	pod("trainer", pool+"gpu1", "cpu: 1, nvidia.com/gpu: 4")
-	node(pool+"cord", "", "unschedulable: true", "", "True")
+	node(pool+"cord", "cloud.google.com/gke-nodepool: training", "unschedulable: true",
+		"nvidia.com/gpu: 2, example.com/fpga: 1, example.com/infiniband: 1, example.com/dongle: 1", "True")
 	node(pool+"down", "", "", "", "False")
 	node("virtual", "type: virtual-kubelet", "", "", "True")
 	node(pool+"pair", "", "", "", "True")
@@ -49,15 +50,15 @@ func TestTheNodeMapTellsNodesApart(t *testing.T) {
 	cardOf := func(name string) string { return `.node[value="` + name + `"]` }
 
 	p.open(address + "#/nodes")
-	p.shows(".tile", "2 of 19", "1 virtual node left out")
+	p.shows(".tile", "2 of 19", "1 virtual node left out", "2 nvidia.com/gpu")
 	p.shows(cardOf(pool+"gpu1"), "nvidia.com/gpu4 → 4 of 4", "nvidia.com/gpu=present:NoSchedule")
-	p.shows(cardOf(pool+"cord"), "Cordoned")
+	p.shows(cardOf(pool+"cord"), "Cordoned", "Pool training")
 	p.shows(cardOf(pool+"down"), "NotReady")
 	p.shows(cardOf("virtual"), "Virtual", "in no total")
 	p.holds(`[...document.querySelectorAll('.node b')].every(name => name.scrollWidth <= name.clientWidth)`)
 	p.click(cardOf(pool + "pair"))
 	p.shows(".panel", "no place was found for its 2 pods together")
-	p.click(cardOf(pool + "gpu1"))
+	p.click(cardOf(pool + "cord"))
 	p.look("node-states")
 
 	for _, width := range []int64{narrow, 800} {
@@ -67,8 +68,10 @@ func TestTheNodeMapTellsNodesApart(t *testing.T) {
 		p.holds(`(box => box.top >= 0 && box.bottom <= innerHeight)(document.querySelector('.panel .card').getBoundingClientRect())`)
 	}
 	p.resize(wide, height)
-	p.write("input[type=search]", "cordoned")
-	require.Equal(t, 1, p.count(".node"))
+	for _, word := range []string{"cordoned", "training"} {
+		p.replace("input[type=search]", word)
+		require.Equal(t, 1, p.count(".node"))
+	}
 
 	require.NoError(t, c.Apply(ctx, `---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: ops}, rules: [{apiGroups: [""], resources: [nodes, pods], verbs: [list]}]}

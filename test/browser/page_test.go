@@ -21,10 +21,10 @@ import (
 	"github.com/snug-dev/snug/test/cluster"
 )
 
-var screenshots = flag.String("screenshots", "", "save each page in this folder: at two widths, and in the dark theme")
+var screenshots = flag.String("screenshots", "", "save each page in this folder: at several widths, and in the dark theme")
 
-// A laptop's screen, and a narrow window on it.
-const wide, narrow, height = 1366, 1024, 768
+// A laptop's screen, a narrow window on it, and a phone's.
+const wide, narrow, phone, height = 1366, 1024, 390, 768
 
 // serve starts `snug ui` and returns the address that it prints.
 func serve(t testing.TB, kubeconfig string, flags ...string) (string, *cluster.Process) {
@@ -106,6 +106,7 @@ func (p *page) replace(selector, text string) {
 	p.t.Helper()
 	evaluate[bool](p, fmt.Sprintf("(e => (e.focus(), e.select(), true))(document.querySelector(%q))", selector))
 	p.press(kb.Backspace + text)
+	p.holds("!document.querySelector('[aria-busy]')")
 }
 
 // choose picks a value from the menu with that label, once it is offered.
@@ -157,10 +158,17 @@ func (p *page) tabTo(selector string) {
 	require.FailNow(p.t, "Tab does not reach "+selector)
 }
 
-// look checks for what a failed calculation leaves in a page, and that the page fits at both widths. It saves it if asked to.
+// look checks for what a failed calculation leaves in a page, and that the page fits at each width. It saves it if asked to.
 func (p *page) look(name string) {
 	p.t.Helper()
 	require.Empty(p.t, evaluate[string](p, `document.body.outerHTML.match(/.{0,80}(NaN|undefined|Infinity|\[object|Invalid Date)/)?.[0] ?? ''`))
+	for _, width := range []int64{phone, 700} { // a table may scroll within its card here
+		p.resize(width, height)
+		p.save(fmt.Sprint(name, "-", width), width)
+		require.Zero(p.t, evaluate[int](p, "(e => e.scrollWidth - e.clientWidth)(document.documentElement)"), "too wide for %d px", width)
+		require.Empty(p.t, evaluate[string](p, `[...document.querySelectorAll('th, td, .badge, .what')]
+			.filter(e => e.textContent.length > 5 && e.offsetWidth > 0 && e.offsetWidth < 36).map(e => e.textContent).join(' | ')`), "squeezed at %d px", width)
+	}
 	for _, width := range []int64{narrow, wide} {
 		p.resize(width, height)
 		p.save(fmt.Sprint(name, "-", width), width)

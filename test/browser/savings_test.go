@@ -126,6 +126,9 @@ func TestSavingsGroupsAndPrices(t *testing.T) {
 		p.shows(".changes tbody tr:first-child", "web")
 		p.click(`input[value="7"]`)
 		p.shows(".tile", "Changes of size1", "Memory added")
+		since, err := time.Parse("2006 Since Jan 2 15:04 UTC", fmt.Sprint(time.Now().UTC().AddDate(0, 0, -7).Year(), " ", p.text(".tile:first-child .detail")))
+		require.NoError(t, err)
+		require.WithinDuration(t, time.Now().AddDate(0, 0, -7), since, 5*time.Minute, "as --since 7d")
 	})
 
 	t.Run("savings add up by a label, and one team sees its own", func(t *testing.T) {
@@ -142,6 +145,43 @@ func TestSavingsGroupsAndPrices(t *testing.T) {
 		require.Equal(t, 1, p.count(".changes tbody tr"))
 		p.open(origin + "#/savings?by=label:no+key")
 		p.shows("main", "That is not valid", "no label's key")
+	})
+
+	t.Run("a group that is not counted, or not known, is no zero", func(t *testing.T) {
+		p := browser.in(t)
+		shop, _ := serve(t, c.Kubeconfig, "--aggregator-url", aggregator.url, "-n", "shop")
+		for link, says := range map[string]string{
+			origin + "#/savings?by=label:team&label=chekout":   "No workload has team=chekout.",
+			origin + "#/workloads?by=label:taem":               "No workload has the label taem.",
+			shop + "#/savings?by=label:team&label=discovery":   "No workload in shop has team=discovery. Only the namespace shop is counted.",
+			shop + "#/workloads?by=label:team&label=discovery": "Only the namespace shop is counted.",
+			shop + "#/savings?namespace=search":                "The namespace search is not counted.",
+		} {
+			p.open(link)
+			p.shows("main", says)
+			require.Zero(t, p.count(".tile"), link)
+		}
+	})
+
+	t.Run("rights in one namespace show that one's savings", func(t *testing.T) {
+		p := browser.in(t)
+		kubeconfig, err := c.KubeconfigFor(t.Context(), "shop", "viewer")
+		require.NoError(t, err)
+		d := desk{page: p, cluster: c}
+		d.kubectl("create", "role", "viewer", "-n", "shop", "--verb=list", "--resource=deployments")
+		d.kubectl("create", "rolebinding", "viewer", "-n", "shop", "--role=viewer", "--serviceaccount=shop:viewer")
+		d.kubectl("config", "set-context", "--current", "--namespace=shop", "--kubeconfig", kubeconfig)
+		viewer, ui := serve(t, kubeconfig, "--aggregator-url", aggregator.url)
+		p.open(viewer + "#/savings")
+		p.shows("main", "This is the namespace shop alone", "Changes of size2")
+		require.NotContains(t, p.text("main"), "index")
+
+		require.NoError(t, ui.Stop())
+		p.click(`input[value="7"]`)
+		p.shows("main", "snug ui does not answer")
+		p.click(`nav a[data-path="/kills"]`)
+		p.shows("main", "OOM Kills", "snug ui does not answer")
+		require.NotContains(t, p.text("main"), "The aggregator cannot be reached")
 	})
 
 	t.Run("waste adds up by a label as on the command line", func(t *testing.T) {
@@ -169,9 +209,15 @@ func TestSavingsGroupsAndPrices(t *testing.T) {
 		p.shows("#price-remark", "Of CPU alone", "Use the cluster’s prices")
 		p.click(`nav a[data-path="/savings"]`)
 		p.shows(".tile", fmt.Sprintf("%.2f EUR", coreHours*0.1))
+		require.Contains(t, evaluate[string](p, "location.hash"), "cpu-price=0.1", "this link shows the same money")
 		p.click(`nav a[data-path="/"]`)
 		p.click("#cluster-prices")
 		p.shows("#price-remark", "At the cluster’s prices")
+		require.Equal(t, "{}", evaluate[string](p, "sessionStorage.getItem('prices')"), "so it follows them when they change")
+		evaluate[bool](p, "history.back(), true")
+		p.shows(".tile", "At 0.04 EUR a core-hour")
+		p.open(origin + "#/savings")
+		p.shows(".tile", "At 0.04 EUR a core-hour")
 		own, _ := serve(t, c.Kubeconfig, "--aggregator-url", aggregator.url, "--cpu-price=0.02", "--currency=£")
 		p.open(own + "#/savings")
 		p.shows(".tile", "At £0.02 a core-hour and £0.005 a GiB-hour")

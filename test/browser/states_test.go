@@ -40,6 +40,7 @@ func TestEachStateSaysWhatToDo(t *testing.T) {
 	deploy("")
 	p.open(origin)
 	p.shows("main", "There is no advice yet", "5 minutes")
+	require.NotContains(t, p.text("main"), "No workload ")
 	p.look("no-advice")
 
 	const markup = `<img src=x><b id=bold>text</b>`
@@ -59,6 +60,19 @@ func TestEachStateSaysWhatToDo(t *testing.T) {
 	p.click(".accept input")
 	p.click("#confirm:enabled")
 	p.shows("#saves", "The advice is applied")
+
+	advice, err = annotation.Recommendation{Containers: []annotation.Container{
+		{Name: "app", Role: annotation.RoleApp, Requests: unit.Resources{CPU: 100}}, {Name: "proxy", Role: annotation.RoleApp, Requests: unit.Resources{CPU: 364}},
+	}}.Encode()
+	require.NoError(t, err)
+	require.NoError(t, c.Apply(ctx, fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: pair, namespace: kube-public, annotations: {%s: %q}},
+  spec: {selector: {matchLabels: {app: pair}}, template: {metadata: {labels: {app: pair}}, spec: {containers: [
+    {name: app, image: app, resources: {requests: {cpu: 1}}}, {name: proxy, image: proxy, resources: {requests: {cpu: 100m}}}]}}}}`, annotation.Key, advice)))
+	p.open(origin + "#/workloads?colour=risk&search=pair")
+	p.shows(".cell.short", "needs more CPU")
+	p.shows("tbody", "needs more CPU")
+	p.open(origin)
+	p.shows(".entries", "+264m CPU")
 
 	kubeconfig, err := c.KubeconfigFor(ctx, "default", "viewer")
 	require.NoError(t, err)

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
 
 	"github.com/snug-dev/snug/pkg/report"
@@ -96,6 +97,7 @@ func TestPagesTellTheTruth(t *testing.T) {
 		p.look("kills")
 		p.click(`input[value="1h"]`)
 		p.shows("caption", "5 workloads had")
+		require.Equal(t, 1, evaluate[int](p, "performance.getEntriesByType('resource').filter(r => r.name.includes('api/kills')).length"), "all show one moment")
 		p.click(`input[value="60d"]`)
 		p.shows("main", "are no longer kept", "7 workloads had")
 
@@ -189,6 +191,20 @@ func TestPagesTellTheTruth(t *testing.T) {
 		p.look("hpa")
 		require.Regexp(t, `replicas [▁-█]+ a pod [▁-█]+ From 2 to 8 replicas.*against the scale point of 500m`,
 			aggregator.prints(t, c, "explain", "deploy/scaled", "-n", "shop"))
+	})
+
+	t.Run("a click outlasts the usage that arrives during it", func(t *testing.T) {
+		p := browser.in(t)
+		aggregator.Pause()
+		p.open(origin + "#/workloads")
+		p.shows(".treemap", "scaled")
+		at := evaluate[[2]float64](p, `(box => [box.x + box.width / 2, box.y + box.height / 2])(document.querySelector('.cell[title^="shop/scaled"]').getBoundingClientRect())`)
+		p.do(chromedp.MouseEvent(chromedp.MousePressed, at[0], at[1], chromedp.ButtonLeft, chromedp.ClickCount(1)))
+		aggregator.Resume()
+		p.holds("['usage', 'kills'].every(name => performance.getEntriesByType('resource').some(r => r.name.includes('api/' + name)))")
+		p.resize(wide, height) // two frames
+		p.do(chromedp.MouseEvent(chromedp.MouseReleased, at[0], at[1], chromedp.ButtonLeft, chromedp.ClickCount(1)))
+		p.shows("h1", "scaled")
 	})
 
 	t.Run("the advice does not wait for an aggregator that hangs", func(t *testing.T) {

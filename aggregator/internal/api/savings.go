@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -92,6 +93,27 @@ func ParseSavingsQuery(values url.Values) (q SavingsQuery, err error) {
 		q.Group = new(values.Get("group"))
 	}
 	return q, q.Check()
+}
+
+var calendarAge = regexp.MustCompile(`^(\d{1,4})(d|w|mo|y)$`)
+
+// ParseSince reads an age, a date or a time.
+func ParseSince(text string, now time.Time) (since time.Time, err error) {
+	if parts := calendarAge.FindStringSubmatch(text); parts != nil {
+		n, _ := strconv.Atoi(parts[1]) // they are digits
+		ago := map[string]int{parts[2]: -n}
+		since = now.UTC().AddDate(max(ago["y"], -100), ago["mo"], 7*ago["w"]+ago["d"])
+	} else if age, err := time.ParseDuration(text); err == nil {
+		since = now.Add(-age)
+	} else if since, err = time.Parse(time.DateOnly, text); err != nil {
+		if since, err = time.Parse(time.RFC3339, text); err != nil {
+			return since, fmt.Errorf("since %.64q: want an age such as 12h, 30d, 6w or 13mo, a date such as 2026-01-31, or an RFC 3339 time", text)
+		}
+	}
+	if since.After(now) {
+		return since, fmt.Errorf("since %.64q is in the future", text)
+	}
+	return since, nil
 }
 
 // Check names the first thing that is wrong with the query.

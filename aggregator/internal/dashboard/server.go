@@ -18,6 +18,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/packing"
 	"github.com/snug-dev/snug/aggregator/internal/service/change"
 	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
+	"github.com/snug-dev/snug/pkg/annotation"
 )
 
 //go:embed web
@@ -27,7 +28,7 @@ var web embed.FS
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
-const maxRequestBytes = 64 << 10
+const maxRequestBytes = 1 << 20
 
 // Options say what the dashboard shows.
 type Options struct {
@@ -37,17 +38,9 @@ type Options struct {
 	Cluster string
 	// Namespace is empty for all. OwnNamespace, the kubeconfig's, is then shown to whoever may not list them all.
 	Namespace, OwnNamespace string
-	Prices                  Prices
-	Scoring                 packing.Scoring
-}
-
-// Prices are for one core and one GiB, for an hour. They take the place of the cluster's, unless they are zero.
-type Prices struct {
-	CPU      float64 `json:"cpu"`
-	Memory   float64 `json:"memory"`
-	Currency string  `json:"currency"`
-	// CurrencyGiven says that Currency is no default, which would give way to the cluster's.
-	CurrencyGiven bool `json:"currencyGiven"`
+	// Prices take the place of the cluster's, each unless it is zero.
+	Prices  annotation.Prices
+	Scoring packing.Scoring
 }
 
 // Server is the dashboard's handler.
@@ -77,11 +70,12 @@ func New(options Options) (*Server, error) {
 	s.routes.Handle("GET /api/workload", s.api(s.workload))
 	s.routes.Handle("GET /api/nodes", s.api(s.nodes))
 	s.routes.Handle("GET /api/pools", s.api(s.pools))
-	s.routes.Handle("GET /api/usage", s.api(withinPatience(s.usage)))
-	s.routes.Handle("GET /api/kills", s.api(withinPatience(s.kills)))
-	s.routes.Handle("GET /api/history", s.api(withinPatience(s.history)))
-	s.routes.Handle("GET /api/node-usage", s.api(withinPatience(s.nodeUsage)))
+	s.routes.Handle("GET /api/usage", s.api(withTimeout(s.usage)))
+	s.routes.Handle("GET /api/kills", s.api(withTimeout(s.kills)))
+	s.routes.Handle("GET /api/history", s.api(withTimeout(s.history)))
+	s.routes.Handle("GET /api/node-usage", s.api(withTimeout(s.nodeUsage)))
 	s.routes.Handle("GET /api/savings", s.api(s.savings))
+	s.routes.Handle("POST /api/money", s.api(s.money))
 	s.routes.Handle("POST /api/preview", s.api(s.preview))
 	s.routes.Handle("POST /api/apply", s.api(s.commit))
 	s.routes.Handle("POST /api/cancel", s.api(s.cancel))
@@ -139,5 +133,5 @@ func (s *Server) api(answer func(*http.Request) (any, error)) http.Handler {
 }
 
 func (s *Server) session(*http.Request) (any, error) {
-	return map[string]any{"cluster": s.options.Cluster, "namespace": s.options.Namespace, "prices": s.options.Prices}, nil
+	return map[string]any{"cluster": s.options.Cluster, "namespace": s.options.Namespace}, nil
 }

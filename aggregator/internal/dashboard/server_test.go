@@ -57,7 +57,7 @@ func TestOnlyItsOwnPagesAreAnswered(t *testing.T) {
 		for path, body := range map[string]string{
 			"/api/session": "", "/api/workloads": "", "/api/workload": "", "/api/nodes": "", "/api/pools": "", "/api/preview": "{}", "/api/apply": "{}",
 			"/api/usage": "", "/api/kills": "", "/api/history": "", "/api/node-usage": "", "/api/outcome": "", "/api/cancel": "{}",
-			"/api/savings": "",
+			"/api/savings": "", "/api/money": "{}",
 		} {
 			r := request(s, path, body)
 			c.change(r)

@@ -18,7 +18,7 @@ import (
 
 const aggregatorTimeout = 15 * time.Second
 
-func withinPatience(answer func(*http.Request) (any, error)) func(*http.Request) (any, error) {
+func withTimeout(answer func(*http.Request) (any, error)) func(*http.Request) (any, error) {
 	return func(r *http.Request) (any, error) {
 		ctx, cancel := context.WithTimeout(r.Context(), aggregatorTimeout)
 		defer cancel()
@@ -46,17 +46,27 @@ func (s *Server) usage(r *http.Request) (any, error) {
 	return all, err
 }
 
+// kills answers for each "since" at once, so that all spans show one moment.
 func (s *Server) kills(r *http.Request) (any, error) {
-	query, err := api.ParseKillQuery(r.URL.Query())
-	if err != nil {
-		return nil, inputError{err}
+	spans := map[string]api.Kills{}
+	for _, since := range r.URL.Query()["since"] {
+		span, err := api.ParseKillSpan(since)
+		if err != nil {
+			return nil, inputError{err}
+		}
+		if spans[since], err = s.options.Aggregator.Kills(r.Context(), api.KillQuery{Namespace: r.URL.Query().Get("namespace"), Since: span}); err != nil {
+			return nil, err
+		}
 	}
-	return s.options.Aggregator.Kills(r.Context(), query)
+	return spans, nil
 }
 
-// savings may take longer than the rest, since it reads months from the aggregator's disk.
+// savings may take longer than the rest, since it reads months from the aggregator's disk. Its "age" is as --since.
 func (s *Server) savings(r *http.Request) (any, error) {
 	query, err := api.ParseSavingsQuery(r.URL.Query())
+	if err == nil {
+		query.Since, err = api.ParseSince(r.URL.Query().Get("age"), time.Now())
+	}
 	if err != nil {
 		return nil, inputError{err}
 	}

@@ -1,7 +1,6 @@
 package dashboard
 
 import (
-	"cmp"
 	"net/http"
 	"slices"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/recommend"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/service/change"
+	"github.com/snug-dev/snug/aggregator/internal/service/waste"
 	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 	"github.com/snug-dev/snug/pkg/annotation"
 )
@@ -45,6 +45,7 @@ type container struct {
 	NewRequests amount `json:"newRequests"`
 	NewLimits   amount `json:"newLimits"`
 	StartupCPU  int64  `json:"startupCPU,omitempty"`
+	Shortage    string `json:"shortage,omitempty"`
 	// Unwritten says that Apply cannot set them, so the new ones are the advice itself.
 	Unwritten bool                  `json:"unwritten,omitempty"`
 	Advice    *annotation.Container `json:"advice,omitempty"`
@@ -94,10 +95,12 @@ func (s *Server) workload(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	summary := &waste.ReportOn([]workloads.Item{item}).Items[0]
 	page := workloadPage{
+		row: rowOf(summary), HeldBack: heldBackOf(summary.Sums),
 		ReadAt: time.Now(), NoAdvice: item.NoAdvice, SettlesAt: item.Advice.SettlesAt, Blocked: item.Blocked,
 		Notes: slices.Concat(item.Notes, item.Plan.Warnings), ManagedBy: item.ManagedBy, SourceCommand: sourceCommand(&item, change.NoHPA),
-		Undoable: item.Undoable, Containers: containersOf(&item), Targets: targetsOf(&item), Pools: poolsOf(&item),
+		Undoable: item.Undoable, Containers: containersOf(summary), Targets: targetsOf(&item), Pools: poolsOf(&item),
 	}
 	for _, c := range item.Advice.Containers {
 		if c.Harm != nil {
@@ -105,7 +108,6 @@ func (s *Server) workload(r *http.Request) (any, error) {
 		}
 	}
 	page.Notes = slices.DeleteFunc(page.Notes, func(note string) bool { return slices.Contains(page.Harms, note) })
-	page.row = rowOf(&item, &page.HeldBack)
 	if item.WithHPA != nil {
 		joined := change.Change{Item: item, Plan: *item.WithHPA}
 		page.WithHPA = &joint{joined.Diff(), item.Advice.WithHPA.Reason, sourceCommand(&item, change.Utilization)}
@@ -120,20 +122,14 @@ func sourceCommand(item *workloads.Item, mode change.HPAMode) string {
 	return change.SourceCommand(item.Ref, change.Options{WithHPA: mode})
 }
 
-// containersOf returns those of the template, then those that only the advice knows of.
-func containersOf(item *workloads.Item) []container {
+func containersOf(w *waste.Workload) []container {
 	containers := []container{}
-	for _, c := range item.Plan.Containers {
-		advice, after := item.Advice.Container(c.Name), c.After
-		unwritten := advice != nil && item.Container(c.Name) == nil && !c.Changed()
-		if unwritten {
-			after = workload.Requirements{Requests: advice.Requests, Limits: advice.Limits}
-		}
+	for i, c := range w.Containers {
 		containers = append(containers, container{
-			Name: c.Name, Role: c.Role, Unwritten: unwritten, Advice: advice, Remarks: item.Remarks(c),
-			Requests: amountOf(c.Running.Requests), Limits: amountOf(c.Running.Limits),
-			StartupCPU:  int64(cmp.Or(advice, &annotation.Container{}).StartupCPU),
-			NewRequests: amountOf(after.Requests), NewLimits: amountOf(after.Limits),
+			Name: c.Name, Role: c.Role, Shortage: c.Verdict.Shortage(), Unwritten: c.Unwritten, Advice: c.Advice,
+			Remarks: w.Item.Remarks(w.Item.Plan.Containers[i]), StartupCPU: int64(c.StartupCPU),
+			Requests: amountOf(c.Current.Requests), Limits: amountOf(c.Current.Limits),
+			NewRequests: amountOf(c.Recommended.Requests), NewLimits: amountOf(c.Recommended.Limits),
 		})
 	}
 	return containers

@@ -1,10 +1,13 @@
 package dashboard
 
 import (
-	"encoding/json"
+	"maps"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/group"
@@ -21,7 +24,10 @@ type amount struct {
 	Memory int64 `json:"memory"`
 }
 
-func amountOf(r unit.Resources) amount { return amount{int64(r.CPU), int64(r.Memory)} }
+func amountOf[T unit.Resources | waste.Amounts](of T) amount {
+	r := unit.Resources(of)
+	return amount{int64(r.CPU), int64(r.Memory)}
+}
 
 // row sums up a workload over all its pods. A large cluster has many, so it leaves out what is usual.
 type row struct {
@@ -32,9 +38,13 @@ type row struct {
 	Requested   amount  `json:"requested"`
 	Recommended amount  `json:"recommended"`
 	Held        amount  `json:"held,omitzero"`
+	// Shortage says what some container has too little of, and Lacks is the sum of those requests.
+	Shortage string `json:"shortage,omitempty"`
+	Lacks    amount `json:"lacks,omitzero"`
 	// Label is the value of the one that the list is grouped by.
 	Label  string `json:"label,omitempty"`
 	Harmed bool   `json:"harmed,omitempty"`
+	Leaks  bool   `json:"leaks,omitempty"`
 	// Advice is none or provisional, and empty once it has settled.
 	Advice string `json:"advice,omitempty"`
 	// LastKill is the one that the advice itself records.
@@ -46,56 +56,45 @@ type lastKill struct {
 	Container string `json:"container"`
 }
 
-// rowOf adds to the sum of what is held back.
-func rowOf(item *workloads.Item, sum *heldBack) row {
+func rowOf(w *waste.Workload) row {
 	r := row{
-		Ref: item.Ref, Pods: item.Pods(), Scheduled: item.Schedule != "",
-		Requested: amountOf(item.Requested()), Recommended: amountOf(item.Recommended()), Held: amountOf(sum.add(item)),
+		Ref: w.Item.Ref, Pods: w.Item.Pods(), Scheduled: w.Item.Schedule != "", Shortage: w.Verdict.Shortage(), Label: w.Group,
+		Requested: amountOf(w.Requested), Recommended: amountOf(w.Recommended), Held: amountOf(w.TotalHeld()),
 	}
-	if item.NoAdvice != "" {
+	if w.NoAdvice != "" {
 		r.Advice = "none"
-	} else if item.Advice.Provisional {
+	} else if w.Provisional {
 		r.Advice = "provisional"
 	}
-	for _, c := range item.Advice.Containers {
-		r.Harmed = r.Harmed || c.Harm != nil
+	var lacks unit.Resources
+	for _, c := range w.Containers {
+		r.Harmed, r.Leaks, lacks = r.Harmed || c.Harm != nil, r.Leaks || c.SuspectedLeak, workload.Plus(lacks, c.Lacks())
 		if c.LastOOM != nil && (r.LastKill == nil || c.LastOOM.Time.After(r.LastKill.Time)) {
 			r.LastKill = &lastKill{c.LastOOM, c.Name}
 		}
 	}
+	r.Lacks = amountOf(w.Item.OverPods(lacks))
 	return r
 }
 
-// heldBack is the waste that an apply leaves, as `snug get` sums it up.
+// heldBack is the waste that an apply leaves.
 type heldBack struct {
-	by      map[workloads.Hold]unit.Resources
-	withHPA unit.Resources
+	Causes       []heldBy `json:"causes"`
+	FreedWithHPA amount   `json:"freedWithHPA"`
 }
 
-func (h *heldBack) add(item *workloads.Item) (total unit.Resources) {
-	if h.by == nil {
-		h.by = map[workloads.Hold]unit.Resources{}
-	}
-	for hold, held := range item.Held() {
-		h.by[hold], total = workload.Plus(h.by[hold], held), workload.Plus(total, held)
-	}
-	h.withHPA = workload.Plus(h.withHPA, item.FreedWithHPA())
-	return total
+type heldBy struct {
+	What    string `json:"what"`
+	FreedBy string `json:"freedBy"`
+	Amount  amount `json:"amount"`
 }
 
-func (h heldBack) MarshalJSON() ([]byte, error) {
-	type cause struct {
-		What    string `json:"what"`
-		FreedBy string `json:"freedBy"`
-		Amount  amount `json:"amount"`
+func heldBackOf(sums waste.Sums) heldBack {
+	held := heldBack{Causes: []heldBy{}, FreedWithHPA: amountOf(sums.FreedWithHPA)}
+	for _, h := range sums.Held {
+		held.Causes = append(held.Causes, heldBy{h.What, h.FreedBy, amountOf(h.Amount)})
 	}
-	causes := []cause{}
-	for _, hold := range workloads.Holds {
-		if held := h.by[hold]; held != (unit.Resources{}) {
-			causes = append(causes, cause{hold.What, hold.FreedBy, amountOf(held)})
-		}
-	}
-	return json.Marshal(map[string]any{"causes": causes, "freedWithHPA": amountOf(h.withHPA)})
+	return held
 }
 
 type workloadList struct {
@@ -126,11 +125,33 @@ func (s *Server) workloads(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	list.Workloads, list.Warnings = make([]row, len(listing.Items)), listing.Warnings
-	for i := range listing.Items {
-		list.Workloads[i] = rowOf(&listing.Items[i], &list.HeldBack)
+	namespaces, unread := waste.ReadNamespaces(r.Context(), s.client, list.Namespace)
+	report := waste.ReportOn(listing.Items)
+	if err := report.Arrange(waste.Arrangement{By: by, Order: waste.Waste}, namespaces); err != nil {
+		return nil, err
 	}
-	list.Prices = waste.Prices(listing.Items)
-	s.groupRows(r.Context(), &list, listing.Items, by)
+	list.Warnings, list.Prices, list.HeldBack = listing.Warnings, report.Prices, heldBackOf(report.Total.Sums)
+	list.LabelKeys, list.OwnLabelsOnly = labelKeys(listing.Items, namespaces), unread != nil && by.Key() != ""
+	list.Workloads = make([]row, len(report.Items))
+	for i := range report.Items {
+		list.Workloads[i] = rowOf(&report.Items[i])
+	}
 	return list, nil
+}
+
+func labelKeys(items []workloads.Item, namespaces waste.Namespaces) []string {
+	keys := map[string]bool{}
+	for i := range items {
+		for key := range items[i].Labels {
+			keys[key] = true
+		}
+	}
+	for _, labels := range namespaces {
+		for pair := range labels.Pairs() {
+			key, _, _ := strings.Cut(pair, "=")
+			keys[key] = true
+		}
+	}
+	delete(keys, corev1.LabelMetadataName) // it is the namespace again
+	return slices.Sorted(maps.Keys(keys))
 }

@@ -99,7 +99,7 @@ func (a *applyCommand) interrupted(done int, left []*change.Change) error {
 		names[i] = a.selected.name(c.Item.Ref)
 	}
 	return fmt.Errorf("interrupted: %s changed, as listed above, and %d not: %s. The same command does the rest",
-		format.Counted(done, "workload"), len(left), nameSome(names))
+		format.Counted(done, "workload"), len(left), format.Some(names))
 }
 
 func (a *applyCommand) confirm(ctx context.Context, question string) error {

@@ -46,7 +46,7 @@ func podsText(item workloads.Item) string {
 func diffRows(diff []change.Difference) (rows [][]string) {
 	var last string
 	for _, d := range diff {
-		label := containerSummary{Name: d.Container, Role: d.Role}.label()
+		label := containerLabel(d.Container, d.Role)
 		if label == last {
 			label = ""
 		} else {

@@ -16,6 +16,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/service/waste"
 	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 )
 
@@ -29,7 +30,7 @@ const (
 
 // explanation is one workload's advice with the history behind it, if the aggregator could be reached.
 type explanation struct {
-	workloadSummary
+	waste.Workload
 	History []api.ContainerHistory `json:"history,omitempty"`
 }
 
@@ -59,7 +60,7 @@ The history comes from the aggregator by port-forward. Without that right, the n
 		if err != nil {
 			return err
 		}
-		x := explanation{workloadSummary: summarizeWorkload(items[0])}
+		x := explanation{Workload: waste.ReportOn(items).Items[0]}
 		history, err := env.history(cmd.Context(), items[0].Ref)
 		if err != nil {
 			env.printWarning("no usage to show: " + err.Error())
@@ -85,11 +86,11 @@ func (e *env) history(ctx context.Context, ref workload.Ref) (api.History, error
 }
 
 func (e *env) printExplanation(x explanation, now time.Time) {
-	fmt.Fprintf(e.Out, "%s in %s, %s\n", e.styled(bold, workloads.Name(x.item.Ref)), x.Namespace, podsText(x.item))
+	fmt.Fprintf(e.Out, "%s in %s, %s\n", e.styled(bold, workloads.Name(x.Item.Ref)), x.Namespace, podsText(*x.Item))
 	switch wait := x.SettlesAt.Sub(now); {
 	case x.NoAdvice != "":
 		printer.Prose(e.Out, "", "No advice: "+x.NoAdvice+".")
-	case x.item.RequestsOnly:
+	case x.Item.RequestsOnly:
 		printer.Prose(e.Out, "", "The advice is in Crane's format, which has requests and no reasons. Limits keep their ratio to the requests.")
 	case x.Provisional && wait > 0:
 		printer.Prose(e.Out, "", "The advice is provisional for "+duration.HumanDuration(wait)+" more: it rests on little history.")
@@ -105,8 +106,8 @@ func (e *env) printExplanation(x explanation, now time.Time) {
 		if j := slices.IndexFunc(x.History, func(h api.ContainerHistory) bool { return h.Name == c.Name }); j >= 0 {
 			h = x.History[j]
 		}
-		fmt.Fprintf(e.Out, "\n%s%s\n", e.styled(bold, "Container "+format.Printable(c.label())), sampled(c, h, now))
-		remarks := x.item.Remarks(x.item.Plan.Containers[i])
+		fmt.Fprintf(e.Out, "\n%s%s\n", e.styled(bold, "Container "+format.Printable(containerLabel(c.Name, c.Role))), sampled(c, h, now))
+		remarks := x.Item.Remarks(x.Item.Plan.Containers[i])
 		c.Reason.CPU, c.Reason.Memory = c.Reason.CPU+" "+remarks.CPU, c.Reason.Memory+" "+remarks.Memory
 		e.printCPU(c, h, now)
 		e.printMemory(c, h, now)
@@ -126,7 +127,7 @@ func (e *env) printExplanation(x explanation, now time.Time) {
 	}
 }
 
-func sampled(c containerSummary, h api.ContainerHistory, now time.Time) (text string) {
+func sampled(c waste.Container, h api.ContainerHistory, now time.Time) (text string) {
 	if c.Injected {
 		text = ", injected"
 	}
@@ -143,7 +144,7 @@ func sampled(c containerSummary, h api.ContainerHistory, now time.Time) (text st
 	return fmt.Sprintf("%s: %s of history, last sampled %s", text, duration.HumanDuration(last.Sub(h.FirstSample)), format.Ago(last, now))
 }
 
-func (e *env) printKills(c containerSummary, kills []api.Kill, now time.Time) {
+func (e *env) printKills(c waste.Container, kills []api.Kill, now time.Time) {
 	if last := c.LastOOM; len(kills) == 0 && last != nil {
 		kills = []api.Kill{{Time: last.Time, Cause: last.Cause, Limit: last.Limit}}
 	}

@@ -15,8 +15,8 @@ import (
 
 // printScaling shows each HPA target with its scale point, and below it the replicas and a pod's usage over time.
 func (e *env) printScaling(x explanation, now time.Time) {
-	for _, t := range x.item.Constraints.Targets {
-		point := x.item.ScalePoint(t)
+	for _, t := range x.Item.Constraints.Targets {
+		point := x.Item.ScalePoint(t)
 		goal := fmt.Sprintf("%d%% of the request, which is %s a pod", t.Percent, t.Quantity(point))
 		if t.Percent == 0 {
 			goal = t.Quantity(point).String() + " a pod"
@@ -38,9 +38,9 @@ func (e *env) printScaling(x explanation, now time.Time) {
 		printer.Prose(e.Out, chartMargin, fmt.Sprintf("From %.0f to %.0f replicas. In its busiest hour a pod used %s, against the scale point of %s.",
 			slices.MinFunc(hours, byPods).Pods, slices.MaxFunc(hours, byPods).Pods, t.Quantity(highest), t.Quantity(point)))
 	}
-	if joint := x.item.WithHPA; joint != nil {
+	if joint := x.Item.WithHPA; joint != nil {
 		fmt.Fprintf(e.Out, "\n%s\n", e.styled(bold, "With --with-hpa"))
-		printer.Columns(e.Out, "  ", diffRows((&change.Change{Item: x.item, Plan: *joint}).Diff()))
+		printer.Columns(e.Out, "  ", diffRows((&change.Change{Item: *x.Item, Plan: *joint}).Diff()))
 		printer.Prose(e.Out, "  ", x.WithHPA.Reason)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"github.com/snug-dev/snug/aggregator/internal/api"
+	"github.com/snug-dev/snug/aggregator/internal/service/waste"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
@@ -25,7 +26,7 @@ func TestExplainSaysHowTheLimitComesAboutAndWhereThePlanDeparts(t *testing.T) {
 
 func TestMemoryWithoutPageCacheIsNeverAboveTheHighestWorkingSet(t *testing.T) {
 	streams, _, out, _ := genericiooptions.NewTestIOStreams()
-	newEnv(streams).printMemory(containerSummary{}, api.ContainerHistory{
+	newEnv(streams).printMemory(waste.Container{}, api.ContainerHistory{
 		Memory: []api.Bin{{Value: float64(500 * unit.Mi), Share: 1}}, Hours: []api.Hour{{MemoryPeakBytes: int64(505 * unit.Mi)}},
 		Unreclaimable: 510 * unit.Mi,
 	}, time.Now())

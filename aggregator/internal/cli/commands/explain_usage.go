@@ -12,10 +12,11 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/api"
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
 	"github.com/snug-dev/snug/aggregator/internal/core/format"
+	"github.com/snug-dev/snug/aggregator/internal/service/waste"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
-func (e *env) printCPU(c containerSummary, h api.ContainerHistory, now time.Time) {
+func (e *env) printCPU(c waste.Container, h api.ContainerHistory, now time.Time) {
 	pick := func(r unit.Resources) unit.Millicores { return r.CPU }
 	marks := printAmounts(e, "CPU", c, c.Reason.CPU, pick, unit.Millicores.String)
 	if len(h.CPUMinutes) == 0 {
@@ -45,7 +46,7 @@ func (e *env) printCPU(c containerSummary, h api.ContainerHistory, now time.Time
 	printer.Prose(e.Out, chartMargin, facts)
 }
 
-func (e *env) printMemory(c containerSummary, h api.ContainerHistory, now time.Time) {
+func (e *env) printMemory(c waste.Container, h api.ContainerHistory, now time.Time) {
 	pick := func(r unit.Resources) unit.Bytes { return r.Memory }
 	marks := printAmounts(e, "Memory", c, c.Reason.Memory, pick, format.ExactMemory)
 	if len(h.Memory) == 0 {
@@ -75,7 +76,7 @@ func (e *env) printMemory(c containerSummary, h api.ContainerHistory, now time.T
 }
 
 // printAmounts prints one resource's numbers and reason, and returns the numbers as marks for its chart.
-func printAmounts[T ~int64](e *env, name string, c containerSummary, reason string, pick func(unit.Resources) T, text func(T) string) (marks []mark) {
+func printAmounts[T ~int64](e *env, name string, c waste.Container, reason string, pick func(unit.Resources) T, text func(T) string) (marks []mark) {
 	line := fmt.Sprintf("\n  %s", e.styled(bold, fmt.Sprintf("%-8s", name)))
 	for _, amount := range []struct {
 		what     string
@@ -84,14 +85,14 @@ func printAmounts[T ~int64](e *env, name string, c containerSummary, reason stri
 		{"request", pick(c.Current.Requests), pick(c.Recommended.Requests)},
 		{"limit", pick(c.Current.Limits), pick(c.Recommended.Limits)},
 	} {
-		if c.unknown {
+		if c.Unknown {
 			amount.from = amount.to
 		}
 		line += "  " + amount.what + " " + format.Shift(amount.from, amount.to, text) + " "
-		if amount.from > 0 && !c.unknown {
+		if amount.from > 0 && !c.Unknown {
 			marks = append(marks, mark{float64(amount.from), amount.what + " " + text(amount.from)})
 		}
-		if amount.to > 0 && (amount.to != amount.from || c.unknown) {
+		if amount.to > 0 && (amount.to != amount.from || c.Unknown) {
 			marks = append(marks, mark{float64(amount.to), "new " + amount.what + " " + text(amount.to)})
 		}
 	}

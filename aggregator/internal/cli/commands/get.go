@@ -53,7 +53,7 @@ It shows money where the cluster's policy has prices.`,
 		if failed != nil && len(items) == 0 {
 			return failed
 		}
-		summary, err := arranged.summarize(cmd.Context(), env, client, selected.query.Namespace, items)
+		summary, err := arranged.report(cmd.Context(), env, client, selected.query.Namespace, items)
 		if err != nil {
 			return err
 		}
@@ -79,12 +79,15 @@ It shows money where the cluster's policy has prices.`,
 	return cmd
 }
 
+// getReport has the ways to print one.
+type getReport struct{ waste.Report }
+
 type getTable struct {
 	namespaces, wide bool
 	now              time.Time
 }
 
-func (t getTable) print(out io.Writer, s adviceSummary, headers bool) {
+func (t getTable) print(out io.Writer, s getReport, headers bool) {
 	var rows [][]string
 	add := func(namespace string, lead, limits, frees []string, reason string, labels func(key string) string) {
 		if t.namespaces {
@@ -97,7 +100,7 @@ func (t getTable) print(out io.Writer, s adviceSummary, headers bool) {
 			frees = frees[:2]
 		}
 		row := slices.Concat(lead, limits, frees, []string{reason})
-		for _, key := range s.labelKeys {
+		for _, key := range s.LabelKeys {
 			row = append(row, labels(key))
 		}
 		rows = append(rows, row)
@@ -113,12 +116,12 @@ func (t getTable) print(out io.Writer, s adviceSummary, headers bool) {
 		}
 		pods := strconv.Itoa(w.Pods)
 		if w.MeanPods > 0 {
-			pods = fmt.Sprintf("~%.2g", w.item.Pods())
+			pods = fmt.Sprintf("~%.2g", w.Item.Pods())
 		}
-		for i, c := range w.rows() {
+		for i, c := range rowsOf(w) {
 			from, to := c.Current, c.Recommended
 			amounts := func(from, to unit.Resources) []string {
-				if c.unknown {
+				if c.Unknown {
 					return []string{"? → " + format.OrNone(to.CPU, format.CPU), "? → " + format.OrNone(to.Memory, format.Memory)}
 				}
 				return []string{format.Shift(from.CPU, to.CPU, format.CPU), format.Shift(from.Memory, to.Memory, format.Memory)}
@@ -130,7 +133,7 @@ func (t getTable) print(out io.Writer, s adviceSummary, headers bool) {
 					reason = "no advice"
 				}
 			}
-			lead := append([]string{workloads.Name(w.item.Ref), pods, c.label()}, amounts(from.Requests, to.Requests)...)
+			lead := append([]string{workloads.Name(w.Item.Ref), pods, containerLabel(c.Name, c.Role)}, amounts(from.Requests, to.Requests)...)
 			add(w.Namespace, lead, amounts(from.Limits, to.Limits), frees, reason, func(key string) string { return w.Labels[key] })
 		}
 	}
@@ -142,11 +145,11 @@ func (t getTable) print(out io.Writer, s adviceSummary, headers bool) {
 }
 
 // reason is a few words for each thing that shaped the advice. The wide table has the advice's own sentences as well.
-func (t getTable) reason(w workloadSummary, c containerSummary) string {
+func (t getTable) reason(w waste.Workload, c waste.Container) string {
 	if w.NoAdvice != "" {
 		return "no advice: " + w.NoAdvice
 	}
-	if c.advice == nil {
+	if c.Advice == nil {
 		return "no advice for this container"
 	}
 	var causes []string
@@ -161,57 +164,36 @@ func (t getTable) reason(w workloadSummary, c containerSummary) string {
 	note(c.Harm != nil, "a decrease did harm")
 	note(c.SuspectedLeak, "suspected leak")
 	note(c.Capped, "capped")
-	note(len(causes) == 0 && !c.unknown, direction(c.Current.Requests, c.Recommended.Requests))
+	note(len(causes) == 0 && c.Verdict != 0, c.Verdict.String())
 	note(c.StartupCPU > 0, "start-up boost to "+format.CPU(c.StartupCPU))
 	note(len(w.Pools) > 0, "has advice for "+format.Counted(len(w.Pools), "node pool"))
 	note(c.Imported, "imported history")
 	note(c.Injected, "injected, so not in the template")
 	note(c.Template != nil, "resized in place")
-	note(w.item.TemplatePath == nil, "no template to change")
-	for _, target := range w.item.Constraints.Targets {
+	note(w.Item.TemplatePath == nil, "no template to change")
+	for _, target := range w.Item.Constraints.Targets {
 		note(target.Covers(c.Name, c.Role), fmt.Sprintf("HPA %s scales on %s", target.HPA, target.Resource))
 	}
-	if joint := w.item.WithHPA; joint != nil {
+	if joint := w.Item.WithHPA; joint != nil {
 		for _, planned := range joint.Containers {
 			note(planned.Name == c.Name && planned.After.Requests != c.Recommended.Requests, "--with-hpa: "+requestsText(c.Recommended.Requests, planned.After.Requests))
 		}
 	}
-	if written := w.item.Container(c.Name); written != nil {
+	if written := w.Item.Container(c.Name); written != nil {
 		note(written.Heap.Setting != "", "heap set by "+written.Heap.Setting)
 	}
-	note(w.item.RequestsOnly, "from Crane's annotation")
+	note(w.Item.RequestsOnly, "from Crane's annotation")
 	if wait := w.SettlesAt.Sub(t.now); w.Provisional && wait > 0 {
 		note(true, "provisional for "+duration.ShortHumanDuration(wait)+" more")
 	} else {
 		note(w.Provisional, "provisional")
 	}
-	note(w.Blocked != "" && w.item.TemplatePath != nil, "cannot be applied")
+	note(w.Blocked != "" && w.Item.TemplatePath != nil, "cannot be applied")
 	reason := strings.Join(causes, "; ")
 	if t.wide {
-		return strings.TrimSpace(reason + ". " + c.sentences() + " " + w.Blocked)
+		return strings.TrimSpace(reason + ". " + sentencesOf(c.Reason) + " " + w.Blocked)
 	}
 	return reason
-}
-
-func direction(from, to unit.Resources) string {
-	lessCPU, lessMemory, moreCPU, moreMemory := to.CPU < from.CPU, to.Memory < from.Memory, to.CPU > from.CPU, to.Memory > from.Memory
-	switch {
-	case from == unit.Resources{} && to != from:
-		return "has no requests"
-	case moreCPU && lessMemory:
-		return "needs more CPU, less memory"
-	case lessCPU && moreMemory:
-		return "needs more memory, less CPU"
-	case moreCPU && moreMemory:
-		return "needs more CPU and memory"
-	case moreCPU:
-		return "needs more CPU"
-	case moreMemory:
-		return "needs more memory"
-	case lessCPU || lessMemory:
-		return "needs less"
-	}
-	return "no change"
 }
 
 func killText(cause annotation.Cause) string {
@@ -237,7 +219,7 @@ func (e *env) printNotes(selected *selection, items []workloads.Item) {
 		}
 	}
 	for _, note := range notes {
-		e.printWarning(nameSome(names[note]) + ": " + note)
+		e.printWarning(format.Some(names[note]) + ": " + note)
 	}
 }
 
@@ -251,4 +233,30 @@ func requestsText(from, to unit.Resources) string {
 		parts = append(parts, format.Memory(to.Memory))
 	}
 	return strings.Join(parts, ", ")
+}
+
+// rowsOf has one even for a custom controller with no template and no advice.
+func rowsOf(w waste.Workload) []waste.Container {
+	if len(w.Containers) == 0 {
+		return []waste.Container{{Name: "-", Role: annotation.RoleApp}}
+	}
+	return w.Containers
+}
+
+func containerLabel(name string, role annotation.Role) string {
+	if role == annotation.RoleInit || role == annotation.RoleSidecar {
+		return name + " (" + string(role) + ")"
+	}
+	return name
+}
+
+func sentencesOf(reason annotation.Reason) string {
+	var sentences []string
+	if reason.CPU != "" {
+		sentences = append(sentences, "CPU: "+reason.CPU)
+	}
+	if reason.Memory != "" {
+		sentences = append(sentences, "Memory: "+reason.Memory)
+	}
+	return strings.Join(sentences, " ")
 }

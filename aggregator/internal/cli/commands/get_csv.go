@@ -12,7 +12,7 @@ import (
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
-func (s adviceSummary) printCSV(out io.Writer, header bool) error {
+func (s getReport) printCSV(out io.Writer, header bool) error {
 	rows := s.containersCSV()
 	if s.By != "" {
 		rows = s.groupsCSV()
@@ -24,7 +24,7 @@ func (s adviceSummary) printCSV(out io.Writer, header bool) error {
 }
 
 // containersCSV has what a workload frees on its first row only, so that the column adds up.
-func (s adviceSummary) containersCSV() [][]string {
+func (s getReport) containersCSV() [][]string {
 	header := strings.Fields(`namespace kind name pods container role
 		cpu_request_millicores memory_request_bytes recommended_cpu_request_millicores recommended_memory_request_bytes
 		cpu_limit_millicores memory_limit_bytes recommended_cpu_limit_millicores recommended_memory_limit_bytes
@@ -32,22 +32,22 @@ func (s adviceSummary) containersCSV() [][]string {
 	if s.Total.Monthly != nil {
 		header = append(header, "freed_per_month", "currency")
 	}
-	for _, key := range s.labelKeys {
+	for _, key := range s.LabelKeys {
 		header = append(header, "label:"+key)
 	}
 	rows := [][]string{header}
 	for _, w := range s.Items {
 		freed, money := w.Freed, cmp.Or(w.Monthly, &waste.Monthly{}).Freed
-		for _, c := range w.rows() {
-			row := append(w.containerCells(c), fmt.Sprint(int64(freed.CPU)), fmt.Sprint(int64(freed.Memory)), fmt.Sprint(w.Provisional))
-			reason := c.sentences()
+		for _, c := range rowsOf(w) {
+			row := append(containerCells(w, c), fmt.Sprint(int64(freed.CPU)), fmt.Sprint(int64(freed.Memory)), fmt.Sprint(w.Provisional))
+			reason := sentencesOf(c.Reason)
 			if w.NoAdvice != "" {
 				reason = "No advice: " + w.NoAdvice
 			}
 			if row = append(row, format.CSVText(reason)); s.Total.Monthly != nil {
 				row = append(row, format.CSVNumber(money), format.CSVText(s.Prices.Currency))
 			}
-			for _, key := range s.labelKeys {
+			for _, key := range s.LabelKeys {
 				row = append(row, format.CSVText(w.Labels[key]))
 			}
 			rows, freed, money = append(rows, row), waste.Amounts{}, 0
@@ -56,7 +56,7 @@ func (s adviceSummary) containersCSV() [][]string {
 	return rows
 }
 
-func (w workloadSummary) containerCells(c containerSummary) (row []string) {
+func containerCells(w waste.Workload, c waste.Container) (row []string) {
 	row = []string{format.CSVText(w.Namespace), format.CSVText(w.Kind), format.CSVText(w.Name), fmt.Sprint(w.Pods)}
 	row = append(row, format.CSVText(c.Name), format.CSVText(string(c.Role)))
 	for _, r := range []unit.Resources{c.Current.Requests, c.Recommended.Requests, c.Current.Limits, c.Recommended.Limits} {
@@ -65,7 +65,7 @@ func (w workloadSummary) containerCells(c containerSummary) (row []string) {
 	return row
 }
 
-func (s adviceSummary) groupsCSV() [][]string {
+func (s getReport) groupsCSV() [][]string {
 	rows := [][]string{strings.Fields(string(s.By) + ` workloads advised
 		cpu_request_millicores memory_request_bytes recommended_cpu_request_millicores recommended_memory_request_bytes
 		freed_cpu_millicores freed_memory_bytes held_cpu_millicores held_memory_bytes

@@ -22,10 +22,7 @@ import (
 // arrangement is how `snug get` groups, sorts and labels its rows.
 type arrangement struct {
 	byText, orderText string
-	labelKeys         []string
-
-	by    group.By
-	order waste.Order
+	waste.Arrangement
 }
 
 func (a *arrangement) addFlags(cmd *cobra.Command) {
@@ -35,7 +32,7 @@ func (a *arrangement) addFlags(cmd *cobra.Command) {
 	}
 	cmd.Flags().StringVar(&a.byText, "by", "", "Add up by namespace, or by label:KEY (the workload's label, else its namespace's)")
 	cmd.Flags().StringVar(&a.orderText, "sort-by", string(waste.Waste), "What to put first: "+strings.Join(orders, ", "))
-	cmd.Flags().StringSliceVarP(&a.labelKeys, "label-columns", "L", nil, "Labels to show as columns: the workload's, else its namespace's")
+	cmd.Flags().StringSliceVarP(&a.LabelKeys, "label-columns", "L", nil, "Labels to show as columns: the workload's, else its namespace's")
 	completeWith(cmd, "sort-by", orders...)
 	completeWith(cmd, "by", "namespace", "label:")
 }
@@ -49,59 +46,32 @@ func completeWith(cmd *cobra.Command, flag string, words ...string) {
 }
 
 func (a *arrangement) parse() (err error) {
-	if a.by, err = group.Parse(a.byText); err != nil {
+	if a.By, err = group.Parse(a.byText); err != nil {
 		return err
 	}
-	if a.by != "" && len(a.labelKeys) > 0 {
+	if a.By != "" && len(a.LabelKeys) > 0 {
 		return errors.New("-L labels workloads, and --by shows groups in their place: give one of them")
 	}
-	for _, key := range a.labelKeys {
+	for _, key := range a.LabelKeys {
 		if err := group.CheckKey(key); err != nil {
 			return err
 		}
 	}
-	a.order, err = waste.ParseOrder(a.orderText)
+	a.Order, err = waste.ParseOrder(a.orderText)
 	return err
 }
 
-// summarize puts the items in order.
-func (a *arrangement) summarize(ctx context.Context, env *env, client *workloads.Client, namespace string, items []workloads.Item) (adviceSummary, error) {
-	workloads.Sort(items)
-	s := summarize(items)
-	if a.order == waste.Money && s.Total.Monthly == nil && len(items) > 0 {
-		return s, errors.New("cannot sort by money: the cluster's policy has no cpu-price or mem-price")
-	}
+func (a *arrangement) report(ctx context.Context, env *env, client *workloads.Client, namespace string, items []workloads.Item) (r getReport, err error) {
 	var namespaces waste.Namespaces
-	if a.by.Key() != "" || len(a.labelKeys) > 0 {
-		var err error
+	if a.NeedsNamespaces() {
 		if namespaces, err = waste.ReadNamespaces(ctx, client, namespace); err != nil {
 			env.printWarning("only the workloads' own labels count, since their namespace's cannot be read: " + err.Error())
 		}
 	}
-	for i := range s.Items {
-		a.label(&s.Items[i], namespaces)
-	}
-	if s.labelKeys = a.labelKeys; a.by != "" {
-		s.By, s.Groups = a.by, waste.Groups(items, a.by, namespaces, s.Prices, a.order)
-	}
-	if a.order != waste.Waste {
-		slices.SortFunc(s.Items, func(x, y workloadSummary) int {
-			return cmp.Or(a.order.Compare(x.Sums, y.Sums), cmp.Compare(x.Namespace, y.Namespace), cmp.Compare(x.Name, y.Name), cmp.Compare(x.Kind, y.Kind))
-		})
-	}
-	return s, nil
-}
-
-func (a *arrangement) label(w *workloadSummary, namespaces waste.Namespaces) {
-	if a.by != "" {
-		w.Group = a.by.Of(w.item.Ref, namespaces.Labels(w.item))
-	}
-	if len(a.labelKeys) > 0 {
-		w.Labels = map[string]string{}
-	}
-	for _, key := range a.labelKeys {
-		w.Labels[key] = namespaces.Labels(w.item).Get(key)
-	}
+	workloads.Sort(items)
+	r.Report = waste.ReportOn(items)
+	err = r.Arrange(a.Arrangement, namespaces)
+	return r, err
 }
 
 // labelHeader is as in kubectl: the key without its prefix.
@@ -112,7 +82,7 @@ func groupHeader(by group.By) string { return labelHeader(cmp.Or(by.Key(), strin
 // groupName is kubectl's word for the unlabelled, which no label can have for a value.
 func groupName(name string) string { return cmp.Or(name, "<none>") }
 
-func (s adviceSummary) printGroups(out io.Writer, headers bool) {
+func (s getReport) printGroups(out io.Writer, headers bool) {
 	var rows [][]string
 	add := func(lead, frees, held []string, money ...string) {
 		if s.Total.Monthly != nil {

@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/snug-dev/snug/aggregator/internal/api"
 )
 
 // teams has two workloads of checkout's, one of search's whose heap holds memory, and one with no label and no advice.
@@ -104,7 +106,7 @@ func TestSavingsTakesAgesAndDatesAndRefusesTheRest(t *testing.T) {
 		"90m": "2026-03-15 10:30", "30d": "2026-02-13 12:00", "2w": "2026-03-01 12:00", "13mo": "2025-02-15 12:00", "1y": "2025-03-15 12:00",
 		"2026-01-31": "2026-01-31 00:00", "2026-01-31T09:00:00+02:00": "2026-01-31 07:00",
 	} {
-		since, err := parseSavingsSince(text, now)
+		since, err := api.ParseSince(text, now)
 		require.NoError(t, err)
 		assert.Equal(t, want, since.UTC().Format(minuteLayout), text)
 	}

@@ -69,6 +69,22 @@ func TestGetTakesKubectlsFormsAndFormats(t *testing.T) {
 	assert.Contains(t, r.out, "deployment/api")
 }
 
+func TestAWorkloadNeedsMoreIfAnyContainerDoes(t *testing.T) {
+	s := newSite(t)
+	const small = "{name: small, image: app, resources: {requests: {cpu: 100m, memory: 64Mi}, limits: {memory: 64Mi}}}"
+	const app, advice = "{name: app, image: app, " + roomy + "}", "[{name: app, requests: {cpu: 100m, memory: 1Gi}}, {name: small, %s}]"
+	for name, c := range map[string]struct{ pod, small, want string }{
+		"beside":   {"containers: [" + app + ", " + small + "]", "requests: {cpu: 364m}", "needs more CPU"},
+		"init":     {"containers: [" + app + "], initContainers: [" + small + "]", "role: init, requests: {memory: 128Mi}", "needs more memory, less CPU"},
+		"injected": {"containers: [" + app + "]", "injected: true, requests: {cpu: 364m}, running: {requests: {cpu: 100m}}", "needs more CPU"},
+		"capped":   {"containers: [" + app + ", " + small + "]", "capped: true, requests: {cpu: 100m}", "needs more than its maximum"},
+		"enough":   {"containers: [" + app + ", " + small + "]", "requests: {cpu: 100m}", "needs less"},
+	} {
+		s.workload(fixture{name: name, pod: c.pod, advice: fmt.Sprintf(advice, c.small)})
+		assert.Equal(t, c.want, decode[struct{ Items []struct{ Verdict string } }](t, s.ok("get", "deploy/"+name, "-o=json")).Items[0].Verdict, name)
+	}
+}
+
 func TestGetNeedsOnlyTheRightToReadWorkloads(t *testing.T) {
 	s := shop(t)
 	everything := s.ok("get")

@@ -11,7 +11,7 @@ import (
 	"github.com/snug-dev/snug/pkg/annotation"
 )
 
-func (s adviceSummary) printTotal(out io.Writer) {
+func (s getReport) printTotal(out io.Writer) {
 	t := s.Total
 	fmt.Fprintf(out, "Total of %s, %d with advice:\n", format.Counted(t.Workloads, "workload"), t.Advised)
 	rows := [][]string{
@@ -49,7 +49,7 @@ func (s adviceSummary) printTotal(out io.Writer) {
 	printer.Columns(out, "  ", rows)
 }
 
-func (s adviceSummary) moneyRow() []string {
+func (s getReport) moneyRow() []string {
 	money := func(c cents) string { return format.Money(float64(c)/100, s.Prices.Currency) }
 	requested, freed := cents(math.Round(100*s.Total.Monthly.Requested)), cents(math.Round(100*s.Total.Monthly.Freed))
 	return []string{"A month", format.Shift(requested, requested-freed, money), outcome(freed, requested, money)}

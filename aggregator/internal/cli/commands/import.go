@@ -10,8 +10,6 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/spf13/cobra"
 
-	"github.com/snug-dev/snug/aggregator/internal/api"
-	"github.com/snug-dev/snug/aggregator/internal/api/apiclient"
 	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/service/promimport"
@@ -97,23 +95,11 @@ func (c *importCommand) run(ctx context.Context) (err error) {
 	if o.Prometheus, err = c.endpoint.Connect(ctx, config, c.parallel); err != nil {
 		return err
 	}
-	o.Put = func(context.Context, *api.Import) (api.ImportResult, error) { return api.ImportResult{}, nil }
 	if !c.dryRun {
-		aggregator, err := c.aggregator()
-		if err != nil {
+		if o.Aggregator, err = c.aggregator(); err != nil {
 			return err
 		}
-		importer, err := aggregator.Importer(ctx, o.Cluster.Typed.CoreV1())
-		if err != nil {
-			return err
-		}
-		defer importer.Close(ctx)
-		o.Put = importer.Put
 	}
-	return c.read(ctx)
-}
-
-func (c *importCommand) read(ctx context.Context) error {
 	bar := newProgressBar(c.ErrOut)
 	c.options.Now, c.options.Progress = time.Now(), bar.show
 	summary, err := promimport.Run(ctx, c.options)
@@ -146,25 +132,14 @@ func (c *importCommand) remove(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	status, err := aggregator.ImportStatus(ctx, c.options.Namespace)
+	removed, err := promimport.Undo(ctx, c.options.Cluster, aggregator, c.options.Namespace, c.dryRun)
 	if err != nil {
 		return err
 	}
-	verb := "Would remove"
-	if !c.dryRun {
-		verb, err = "Removed", c.removeFrom(ctx, aggregator)
+	verb := "Removed"
+	if c.dryRun {
+		verb = "Would remove"
 	}
-	if err == nil {
-		fmt.Fprintf(c.Out, "%s the imported history of %s.\n", verb, format.Counted(status.Workloads, "workload"))
-	}
-	return err
-}
-
-func (c *importCommand) removeFrom(ctx context.Context, aggregator *apiclient.Client) error {
-	importer, err := aggregator.Importer(ctx, c.options.Cluster.Typed.CoreV1())
-	if err != nil {
-		return err
-	}
-	defer importer.Close(ctx)
-	return importer.Remove(ctx, c.options.Namespace)
+	fmt.Fprintf(c.Out, "%s the imported history of %s.\n", verb, format.Counted(removed, "workload"))
+	return nil
 }

@@ -189,6 +189,6 @@ func (k *killsCommand) printGaps(kills api.Kills) {
 		}
 	}
 	if len(partial) > 0 {
-		k.printWarning(nameSome(partial) + ": there may have been more kills, which are no longer kept")
+		k.printWarning(format.Some(partial) + ": there may have been more kills, which are no longer kept")
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
 	"github.com/snug-dev/snug/test/cluster"
@@ -37,7 +38,7 @@ func TestALongListSaysWhatNamingEachWorkloadSays(t *testing.T) {
 	for name, f := range map[string]fixture{
 		"outdated": {}, "unowned": {kind: "Rollout", advice: "none"}, "custom": {kind: "Rollout", advice: "none"}, "foreign": {advice: "none"},
 		"managed": {kind: "StatefulSet", metadata: "labels: {argocd.argoproj.io/instance: shop},"}, "daemon": {kind: "DaemonSet"},
-		"current": {advice: "none"}, "full": {advice: "none"},
+		"current": {advice: "none"}, "behind": {advice: "none"}, "full": {advice: "none"},
 		"suspended": {kind: "CronJob"},
 		"heap":      {pod: "containers: [{name: app, image: app, envFrom: [{configMapRef: {name: jvm}}], " + roomy + "}]"},
 	} {
@@ -51,6 +52,10 @@ func TestALongListSaysWhatNamingEachWorkloadSays(t *testing.T) {
 			recommend(name, own(object)+ownedBy(object), object, "")
 			written := map[string]string{"current": newer, "full": `{"version": 1, "noAdvice": "there is no room"}`}[name]
 			s.kubectl("annotate", "--field-manager=snug", "deploy", name, annotation.Key+"="+written)
+		case "behind":
+			recommend(name, own(object)+ownedBy(object), object, "")
+			s.kubectl("label", "recommendation", name, kube.OutdatedLabel+"=true")
+			s.kubectl("annotate", "--field-manager=snug", "deploy", name, annotation.Key+"="+strings.NewReplacer("01-02", "01-01", "1229", "300").Replace(newer))
 		case "unowned":
 			recommend(name, own(object), object, "")
 		case "foreign":
@@ -60,7 +65,7 @@ func TestALongListSaysWhatNamingEachWorkloadSays(t *testing.T) {
 		}
 	}
 	want := s.ok(append([]string{"get", "-o=json"}, names...)...)
-	assert.Equal(t, 5, strings.Count(want, `"memory": "1229Mi"`))
+	assert.Equal(t, 6, strings.Count(want, `"memory": "1229Mi"`))
 	assert.Equal(t, want, s.ok("get", "-o=json"))
 
 	const moreThanAPage = 510
@@ -75,6 +80,6 @@ func TestALongListSaysWhatNamingEachWorkloadSays(t *testing.T) {
 	})
 	require.EventuallyWithT(t, func(c *assert.CollectT) { // the cache may be a moment behind
 		assert.Equal(c, want, s.snug("get", "-o=json", "-l", "!filler").out)
-		assert.Equal(c, moreThanAPage+5, strings.Count(s.snug("get").out, "→ 1229Mi"))
+		assert.Equal(c, moreThanAPage+6, strings.Count(s.snug("get").out, "→ 1229Mi"))
 	}, cluster.Patience, 100*time.Millisecond)
 }

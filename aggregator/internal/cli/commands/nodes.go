@@ -59,9 +59,7 @@ func newNodes(env *env) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			for _, warning := range result.Warnings {
-				env.printWarning(warning)
-			}
+			env.printWarnings(result.Warnings)
 			switch {
 			case cmd.Flags().Changed("current") && !current && result.Basis == "current":
 				return errors.New("--current=false asks for the plan by recommended requests, and you may not read the advice")
@@ -130,6 +128,7 @@ func printNodeTable(w io.Writer, plan *packing.Consolidation, wide bool) {
 			}
 		}
 	}
+	addWhereAny("POOL", "-", func(n packing.Node) []string { return strings.Fields(n.Pool) })
 	addWhereAny("OTHER", "-", func(n packing.Node) []string { return otherResources(n, wide) })
 	addWhereAny("STATUS", "Ready", func(n packing.Node) []string { return n.Words() })
 	addWhereAny("TAINTS", "-", func(n packing.Node) (taints []string) {

@@ -3,8 +3,6 @@ package commands
 import (
 	"cmp"
 	"fmt"
-	"regexp"
-	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -70,8 +68,8 @@ It reaches the aggregator by port-forward.`,
 }
 
 func (f *savingsFlags) query(cmd *cobra.Command, env *env, args []string) (q api.SavingsQuery, err error) {
-	if q.Since, err = parseSavingsSince(f.since, time.Now()); err != nil {
-		return q, err
+	if q.Since, err = api.ParseSince(f.since, time.Now()); err != nil {
+		return q, fmt.Errorf("--%w", err)
 	}
 	if q.Days = f.by == "day"; !q.Days {
 		if q.By, err = group.Parse(f.by); err != nil {
@@ -103,26 +101,6 @@ func (f *savingsFlags) query(cmd *cobra.Command, env *env, args []string) (q api
 		q.Workloads = append(q.Workloads, ref)
 	}
 	return q, nil
-}
-
-var calendarAge = regexp.MustCompile(`^(\d{1,4})(d|w|mo|y)$`)
-
-func parseSavingsSince(text string, now time.Time) (since time.Time, err error) {
-	if parts := calendarAge.FindStringSubmatch(text); parts != nil {
-		n, _ := strconv.Atoi(parts[1]) // they are digits
-		ago := map[string]int{parts[2]: -n}
-		since = now.UTC().AddDate(max(ago["y"], -100), ago["mo"], 7*ago["w"]+ago["d"])
-	} else if age, err := time.ParseDuration(text); err == nil {
-		since = now.Add(-age)
-	} else if since, err = time.Parse(time.DateOnly, text); err != nil {
-		if since, err = time.Parse(time.RFC3339, text); err != nil {
-			return since, fmt.Errorf("--since %q: want an age such as 12h, 30d, 6w or 13mo, a date such as 2026-01-31, or an RFC 3339 time", text)
-		}
-	}
-	if since.After(now) {
-		return since, fmt.Errorf("--since %q is in the future", text)
-	}
-	return since, nil
 }
 
 func (f *savingsFlags) print(env *env, r savingsReport) error {

@@ -110,9 +110,7 @@ func (e *env) kindOf(resource string) (schema.GroupKind, error) {
 func (s *selection) items(ctx context.Context, env *env, client *workloads.Client) ([]workloads.Item, error) {
 	if len(s.named) == 0 {
 		listing, err := client.List(ctx, s.query)
-		for _, warning := range listing.Warnings {
-			env.printWarning(warning)
-		}
+		env.printWarnings(listing.Warnings)
 		return listing.Items, err
 	}
 	var items []workloads.Item

@@ -7,8 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/printers"
-
-	"github.com/snug-dev/snug/aggregator/internal/core/format"
 )
 
 // outputFlag is -o, checked before anything is read.
@@ -53,5 +51,3 @@ func (e *env) styled(s style, text string) string {
 	}
 	return "\x1b[" + string(s) + "m" + text + "\x1b[0m"
 }
-
-var nameSome = format.Some

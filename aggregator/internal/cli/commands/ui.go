@@ -36,7 +36,6 @@ func newUI(env *env) *cobra.Command {
 					return fmt.Errorf("price %v: want zero or more", price)
 				}
 			}
-			options.Prices.CurrencyGiven = cmd.Flags().Changed("currency")
 			if options.Scoring, err = scoring.parse(); err != nil {
 				return err
 			}
@@ -75,7 +74,7 @@ func newUI(env *env) *cobra.Command {
 	flags.Uint16Var(&port, "port", 7684, "Port to listen on; a free one is taken if this is 0, or if the default is in use")
 	flags.Float64Var(&options.Prices.CPU, "cpu-price", 0, "Price of one core for an hour, in place of the policy's cpu-price")
 	flags.Float64Var(&options.Prices.Memory, "memory-price", 0, "Price of one GiB for an hour, in place of the policy's mem-price")
-	flags.StringVar(&options.Prices.Currency, "currency", "$", "What to write before an amount of money, in place of the policy's currency")
+	flags.StringVar(&options.Prices.Currency, "currency", "", "Symbol or code, such as $ or EUR, in place of the policy's currency")
 	scoring.add(flags)
 	return cmd
 }

@@ -4,7 +4,7 @@
 const given = new URLSearchParams(location.search).get('token');
 if (given) {
   localStorage.setItem('token', given);
-  history.replaceState(null, '', location.pathname + location.hash);
+  history.replaceState(history.state, '', location.pathname + location.hash);
 }
 
 export class ApiError extends Error {
@@ -14,6 +14,15 @@ export class ApiError extends Error {
     this.state = state;
   }
 }
+
+// An answer redraws part of a page, and a click is lost if its element is replaced while the button is down.
+let clicked = Promise.resolve();
+addEventListener('pointerdown', (/** @type {any} */ {button, target}) => {
+  if (button !== 0 || !target.closest('a, button:enabled')) return;
+  clicked = new Promise((resolve) => {
+    for (const end of ['pointerup', 'pointercancel', 'contextmenu']) addEventListener(end, () => setTimeout(resolve), {once: true});
+  });
+});
 
 /**
  * Posts the body if there is one, and gets otherwise.
@@ -26,7 +35,7 @@ export async function call(path, body) {
     body: JSON.stringify(body),
   }).then(async (response) => [response.ok, await response.json()]).catch((error) => {
     throw new ApiError('stopped', error.message);
-  });
+  }).finally(() => clicked);
   if (!ok) throw new ApiError(answer.state, answer.message);
   return answer;
 }

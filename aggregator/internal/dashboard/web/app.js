@@ -22,7 +22,7 @@ const NO_LIST = {forbidden: ['You may not list the workloads.', 'Ask an administ
 
 /** @type {Record<string, import('./parts.js').Failures>} */
 const FAILURES = {
-  '/': NO_LIST, '/workloads': NO_LIST, '/kills': NO_LIST,
+  '/': NO_LIST, '/workloads': NO_LIST, '/kills': NO_LIST, '/savings': NO_LIST,
   '/nodes': {forbidden: ['You may not read all that the Node Map needs.', 'It takes the right to list nodes, and pods in every namespace.']},
 };
 

@@ -4,8 +4,7 @@ import {fill, h} from './dom.js';
 import {CPU, HOUR, MEMORY, bytesOf, day, hours, millicoresOf, moment, number, percent, span} from './format.js';
 import {NONE, grouping} from './groups.js';
 import {badge, card, choice, pager, prose} from './parts.js';
-import {money, worthOf} from './prices.js';
-import {here} from './route.js';
+import {current, linkHere, note} from './route.js';
 import {nameOf} from './rows.js';
 
 /** @typedef {{coreHours: number, gibHours: number}} Saved  negative for an increase */
@@ -15,55 +14,60 @@ import {nameOf} from './rows.js';
  * @typedef {{workload: import('./route.js').Ref, container: string, time: string, from: Record<string, string>, to: Record<string, string>,
  *   saved: Saved, before: Stretch, after: Stretch, reverted?: boolean, gone?: boolean}} Change
  */
-/** @typedef {import('./prices.js').Prices | null} Prices */
+/** @typedef {import('./prices.js').Worth} Worth */
 
 const PAGE_SIZE = 10;
 
-/** @template T @param {string} kind @param {(string | false | null)[]} titles @param {T[]} items @param {(item: T) => Node} row */
+/**
+ * @template T @param {string} kind  also names its page in the address
+ * @param {(string | false | null)[]} titles @param {T[]} items @param {(item: T) => Node} row
+ */
 function pagedTable(kind, titles, items, row) {
   const body = h('tbody');
-  const draw = (/** @type {number} */ page) => fill(body, pages.show(items, String(page)).map(row));
-  const pages = pager(PAGE_SIZE, draw);
-  draw(1);
+  const draw = () => fill(body, pages.show(items, current().params.get(kind)).map(row));
+  const pages = pager(PAGE_SIZE, (page) => {
+    note({[kind]: String(page)});
+    draw();
+  });
+  draw();
   return [h(`table.${kind}`, {}, h('thead', {}, h('tr', {}, titles.map((title) => title && h('th', {scope: 'col'}, title)))), body),
     items.length > PAGE_SIZE && pages.element];
 }
 
-/** @param {Prices} prices */
-const savedTitles = (prices) => ['Core-hours', 'GiB-hours', prices && 'Worth'];
+/** @param {Worth} worth */
+const savedTitles = (worth) => ['Core-hours', 'GiB-hours', worth && 'Worth'];
 
-/** @param {Saved} saved @param {Prices} prices */
-function savedCells(saved, prices) {
-  const cell = (/** @type {number} */ amount, /** @type {string} */ text) => h(amount < 0 ? 'td.more' : amount > 0 ? 'td.less' : 'td', {}, text);
-  const worth = prices && worthOf(saved, prices);
-  return [cell(saved.coreHours, hours(saved.coreHours)), cell(saved.gibHours, hours(saved.gibHours)), prices && cell(worth, money(worth, prices))];
+/** @param {Saved} saved @param {Worth} worth */
+function savedCells(saved, worth) {
+  const cell = (/** @type {string} */ text) => h(text.startsWith('−') ? 'td.more' : /[1-9]/.test(text) ? 'td.less' : 'td', {}, text);
+  return [cell(hours(saved.coreHours)), cell(hours(saved.gibHours)), worth && cell(worth(saved))];
 }
 
-/** @param {import('./savings.js').Savings} found @param {Prices} prices */
-export function savedByGroupCard({groups = []}, prices) {
+/** @param {import('./savings.js').Savings} found @param {Worth} worth */
+export function savedByGroupCard({groups = []}, worth) {
   const {by, noun, only} = grouping();
   return card('Saved by group', by && 'By today’s labels',
-    pagedTable('groups', [by ? noun : 'Namespace', 'Changes', ...savedTitles(prices)], groups, ({name, changes, saved}) => h('tr', {},
-      h('th', {scope: 'row'}, h('span.name', {}, h('a', {href: here(only(name || NONE))}, name || NONE))),
-      h('td', {}, number(changes)), savedCells(saved, prices))));
+    pagedTable('groups', [by ? noun : 'Namespace', 'Changes', ...savedTitles(worth)], groups, ({name, changes, saved}) => h('tr', {},
+      h('th', {scope: 'row'}, h('span.name', {}, h('a', linkHere({...only(name || NONE), changes: '', groups: ''}), name || NONE))),
+      h('td', {}, number(changes)), savedCells(saved, worth))));
 }
 
 /**
- * @param {import('./savings.js').Savings} found @param {Prices} prices @param {string} order
+ * @param {import('./savings.js').Savings} found @param {Worth} worth @param {string} order
  * @param {(changes: Record<string, string>) => void} change
  */
-export const changeCard = ({changes, total}, prices, order, change) =>
+export const changeCard = ({changes, total}, worth, order, change) =>
   card('Changes', choice('First', {time: 'Newest', saved: 'Largest'}, order, (sort) => change({sort})),
     changes.length < total.changes && h('p.none', {}, prose(`These are the ${order === 'time' ? 'newest' : 'largest'} ${number(changes.length)} ` +
       `of ${number(total.changes)}. The sums cover all, and \`snug savings --limit 0\` lists all.`)),
-    pagedTable('changes', ['Workload', 'When', 'Requests', 'Pods', 'OOM kills', 'Throttled', ...savedTitles(prices)], changes,
-      (c) => changeRow(c, prices)));
+    pagedTable('changes', ['Workload', 'When', 'Requests', 'Pods', 'OOM kills', 'Throttled', ...savedTitles(worth)], changes,
+      (c) => changeRow(c, worth)));
 
 /** @param {string} before @param {string} after */
 const shift = (before, after) => (before === after ? after : `${before} → ${after}`);
 
-/** @param {Change} change @param {Prices} prices */
-function changeRow({workload, container, time, from, to, saved, before, after, reverted, gone}, prices) {
+/** @param {Change} change @param {Worth} worth */
+function changeRow({workload, container, time, from, to, saved, before, after, reverted, gone}, worth) {
   const both = (/** @type {(stretch: Stretch) => string} */ text) => shift(text(before), text(after));
   const requests = /** @type {const} */ ([[CPU, millicoresOf], [MEMORY, bytesOf]]).map(([{key, noun, exact}, parse]) => from[key] !== to[key] &&
     h('span', {}, shift(...[from, to].map((size) => (size[key] ? exact(parse(size[key])) : 'none'))), h('small', {}, ` ${noun}`)));
@@ -75,5 +79,5 @@ function changeRow({workload, container, time, from, to, saved, before, after, r
     h('td', {}, before.kills + after.kills === 0 ? '0' : h('span.name', {}, h('span', {}, `${before.kills} → ${after.kills}`),
       h('small', {}, `in ${span(before.hours * HOUR)} → ${span(after.hours * HOUR)}`))),
     h('td', {}, both(({throttled}) => percent(throttled))),
-    savedCells(saved, prices));
+    savedCells(saved, worth));
 }

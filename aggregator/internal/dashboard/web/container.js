@@ -18,6 +18,7 @@ export function containerCard(c, history, none) {
     c.advice?.injected && badge('plain', 'injected'),
     c.advice?.imported && badge('plain', 'imported history'),
     c.unwritten && badge('plain', 'Apply leaves it alone'),
+    c.shortage && badge('short', `▲ ${c.shortage}`),
     c.advice?.capped && badge('short', '▲ held down by a maximum'),
     c.advice?.suspectedLeak && badge('killed', '× suspected leak'),
     c.advice?.harm && badge('killed', '× a decrease did harm'),

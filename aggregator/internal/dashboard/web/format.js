@@ -69,8 +69,8 @@ export const RESOURCES = [CPU, MEMORY];
 
 /** Reads a quantity as snug writes it. @param {string} quantity @returns {number} bytes */
 export function bytesOf(quantity) {
-  const [, amount, prefix] = /^(\d+)(?:([KMGTP])i)?$/.exec(quantity) ?? [];
-  return Number(amount ?? 0) * 1024 ** ' KMGTP'.indexOf(prefix ?? ' ');
+  const [, amount, prefix, binary] = /^(\d+)(?:([KMGTP])(i)?)?$/.exec(quantity) ?? [];
+  return Number(amount ?? 0) * (binary ? 1024 : 1000) ** ' KMGTP'.indexOf(prefix ?? ' ');
 }
 
 /** @param {string} quantity  as snug writes it */

@@ -3,8 +3,8 @@
 import {recall} from './api.js';
 import {fill, h} from './dom.js';
 import {CPU, Gi, fixed, number, signed} from './format.js';
-import {card, failure, menu, notice, pager} from './parts.js';
-import {money, monthly} from './prices.js';
+import {card, failure, menu, notice, pager, prose} from './parts.js';
+import {price} from './prices.js';
 import {current, link, note} from './route.js';
 import {freed, sum, waste} from './rows.js';
 
@@ -63,15 +63,30 @@ export function groupMenu(change) {
 export const ownLabelsOnly = (list) => list.ownLabelsOnly &&
   notice('warning', 'Only the workloads’ own labels count,', 'since those of their namespaces cannot be read.');
 
+/** The chosen group has none of the list's workloads. @param {import('./rows.js').List} list */
+export function isUnknown({workloads}) {
+  const {chosen, of} = grouping();
+  return !!chosen && !workloads.some((row) => of(row) === chosen);
+}
+
+/** Says what a link asks for that the list does not have. @param {import('./rows.js').List} list */
+export function notCounted(list) {
+  const [{by, noun, chosen}, {namespace, labelKeys = []}] = [grouping(), list];
+  const others = namespace && prose(`Only the namespace ${namespace} is counted. \`snug ui -n NAMESPACE\` shows another.`);
+  const where = namespace ? ` in ${namespace}` : '';
+  if (by && !labelKeys.includes(noun)) return notice('warning', `No workload${where} has the label ${noun}.`, others);
+  if (!isUnknown(list)) return by && chosen && namespace && notice('info', 'The group may have more workloads.', others);
+  if (by) return notice('warning', `No workload${where} has ${noun}=${chosen}.`, others);
+  return notice('warning', namespace && namespace !== chosen ? `The namespace ${chosen} is not counted.` : `No workload is in a namespace ${chosen}.`, others);
+}
+
 /**
  * The overview's table, whose rows add up to the page's totals.
- * @returns {{element: HTMLElement, price: (prices: import('./prices.js').Prices | null) => void}}
+ * @returns {{element: HTMLElement, draw: () => void}}
  */
 export function groupCard() {
   const [late, head, body] = [h('div.late'), h('tr'), h('tbody')];
   const pages = pager(PAGE_SIZE, (page) => change({page: String(page)}));
-  /** @type {import('./prices.js').Prices | null} */
-  let prices = null;
   let latest = 0;
 
   async function draw() {
@@ -80,10 +95,14 @@ export function groupCard() {
     const list = await listOf(groups).catch((error) => ({workloads: [], error}));
     if (turn !== latest) return;
     const all = [...Map.groupBy(list.workloads, groups.of)].map(([name, rows]) => ({name, rows, waste: sum(rows, waste)}));
-    fill(late, 'error' in list ? failure(list.error) : ownLabelsOnly(list));
-    fill(head, [groups.by ? groups.noun : 'Namespace', 'Workloads', 'Cores requested', 'To free', 'GiB requested', 'To free', prices && 'Worth a month']
+    const shown = pages.show(all.sort((a, b) => b.waste - a.waste), current().params.get('page')).map(sumsOf);
+    // The tile above says why, if there is no answer.
+    const {worth} = await price(list.prices, shown.flatMap(({free, held}) => [free, held])).catch(() => ({}));
+    if (turn !== latest) return;
+    fill(late, 'error' in list ? failure(list.error) : [ownLabelsOnly(list), notCounted(list)]);
+    fill(head, [groups.by ? groups.noun : 'Namespace', 'Workloads', 'Cores requested', 'To free', 'GiB requested', 'To free', worth && 'Worth a month']
       .map((title) => title && h('th', {scope: 'col'}, title)));
-    fill(body, pages.show(all.sort((a, b) => b.waste - a.waste), current().params.get('page')).map((group) => groupRow(group, groups, prices)));
+    fill(body, shown.map((group) => groupRow(group, groups, worth)));
     pages.element.hidden = all.length <= PAGE_SIZE;
     body.ariaBusy = null;
   }
@@ -94,26 +113,26 @@ export function groupCard() {
     draw();
   }
 
-  return {
-    element: card('Waste by group', groupingMenu(change), late, h('table.groups', {}, h('thead', {}, head), body), pages.element),
-    price(given) {
-      prices = given;
-      draw();
-    },
-  };
+  draw();
+  return {element: card('Waste by group', groupingMenu(change), late, h('table.groups', {}, h('thead', {}, head), body), pages.element), draw};
 }
 
-/** @param {{name: string, rows: Row[]}} group @param {Grouping} groups @param {import('./prices.js').Prices | null} prices */
-function groupRow({name, rows}, groups, prices) {
+/** @param {{name: string, rows: Row[]}} group */
+function sumsOf({name, rows}) {
   const total = (/** @type {(row: Row, key: 'cpu' | 'memory') => number} */ of) =>
     ({cpu: sum(rows, (row) => of(row, 'cpu')), memory: sum(rows, (row) => of(row, 'memory'))});
-  const [requested, free, held] = [total((row, key) => row.requested[key]), total(freed), total((row, key) => row.held?.[key] ?? 0)];
-  /** @param {number} now @param {number} kept @param {(n: number) => string} format */
-  const split = (now, kept, format) => h('td', {}, h('span.figures', {},
-    h(now < 0 ? 'span.more' : 'span.less', {}, signed(now, format)), kept > 0 && h('small', {}, `${format(kept)} held`)));
+  return {name, size: rows.length, requested: total((row, key) => row.requested[key]), free: total(freed), held: total((row, key) => row.held?.[key] ?? 0)};
+}
+
+/** @param {ReturnType<typeof sumsOf>} group @param {Grouping} groups @param {import('./prices.js').Worth} worth */
+function groupRow({name, size, requested, free, held}, groups, worth) {
+  /** @param {string} now @param {string | false} kept */
+  const split = (now, kept) => h('td', {}, h('span.figures', {},
+    h(now.startsWith('−') ? 'span.more' : 'span.less', {}, now), kept && h('small', {}, `${kept} held`)));
   return h('tr', {},
     h('th', {scope: 'row'}, h('span.name', {}, h('a', {href: link('/workloads', {by: groups.by, ...groups.only(name)})}, name))),
-    h('td', {}, number(rows.length)),
-    Object.entries(COLUMNS).map(([key, format]) => [h('td', {}, format(requested[key])), split(free[key], held[key], format)]),
-    prices && split(monthly(free, prices), monthly(held, prices), (worth) => money(worth, prices)));
+    h('td', {}, number(size)),
+    Object.entries(COLUMNS).map(([key, format]) =>
+      [h('td', {}, format(requested[key])), split(signed(free[key], format), held[key] > 0 && format(held[key]))]),
+    worth && split(worth(free), held.cpu + held.memory > 0 && worth(held)));
 }

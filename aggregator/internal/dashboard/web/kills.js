@@ -2,10 +2,10 @@
 
 import {recall} from './api.js';
 import {fill, h} from './dom.js';
-import {DAY, HOUR, ago, count, killCause, moment, number} from './format.js';
+import {ago, count, killCause, moment, number} from './format.js';
 import {card, choice, loading, noAggregator, notice, pager, searchBox, stamp} from './parts.js';
 import {current, link, note} from './route.js';
-import {killsOf, nameOf, narrowed} from './rows.js';
+import {KILL_SPANS, killsOf, nameOf, narrowed} from './rows.js';
 
 /** @typedef {{count: number, atLeast: boolean}} Count */
 /** @typedef {import('./route.js').Ref & Count & {gone?: boolean, last: NonNullable<import('./rows.js').Row['lastKill']>}} Killed */
@@ -13,16 +13,10 @@ import {killsOf, nameOf, narrowed} from './rows.js';
 
 const PAGE_SIZE = 50;
 
-/** @type {Record<string, {label: string, length: number}>} */
-const SPANS = {
-  '1h': {label: 'Hour', length: HOUR}, '24h': {label: 'Day', length: DAY}, '7d': {label: '7 days', length: 7 * DAY},
-  '14d': {label: '14 days', length: 14 * DAY}, '60d': {label: '60 days', length: 60 * DAY},
-};
-
 /** Without the aggregator, it is the last kill that each workload's advice records. @param {import('./rows.js').List} list @param {string} since */
 const read = (list, since) => killsOf(list, since).catch((error) => {
   const items = list.workloads
-    .flatMap((row) => (row.lastKill && Date.now() - Date.parse(row.lastKill.time) < SPANS[since].length ? {...row, last: row.lastKill} : []))
+    .flatMap((row) => (row.lastKill && Date.now() - Date.parse(row.lastKill.time) < KILL_SPANS[since].length ? {...row, last: row.lastKill} : []))
     .map((killed) => ({...killed, count: 1, atLeast: true})).sort((a, b) => Date.parse(b.last.time) - Date.parse(a.last.time));
   return /** @type {Kills} */ ({items, count: items.length, atLeast: true, error});
 });
@@ -32,7 +26,7 @@ const times = (kills) => `${kills.atLeast ? 'at least ' : ''}${count(kills.count
 
 /** @param {Kills} kills @param {string} since */
 function summary(kills, since) {
-  const span = `in the last ${SPANS[since].label.toLowerCase()}`;
+  const span = `in the last ${KILL_SPANS[since].label.toLowerCase()}`;
   if (kills.items.length) return `${count(kills.items.length, 'workload')} had ${times(kills)} ${span}.`;
   return kills.error ? `The advice records none ${span}.` : `None is on record ${span}.`;
 }
@@ -61,7 +55,7 @@ export async function killList() {
     const {params} = current();
     const since = params.get('since') ?? '';
     const [search, page] = [params.get('search') ?? '', params.get('page')];
-    return {since: Object.hasOwn(SPANS, since) ? since : '7d', sort: params.get('sort') === 'count' ? 'count' : 'last', search, page};
+    return {since: Object.hasOwn(KILL_SPANS, since) ? since : '7d', sort: params.get('sort') === 'count' ? 'count' : 'last', search, page};
   }
 
   async function draw() {
@@ -95,7 +89,7 @@ export async function killList() {
     narrowed(list), gaps,
     h('div.controls', {},
       searchBox('Search workloads', search, (text) => change({search: text})),
-      choice('Last', Object.fromEntries(Object.entries(SPANS).map(([key, {label}]) => [key, label])), since, (span) => change({since: span})),
+      choice('Last', Object.fromEntries(Object.entries(KILL_SPANS).map(([key, {label}]) => [key, label])), since, (span) => change({since: span})),
       choice('First', {last: 'Latest', count: 'Most'}, sort, (by) => change({sort: by}))),
     h('section.card', {}, h('table.kills', {}, caption,
       h('thead', {}, h('tr', {}, ['Workload', 'Kills', 'Last', 'Container', 'Cause'].map((title) => h('th', {scope: 'col'}, title)))), body),

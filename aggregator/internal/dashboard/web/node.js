@@ -6,7 +6,7 @@ import {badge, bar, card, prose} from './parts.js';
 
 /** @typedef {{cpuMillicores: number, memoryBytes: number, other?: Record<string, number>}} Amounts */
 /**
- * @typedef {{name: string, removable: boolean, reason: string, cordoned: boolean, notReady: boolean, virtual: boolean, deleting: boolean,
+ * @typedef {{name: string, pool?: string, removable: boolean, reason: string, cordoned: boolean, notReady: boolean, virtual: boolean, deleting: boolean,
  *   taints?: {key: string, value?: string, effect: string}[], moves?: {pod: string, to: string}[],
  *   allocatable: Amounts, requested: Amounts, recommended: Amounts, after: Amounts, used?: Amounts}} ClusterNode
  */
@@ -22,11 +22,14 @@ const states = (node) => Object.entries({Virtual: node.virtual, NotReady: node.n
 /** @param {ClusterNode} node */
 const taints = (node) => (node.taints ?? []).map(({key, value, effect}) => `${key}${value ? `=${value}` : ''}:${effect}`);
 
-/** Resources such as GPUs. Only those have a domain. @param {ClusterNode} node */
-const extended = (node) => Object.keys({...node.allocatable.other, ...node.requested.other}).filter((name) => name.includes('/')).sort();
+/** Resources such as GPUs. Only those have a domain. @param {...Amounts} amounts */
+export const extendedIn = (...amounts) => Object.keys(Object.assign({}, ...amounts.map(({other}) => other))).filter((name) => name.includes('/')).sort();
+
+/** @param {ClusterNode} node */
+const extended = (node) => extendedIn(node.allocatable, node.requested);
 
 /** All that a search finds it by. @param {ClusterNode} node */
-export const wordsOf = (node) => [node.name, ...states(node), ...taints(node), ...extended(node)].join(' ').toLowerCase();
+export const wordsOf = (node) => [node.name, node.pool, ...states(node), ...taints(node), ...extended(node)].join(' ').toLowerCase();
 
 /** @param {string} label @param {string} text @param {number} now @param {number} after @param {number} all */
 const meter = (label, text, now, after, all) => h('span.fill', {},
@@ -37,6 +40,7 @@ export function nodeCard(node, choose) {
   const {requested, after, allocatable} = node;
   return h(node.removable ? 'button.node.removable' : 'button.node', {value: node.name, onclick: choose},
     h('b', {}, node.name),
+    node.pool && h('small', {}, `Pool ${node.pool}`),
     h('span.badges', {}, node.removable ? badge('go', '✓ can go') : badge('plain', 'stays'),
       states(node).map((word) => badge(word === 'NotReady' ? 'killed' : word === 'Virtual' ? 'plain' : 'short', word)),
       // These taints only repeat the node's state.
@@ -62,7 +66,7 @@ export function nodeDetails(node, nodes) {
   const leaving = (node.moves ?? []).map((move) => [move.pod, h('small', {}, `to ${move.to}`)]);
   const arriving = nodes.flatMap((from) => (from.moves ?? []).filter((move) => move.to === node.name)
     .map((move) => [move.pod, h('small', {}, `from ${from.name}`)]));
-  return card(node.name, states(node).join(', '),
+  return card(node.name, [node.pool && `Pool ${node.pool}`, ...states(node)].filter(Boolean).join(', '),
     h('p.reason', {}, h('b', {}, node.removable ? 'It can go: ' : 'It stays: '), node.reason),
     !node.virtual && amountsTable(node),
     node.taints && [h('h3', {}, 'Taints'), h('ul.facts', {}, taints(node).map((taint) => h('li', {}, taint)))],
@@ -72,14 +76,16 @@ export function nodeDetails(node, nodes) {
 
 /** @param {ClusterNode} node */
 function amountsTable(node) {
-  const others = extended(node);
-  return h('table.amounts', {},
-    h('thead', {}, h('tr', {}, h('td'), RESOURCES.map(({label}) => h('th', {scope: 'col'}, label)),
-      others.map((name) => h('th', {scope: 'col', title: name}, name.split('/')[1])))),
-    h('tbody', {}, /** @type {const} */ (['allocatable', 'requested', 'recommended', 'used', 'after']).map((what) => {
-      const amounts = node[what];
-      return h('tr', {}, h('th.label', {scope: 'row'}, what),
-        RESOURCES.map(({key, format}) => h('td', {}, amounts ? format(amounts[FIELDS[key]]) : 'no data')),
-        others.map((name) => h('td', {}, what === 'used' ? '' : number(amounts?.other?.[name] ?? 0))));
-    })));
+  const kinds = /** @type {const} */ (['allocatable', 'requested', 'recommended', 'used', 'after']);
+  const others = extended(node).map((name) => {
+    const [all, now, , , then] = kinds.map((kind) => number(node[kind]?.other?.[name] ?? 0));
+    return h('li', {}, `${name}: ${now} of ${all} requested, and ${then} after`);
+  });
+  return [
+    h('table.amounts', {},
+      h('thead', {}, h('tr', {}, h('td'), RESOURCES.map(({label}) => h('th', {scope: 'col'}, label)))),
+      h('tbody', {}, kinds.map((kind) => h('tr', {}, h('th.label', {scope: 'row'}, kind),
+        RESOURCES.map(({key, format}) => h('td', {}, node[kind] ? format(node[kind][FIELDS[key]]) : 'no data')))))),
+    others.length > 0 && h('ul.facts', {}, others),
+  ];
 }

@@ -3,7 +3,7 @@
 import {recall} from './api.js';
 import {fill, h} from './dom.js';
 import {CPU, MEMORY, RESOURCES, count, number, percent} from './format.js';
-import {FIELDS, nodeCard, nodeDetails, podList, wordsOf} from './node.js';
+import {FIELDS, extendedIn, nodeCard, nodeDetails, podList, wordsOf} from './node.js';
 import {card, choice, noAggregator, notes, notice, pager, prose, searchBox, stamp, tile} from './parts.js';
 import {current, here, note} from './route.js';
 import {sum} from './rows.js';
@@ -63,7 +63,7 @@ export async function nodeMap(params) {
     notes(plan.warnings), late,
     summary(plan),
     h('div.controls', {},
-      searchBox('Name, state or taint', params.get('search'), (search) => change({search})),
+      searchBox('Name, pool, state or taint', params.get('search'), (search) => change({search})),
       choice('Show', {all: 'All', removable: 'Can go'}, params.get('show') === 'removable' ? 'removable' : 'all', (show) => change({show})),
       h('div.legend', {}, h('span', {}, h('i.swatch.requested'), 'Requested now (upper bar)'),
         h('span', {}, h('i.swatch.recommended'), 'After (lower bar)'))),
@@ -81,7 +81,8 @@ function summary(plan) {
   return h('div.grid.four', {},
     tile('Nodes that could go', [number(nodes.length - staying.length), h('small', {}, ` of ${number(nodes.length)}`)],
       [`${count(sum(nodes, (node) => node.moves?.length ?? 0), 'pod')} would move`, virtual > 0 && `; ${count(virtual, 'virtual node')} left out`]),
-    tile('Capacity freed', CPU.format(plan.freed.cpuMillicores), `and ${MEMORY.format(plan.freed.memoryBytes)} of memory`),
+    tile('Capacity freed', CPU.format(plan.freed.cpuMillicores), [`and ${MEMORY.format(plan.freed.memoryBytes)} of memory`,
+      extendedIn(plan.freed).map((name) => `, ${number(plan.freed.other?.[name] ?? 0)} ${name}`)]),
     RESOURCES.map(({key, label}) => tile(`${label} requested`,
       `${filled(nodes, 'requested', key)} → ${filled(staying, 'after', key)}`, 'of the nodes’ allocatable, now and after')));
 }

@@ -17,8 +17,8 @@ import {freed, measure, nameOf, needsMore, notices, silent, sum, waste} from './
 const SHOWN = 5;
 
 export async function overview() {
-  /** @type {[import('./rows.js').List, any]} */
-  const [list, session] = await Promise.all([recall('workloads'), recall('session')]);
+  /** @type {import('./rows.js').List} */
+  const list = await recall('workloads');
   const rows = list.workloads;
   const head = h('div.page-head', {}, h('h1', {}, 'Overview'),
     h('p', {}, `${count(rows.length, 'workload')} in ${count(new Set(rows.map((row) => row.namespace)).size, 'namespace')}`),
@@ -33,16 +33,18 @@ export async function overview() {
   const wasteful = rows.filter((row) => waste(row) > 0).sort((a, b) => waste(b) - waste(a));
   const short = rows.filter(needsMore).sort((a, b) => shortfall(b) - shortfall(a));
   const net = {cpu: sum(rows, (row) => freed(row, 'cpu')), memory: sum(rows, (row) => freed(row, 'memory'))};
+  const advised = rows.filter((row) => row.advice !== 'none').length;
+  const none = (/** @type {string} */ does) => (advised ? `No workload${advised < rows.length ? ' with advice' : ''} ${does}.` : 'There is no advice yet.');
   const groups = groupCard();
   return [
     head,
     harmNotice(rows), notices(list), gaps,
     h('div.grid.four', {}, RESOURCES.map((resource) => freedTile(rows, resource)), nodesTile(),
-      moneyTile(net, list.prices, session.prices, groups.price)),
+      moneyTile(net, list.prices, groups.draw)),
     sums,
     h('div.grid.three', {},
-      card('Most to free', seeAll(wasteful, {show: 'waste'}), entries(wasteful, 'No workload requests more than it needs.')),
-      card('Need more', seeAll(short, {show: 'short', colour: 'risk', sort: 'risk'}), entries(short, 'No workload requests too little.')),
+      card('Most to free', seeAll(wasteful, {show: 'waste'}), entries(wasteful, changes, none('has requests to free'))),
+      card('Need more', seeAll(short, {show: 'short', colour: 'risk', sort: 'risk'}), entries(short, lacks, none('needs more'))),
       killCard(list, SHOWN)),
     groups.element,
     heldCard(list.heldBack, seeAll(rows.filter((row) => row.held), {show: 'held'})),
@@ -67,11 +69,15 @@ function harmNotice(all) {
 }
 
 /** @param {Row} row */
-const shortfall = (row) => Math.max(...RESOURCES.map(({key}) => -freed(row, key) / (row.recommended[key] || 1)));
+const shortfall = (row) => Math.max(...RESOURCES.map(({key}) => (row.lacks?.[key] ?? 0) / (row.requested[key] + (row.lacks?.[key] ?? 0) || 1)));
 
-/** @param {Row[]} rows @param {string} none */
-const entries = (rows, none) =>
-  (rows.length ? h('ul.entries', {}, rows.slice(0, SHOWN).map((row) => h('li', {}, nameOf(row), changes(row)))) : h('p.none', {}, none));
+/** @param {Row[]} rows @param {(row: Row) => Node} figures @param {string} none */
+const entries = (rows, figures, none) =>
+  (rows.length ? h('ul.entries', {}, rows.slice(0, SHOWN).map((row) => h('li', {}, nameOf(row), figures(row)))) : h('p.none', {}, none));
+
+/** @param {Row} row */
+const lacks = ({lacks: more, shortage}) => h('span.figures', {}, !more ? h('small', {}, shortage)
+  : RESOURCES.filter(({key}) => more[key]).map(({key, format, noun}) => h('span.more', {}, `+${format(more[key])}`, h('small', {}, ` ${noun}`))));
 
 /** @param {Row} row */
 const changes = (row) => h('span.figures', {}, RESOURCES.filter(({key}) => freed(row, key)).map(({key, format, noun}) =>
@@ -80,6 +86,7 @@ const changes = (row) => h('span.figures', {}, RESOURCES.filter(({key}) => freed
 
 /** @param {Row[]} rows @param {Resource} resource */
 function freedTile(rows, {key, label, format}) {
+  if (rows.every((row) => row.advice === 'none')) return tile(`${label} to free`, '–', 'There is no advice yet');
   const net = sum(rows, (row) => freed(row, key));
   const raised = sum(rows, (row) => Math.max(-freed(row, key), 0));
   const share = percent(Math.abs(net) / (sum(rows, (row) => row.requested[key]) || Infinity));

@@ -38,10 +38,13 @@ export function failure(error, own = {}) {
   return notice('error', title, prose(remedy), quote(error.message));
 }
 
-/** @param {string} missing @param {Error} cause */
-export const noAggregator = (missing, cause) => notice('warning', 'The aggregator cannot be reached,',
-  prose(`so ${missing}. The advice still holds. \`snug status\` says more; you need the right to port-forward to its pod.`),
-  quote(cause.message));
+/** @param {string} missing @param {any} cause  which may lie on the way there */
+export function noAggregator(missing, cause) {
+  if (['stopped', 'token', 'login', 'input'].includes(cause.state)) return failure(cause);
+  return notice('warning', 'The aggregator cannot be reached,',
+    prose(`so ${missing}. The advice still holds. \`snug status\` says more; you need the right to port-forward to its pod.`),
+    quote(cause.message));
+}
 
 /** @param {string[] | undefined} messages */
 export function notes(messages = []) {

@@ -1,110 +1,90 @@
-// All that the dashboard knows of money. With no price there is none.
+// The prices that are typed in this tab. `snug ui` works out all money.
 
+import {call} from './api.js';
 import {fill, h} from './dom.js';
-import {Gi, number, signed} from './format.js';
-import {tile} from './parts.js';
-import {note} from './route.js';
+import {failure, tile} from './parts.js';
+import {current, note} from './route.js';
 
-/** @typedef {{cpu?: number, memory?: number, currency?: string}} Policy  the cluster's prices */
-/** @typedef {{cpu: number, memory: number, currency: string, currencyGiven: boolean}} Flags  those of `snug ui` */
-/** @typedef {{cpu: number, memory: number, before: string, after: string}} Prices  for a core-hour and a GiB-hour; zero means none */
+/** @typedef {{cpu?: number, memory?: number, currency?: string}} Prices  for a core-hour and a GiB-hour */
+/** @typedef {import('./rows.js').Amount | import('./changes.js').Saved} Amount  Requests count for a month. */
+/**
+ * @typedef {object} Money
+ * @property {Prices} prices  those that count
+ * @property {Record<string, string>} faults  of the typed prices
+ * @property {'flags' | 'cluster'} [source]  of the others
+ * @property {string} [rates]  such as "$0.04 a core-hour"
+ * @property {Worth} worth
+ */
+/** @typedef {((amount: Amount) => string) | undefined} Worth  is undefined where there is no price */
 
-const HOURS_A_MONTH = 730;
 const UNITS = {cpu: 'core-hour', memory: 'GiB-hour'};
 const KEYS = /** @type {const} */ (['cpu', 'memory']);
-const NAMES = KEYS.map((key) => `${key}-price`);
+const PAGES = ['/', '/savings'];
 
-/** A link's prices hold in this tab, and leave the user's own as they are. @param {URLSearchParams} params */
+/** @returns {Record<string, string>} */
+const typed = () => JSON.parse(sessionStorage.getItem('prices') ?? '{}');
+
+/** The address has them too, so that a link shows the same money. @param {Record<string, string>} prices */
+function keep(prices) {
+  sessionStorage.setItem('prices', JSON.stringify(prices));
+  if (PAGES.includes(current().path)) note(Object.fromEntries(KEYS.map((key) => [`${key}-price`, key in prices ? prices[key] || '0' : ''])));
+}
+
+/** Opening a link is like typing its prices. Going back to it, or reloading it, is not. @param {URLSearchParams} params */
 export function adoptPrices(params) {
-  for (const name of NAMES) {
-    if (params.has(name)) sessionStorage.setItem(name, params.get(name) ?? '');
-  }
+  const given = history.state?.seen ? [] : KEYS.filter((key) => params.has(`${key}-price`));
+  history.replaceState({seen: true}, '');
+  keep(given.length ? Object.fromEntries(given.map((key) => [key, params.get(`${key}-price`) ?? ''])) : typed());
 }
 
-/** Takes a decimal point or a decimal comma. @param {string} text @returns {{price: number, fault?: string}} */
-function parsePrice(text) {
-  const typed = text.trim();
-  if (/^[-−]/.test(typed)) return {price: 0, fault: 'cannot be negative'};
-  if (/^[1-9]\d{0,2},\d{3}$/.test(typed)) return {price: 0, fault: `is unclear: write ${typed.replace(',', '.')} or ${typed.replace(',', '')}`};
-  if (typed && !/^(\d{1,12}[.,]?|\d{0,12}[.,]\d+)(e-\d+)?$/.test(typed)) return {price: 0, fault: 'must be a number, such as 0.031'};
-  return {price: Number(typed.replace(',', '.'))};
+/** @param {Prices | undefined} cluster @param {Amount[]} amounts @returns {Promise<Money>} */
+export async function price(cluster, amounts) {
+  const {worths, ...money} = await call('money', {cluster, typed: typed(), amounts});
+  const texts = new Map(amounts.map((amount, i) => [amount, worths?.[i].replace('-', '−')]));
+  return {...money, worth: money.rates && ((/** @type {Amount} */ amount) => texts.get(amount))};
 }
 
-/** As on the command line, a code follows the amount. @param {Policy | undefined} policy @param {Flags} flags */
-function currencyOf(policy, flags) {
-  if (!policy || flags.currencyGiven) return {before: flags.currency, after: ''};
-  const {currency = ''} = policy;
-  return /^\p{L}+$/u.test(currency) ? {before: '', after: ` ${currency}`} : {before: currency, after: ''};
-}
-
-/**
- * The prices that hold in this tab. What was typed on an earlier day gives way to the cluster's.
- * @param {Policy | undefined} policy @param {Flags} flags
- * @returns {{texts: string[], faults: (string | undefined)[], prices: Prices | null, own: boolean}}  own says that they are not the cluster's
- */
-export function pricing(policy, flags) {
-  const texts = KEYS.map((key, i) =>
-    sessionStorage.getItem(NAMES[i]) ?? String(!policy && localStorage.getItem(NAMES[i]) || flags[key] || policy?.[key] || ''));
-  const read = texts.map(parsePrice);
-  const [cpu, memory] = read.map(({price}) => price);
-  const faults = read.map(({fault}, i) => fault && `The price of a ${UNITS[KEYS[i]]} ${fault}. `);
-  const faulty = faults.some(Boolean);
-  return {
-    texts, faults, prices: !faulty && cpu + memory > 0 ? {cpu, memory, ...currencyOf(policy, flags)} : null,
-    own: faulty || cpu !== (policy?.cpu ?? 0) || memory !== (policy?.memory ?? 0),
-  };
-}
-
-/** @param {{coreHours: number, gibHours: number}} amount @param {Prices} prices */
-export const worthOf = ({coreHours, gibHours}, prices) => coreHours * prices.cpu + gibHours * prices.memory;
-
-/** What requests are worth for a month. @param {import('./rows.js').Amount} amount @param {Prices} prices */
-export const monthly = ({cpu, memory}, prices) => HOURS_A_MONTH * worthOf({coreHours: cpu / 1000, gibHours: memory / Gi}, prices);
-
-/** @param {number} worth @param {Prices} prices */
-export const money = (worth, {before, after}) => signed(worth, (size) => before + (size < 1000 ? size.toFixed(2) : number(size)) + after);
-
-/** Such as "$0.04 a core-hour". @param {Prices} prices */
-export const rates = (prices) =>
-  KEYS.filter((key) => prices[key]).map((key) => `${prices.before}${prices[key]}${prices.after} a ${UNITS[key]}`).join(' and ');
-
-/**
- * @param {import('./rows.js').Amount} freed @param {Policy | undefined} policy @param {Flags} flags
- * @param {(prices: Prices | null) => void} priced  is told at once, and of each change
- */
-export function moneyTile(freed, policy, flags, priced) {
-  const [value, remark] = [h('output', {id: 'money'}), h('span', {id: 'price-remark', role: 'status'})];
-  const inputs = pricing(policy, flags).texts.map((text, i) => h('input', {
-    id: NAMES[i], value: text, inputmode: 'decimal', placeholder: 'price', autocomplete: 'off', 'aria-describedby': 'price-remark',
-    oninput: () => {
-      localStorage.setItem(NAMES[i], inputs[i].value);
-      sessionStorage.setItem(NAMES[i], inputs[i].value);
-      update();
-    },
+/** @param {Amount} freed @param {Prices | undefined} cluster @param {() => void} changed */
+export function moneyTile(freed, cluster, changed) {
+  const [value, remark] = [h('output', {id: 'money'}, '…'), h('span', {id: 'price-remark', role: 'status'})];
+  const inputs = KEYS.map((key, i) => h('input', {
+    id: `${key}-price`, inputmode: 'decimal', placeholder: 'price', autocomplete: 'off', 'aria-describedby': 'price-remark',
+    oninput: () => change({...typed(), [key]: inputs[i].value}),
   }));
-  const reset = h('button.link', {id: 'cluster-prices', onclick: () => {
-    inputs.forEach((input, i) => sessionStorage.setItem(input.id, input.value = String(policy?.[KEYS[i]] ?? '')));
-    update();
-  }}, 'Use the cluster’s prices');
+  let latest = 0;
 
-  function update() {
-    const {faults, prices, own} = pricing(policy, flags);
-    inputs.forEach((input, i) => {
-      input.ariaInvalid = String(!!faults[i]);
-      input.style.width = `${Math.max(input.value.length, 5) + 2.5}ch`;
+  async function draw() {
+    const turn = ++latest;
+    value.ariaBusy = 'true';
+    const {prices, faults, source, worth} = await price(cluster, [freed]);
+    if (turn !== latest) return;
+    KEYS.forEach((key, i) => {
+      const text = typed()[key] ?? String(prices[key] || '');
+      if (inputs[i].value !== text) inputs[i].value = text;
+      inputs[i].ariaInvalid = String(key in faults);
+      inputs[i].style.width = `${Math.max(text.length, 5) + 2.5}ch`;
     });
-    const faulty = faults.some(Boolean);
-    fill(value, prices ? [money(monthly(freed, prices), prices), h('small', {}, ' a month')] : h('small', {}, faulty ? 'Not known' : 'Give your prices'));
-    fill(remark, faulty && h('span.fault', {}, faults), prices && !(prices.cpu && prices.memory) && `Of ${prices.cpu ? 'CPU' : 'memory'} alone. `,
-      policy && (own ? reset : 'At the cluster’s prices'));
-    priced(prices);
-    // The cluster's prices stay out of a link, so that it follows them when they change.
-    const share = () => value.isConnected && note(Object.fromEntries(inputs.map((input) => [input.id, own ? input.value : ''])));
-    if (value.isConnected) share();
-    else requestAnimationFrame(share);
+    const [faulty, usual] = [Object.keys(faults).length > 0, source === 'flags' ? 'the prices of the flags' : 'the cluster’s prices'];
+    fill(value, worth ? [worth(freed), h('small', {}, ' a month')] : h('small', {}, faulty ? 'Not known' : 'Give your prices')).ariaBusy = null;
+    fill(remark, faulty && h('span.fault', {}, Object.values(faults)),
+      worth && !(prices.cpu && prices.memory) && `Of ${prices.cpu ? 'CPU' : 'memory'} alone. `,
+      source && (Object.keys(typed()).length ? h('button.link', {id: 'cluster-prices', onclick: () => change({})}, `Use ${usual}`) : `At ${usual}`));
   }
 
-  update();
+  /** @param {unknown} error */
+  function fail(error) {
+    fill(value, h('small', {}, 'Not known')).ariaBusy = null;
+    fill(remark, failure(error));
+  }
+
+  /** @param {Record<string, string>} prices */
+  function change(prices) {
+    keep(prices);
+    draw().catch(fail);
+    changed();
+  }
+
+  draw().catch(fail);
   return tile('Worth of the freed requests', value,
     [h('span.prices', {}, inputs.map((input, i) => h('label', {}, input, UNITS[KEYS[i]]))), remark]);
 }

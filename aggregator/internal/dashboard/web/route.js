@@ -16,6 +16,7 @@ const left = new Map();
 /** @param {string} hash */
 export function leave(hash) {
   const {path, params} = parse(hash);
+  for (const name of ['cpu-price', 'memory-price']) params.delete(name); // They belong to the tab, and may change meanwhile.
   left.set(path, params);
 }
 
@@ -40,5 +41,14 @@ export function here(changes) {
   return link(path, {...Object.fromEntries(params), ...changes});
 }
 
+/**
+ * The attributes of a link to this page with some parameters changed. The others are as when it is used, not as when it was drawn.
+ * @param {Record<string, string>} changes
+ */
+export function linkHere(changes) {
+  const renew = (/** @type {any} */ event) => event.currentTarget.href = here(changes);
+  return {href: here(changes), onpointerdown: renew, onclick: renew};
+}
+
 /** Records a change of this page in its address, without drawing it again. @param {Record<string, string>} changes */
-export const note = (changes) => history.replaceState(null, '', here(changes));
+export const note = (changes) => history.replaceState(history.state, '', here(changes));

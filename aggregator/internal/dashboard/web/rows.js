@@ -2,7 +2,7 @@
 
 import {recall} from './api.js';
 import {fill, h} from './dom.js';
-import {DAY, Gi, RESOURCES, age, count} from './format.js';
+import {DAY, Gi, HOUR, age, count} from './format.js';
 import {badge, noAggregator, notes, notice, prose} from './parts.js';
 import {keyOf, workloadLink} from './route.js';
 
@@ -14,6 +14,9 @@ import {keyOf, workloadLink} from './route.js';
  * @property {Amount} requested
  * @property {Amount} recommended
  * @property {Amount} [held]
+ * @property {string} [shortage]  such as "needs more CPU", if any of its containers does
+ * @property {Amount} [lacks]  the requests that those should have on top
+ * @property {boolean} [leaks]
  * @property {string} [label]  the value of the one that the list is grouped by
  * @property {boolean} [harmed]  by a decrease
  * @property {'none' | 'provisional'} [advice]  is left out once it has settled
@@ -24,15 +27,22 @@ import {keyOf, workloadLink} from './route.js';
 /** @typedef {import('./route.js').Ref & Sums} Row */
 /**
  * @typedef {{workloads: Row[], readAt: string, namespace: string, narrowed?: boolean, heldBack: import('./held.js').HeldBack,
- *   prices?: import('./prices.js').Policy, labelKeys?: string[], ownLabelsOnly?: boolean, warnings?: string[],
+ *   prices?: import('./prices.js').Prices, labelKeys?: string[], ownLabelsOnly?: boolean, warnings?: string[],
  *   measured?: Promise<string | undefined>}} List
  */
 
 // Agents report each minute.
 const SILENCE = 15 * 60_000;
 
-/** @param {List} list @param {string} since @returns {Promise<import('./kills.js').Kills>} */
-export const killsOf = ({namespace}, since) => recall(`kills?${new URLSearchParams({namespace, since})}`);
+/** @type {Record<string, {label: string, length: number}>} */
+export const KILL_SPANS = {
+  '1h': {label: 'Hour', length: HOUR}, '24h': {label: 'Day', length: DAY}, '7d': {label: '7 days', length: 7 * DAY},
+  '14d': {label: '14 days', length: 14 * DAY}, '60d': {label: '60 days', length: 60 * DAY},
+};
+
+/** All spans are read together, so that they agree. @param {List} list @param {string} since @returns {Promise<import('./kills.js').Kills>} */
+export const killsOf = async ({namespace}, since) =>
+  (await recall(`kills?${new URLSearchParams([['namespace', namespace], ...Object.keys(KILL_SPANS).map((span) => ['since', span])])}`))[since];
 
 /**
  * Adds what only the aggregator knows to the rows. Pages are drawn before it ends.
@@ -63,11 +73,7 @@ export const freed = (row, key) => row.requested[key] - row.recommended[key];
 export const waste = (row) => freed(row, 'cpu') / 1000 + freed(row, 'memory') / (4 * Gi);
 
 /** @param {Row} row */
-export const needsMore = (row) => freed(row, 'cpu') < 0 || freed(row, 'memory') < 0;
-
-/** Such as "needs more CPU". @param {Row[]} rows */
-export const need = (rows) =>
-  `needs more ${RESOURCES.filter(({key}) => rows.some((row) => freed(row, key) < 0)).map(({noun}) => noun).join(' and ')}`;
+export const needsMore = (row) => !!row.shortage;
 
 /** @param {Row} row */
 export const killedLately = (row) => !!row.lastKill && Date.now() - Date.parse(row.lastKill.time) < 7 * DAY;
@@ -86,8 +92,9 @@ export const sum = (items, of) => items.reduce((total, item) => total + of(item)
 export const badges = (row, readAt) => [
   killedLately(row) && badge('killed', '× OOM'),
   row.harmed && badge('killed', '× a decrease did harm'),
+  row.shortage && badge('short', `▲ ${row.shortage}`),
   silent(row, readAt) && badge('gap', silence(row)),
-  needsMore(row) && badge('short', `▲ ${need([row])}`),
+  row.leaks && badge('killed', '× suspected leak'),
   row.advice === 'provisional' && badge('plain', 'provisional'),
   row.advice === 'none' && badge('plain', 'no advice'),
   !row.pods && badge('plain', 'no pods'),

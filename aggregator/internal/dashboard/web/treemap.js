@@ -5,7 +5,8 @@ import {number} from './format.js';
 import {sum} from './rows.js';
 
 /** @typedef {{x: number, y: number, width: number, height: number}} Box */
-/** @typedef {{label: string, detail: string, title: string, shade: string, href?: string}} Look */
+/** @typedef {{label: string, detail: string, title: string, shade: string, link?: Link}} Look */
+/** @typedef {import('./dom.js').Attributes} Link  those of an <a> */
 
 const SMALLEST = 260; // square pixels
 const HEADING = 20;
@@ -59,9 +60,9 @@ function divide(items, sizeOf, box) {
 const place = ({x, y, width, height}) => ({left: `${x}px`, top: `${y}px`, width: `${width}px`, height: `${height}px`});
 
 /** @param {Look} look @param {Box} box */
-function cell({label, detail, title, shade, href}, box) {
+function cell({label, detail, title, shade, link}, box) {
   const roomy = box.width > 34 && box.height > 22;
-  return h(`${href ? 'a' : 'span'}.cell.${shade}`, {href, title, 'aria-label': href && title, tabindex: href && -1, style: place(box)},
+  return h(`${link ? 'a' : 'span'}.cell.${shade}`, {...link, title, 'aria-label': link && title, tabindex: link && -1, style: place(box)},
     roomy && h('b', {}, label), roomy && box.width > 52 && box.height > (box.width > 100 ? 38 : 54) && h('span', {}, detail));
 }
 
@@ -69,7 +70,7 @@ function cell({label, detail, title, shade, href}, box) {
  * @template T
  * @param {HTMLElement} element
  * @param {Map<string, T[]>} groups  of items whose size is above zero
- * @param {{sizeOf: (item: T) => number, lookOf: (items: T[]) => Look, linkTo: (group: string) => string, plural: string}} how
+ * @param {{sizeOf: (item: T) => number, lookOf: (items: T[]) => Look, linkTo: (group: string) => Link, plural: string}} how
  */
 export function drawTreemap(element, groups, {sizeOf, lookOf, linkTo, plural}) {
   const whole = {x: 0, y: 0, width: element.clientWidth, height: element.clientHeight};
@@ -79,13 +80,13 @@ export function drawTreemap(element, groups, {sizeOf, lookOf, linkTo, plural}) {
       return cell({...lookOf(inside.flatMap((group) => group.items)), label: `${number(inside.length)} more ${plural}`}, box);
     }
     const [{name, items}] = inside;
-    if (Math.min(box.width, box.height) < SMALLEST_SIDE) return cell({...lookOf(items), label: name, href: linkTo(name)}, box);
+    if (Math.min(box.width, box.height) < SMALLEST_SIDE) return cell({...lookOf(items), label: name, link: linkTo(name)}, box);
     const inner = {x: box.x + 2, y: box.y + HEADING, width: box.width - 4, height: box.height - HEADING - 2};
     return [
-      h('a.group', {href: linkTo(name), title: name, tabindex: -1, style: place({...box, height: HEADING})}, name),
+      h('a.group', {...linkTo(name), title: name, tabindex: -1, style: place({...box, height: HEADING})}, name),
       divide(items, sizeOf, inner).map((part) => {
         const look = lookOf(part.items);
-        return cell({...look, href: look.href ?? (groups.size > 1 ? linkTo(name) : undefined)}, part.box);
+        return cell({...look, link: look.link ?? (groups.size > 1 ? linkTo(name) : undefined)}, part.box);
       }),
     ];
   }));

@@ -2,10 +2,10 @@
 
 import {fill, h} from './dom.js';
 import {CPU, MEMORY, count, number, percent} from './format.js';
-import {groupMenu, grouping, groupingMenu, listOf, ownLabelsOnly} from './groups.js';
+import {groupMenu, grouping, groupingMenu, listOf, notCounted, ownLabelsOnly} from './groups.js';
 import {choice, menu, pager, searchBox, stamp} from './parts.js';
-import {current, here, note, workloadLink} from './route.js';
-import {badges, freed, killedLately, measure, nameOf, need, needsMore, notices, silence, silent, sum, waste} from './rows.js';
+import {current, here, linkHere, note, workloadLink} from './route.js';
+import {badges, freed, killedLately, measure, nameOf, needsMore, notices, silence, silent, sum, waste} from './rows.js';
 import {drawTreemap, moveByArrow} from './treemap.js';
 
 /** @typedef {import('./rows.js').Row} Row */
@@ -61,7 +61,7 @@ export async function workloadMap() {
   if (!list.workloads.length) return [head, notices(list)];
 
   const map = h('div.treemap', {role: 'group', 'aria-label': 'Treemap. The arrow keys move within it.', onkeydown: moveByArrow});
-  const legend = h('div.legend');
+  const [legend, missing] = [h('div.legend'), h('div.late')];
   const [caption, body] = [h('caption'), h('tbody')];
   const pages = pager(PAGE_SIZE, (page) => change({page: String(page)}, drawTable));
   const headings = Object.entries(COLUMNS).map(([sort, {title}]) => h('th', {scope: 'col', 'data-sort': sort}, h('button', {
@@ -74,6 +74,7 @@ export async function workloadMap() {
 
   function select() {
     const [{search, show}, {chosen, of}] = [view(), grouping()];
+    fill(missing, notCounted(list));
     const words = search.toLowerCase().split(/\s+/).filter(Boolean);
     rows = list.workloads.filter((row) => (!chosen || of(row) === chosen) && FILTERS[show].has(row, list.readAt) &&
       words.every((word) => `${row.namespace}/${row.name} ${row.kind.toLowerCase()}`.includes(word)));
@@ -95,7 +96,7 @@ export async function workloadMap() {
     const sizeOf = (/** @type {Row} */ row) => row.requested[resource.key];
     const sized = rows.filter(sizeOf);
     drawTreemap(map, Map.groupBy(sized, of), {
-      sizeOf, lookOf: (some) => lookOf(some, resource, colour, list.readAt), linkTo: (name) => here(only(name)),
+      sizeOf, lookOf: (some) => lookOf(some, resource, colour, list.readAt), linkTo: (name) => linkHere(only(name)),
       plural: by ? 'groups' : 'namespaces',
     });
     fill(legend, Object.entries(LEGENDS[colour]).map(([shade, text]) => h('span', {}, h(`i.swatch.${shade}`), text)),
@@ -121,12 +122,15 @@ export async function workloadMap() {
   select();
   drawTable();
   measure(list).catch(() => {}).then(() => {
+    const focused = document.activeElement?.closest('a')?.getAttribute('href');
+    const part = map.contains(document.activeElement) ? map : body;
     measuring = false;
     drawAll();
+    if (focused && document.activeElement === document.body) part.querySelector(`a[href="${CSS.escape(focused)}"]`)?.focus();
   });
   return [
     head,
-    notices(list), ownLabelsOnly(list),
+    notices(list), ownLabelsOnly(list), missing,
     h('div.controls', {},
       searchBox('Search workloads', search, (text) => change({search: text})),
       groupingMenu((changes) => location.hash = here(changes)), groupMenu(change),
@@ -150,6 +154,9 @@ function tableRow(row, {key, column: {format}}, readAt, measuring) {
     h('td', {}, h('span.risks', {}, marks.length ? marks.slice(0, 2) : h('small', {}, measuring ? '…' : 'has enough'))));
 }
 
+/** @param {Row[]} rows */
+const warning = (rows) => (rows.length > 1 ? 'some need more' : rows[0].shortage);
+
 /**
  * How one box looks, which may stand for many small workloads.
  * @param {Row[]} rows @param {Resource} resource @param {string} colour @param {string} readAt
@@ -163,9 +170,10 @@ function lookOf(rows, {key, noun, format}, colour, readAt) {
   if (warns && rows.some(killedLately)) [shade, detail] = ['killed', '× OOM kill'];
   else if (warns && rows.some((row) => row.harmed)) [shade, detail] = ['killed', '× a decrease did harm'];
   else if (rows.every((row) => row.advice === 'none')) [shade, detail] = ['unknown', 'no advice'];
-  else if (colour === 'risk' && rows.some(needsMore)) [shade, detail] = ['short', `▲ ${need(rows)}`];
+  else if (colour === 'risk' ? rows.some(needsMore) : warns && rows[0].lacks?.[key]) [shade, detail] = ['short', `▲ ${warning(rows)}`];
   else if (warns && rows.some((row) => silent(row, readAt))) [shade, detail] = ['unknown', rows.length > 1 ? 'some have no data' : silence(rows[0])];
   else if (share < 0) [shade, detail] = ['short', `▲ needs more ${noun}`];
+  else if (colour === 'risk' && rows.some((row) => row.leaks)) [shade, detail] = ['killed', '× suspected leak'];
   else if (colour === 'risk') [shade, detail] = ['safe', 'has enough'];
 
   const [{namespace, name}] = rows;
@@ -175,6 +183,6 @@ function lookOf(rows, {key, noun, format}, colour, readAt) {
     shade, detail,
     label: one?.name ?? `${number(rows.length)} more`,
     title: `${one ? `${namespace}/${name}` : count(rows.length, 'workload') + where}: ${format(requested)} requested, ${detail}`,
-    href: one && workloadLink(one),
+    link: one && {href: workloadLink(one)},
   };
 }

@@ -38,8 +38,8 @@ type Options struct {
 	OtherCluster bool
 	Now          time.Time
 	Since        time.Duration
-	// Put takes a workload's history. It is called from several goroutines.
-	Put func(context.Context, *api.Import) (api.ImportResult, error)
+	// Aggregator takes the history. It is nil for a dry run.
+	Aggregator *apiclient.Client
 	// Progress is told the share that is done, one call at a time.
 	Progress func(share float64)
 }
@@ -53,6 +53,7 @@ type run struct {
 	until       time.Time
 	customKinds func() []kind
 	tally       *tally
+	importer    *apiclient.Importer // nil for a dry run
 }
 
 // Run imports. After an error, the Summary still says what was handed on.
@@ -68,6 +69,12 @@ func Run(ctx context.Context, options Options) (Summary, error) {
 	var err error
 	if r.matchers, err = matchersOf(options.Match); err != nil {
 		return Summary{}, err
+	}
+	if r.Aggregator != nil {
+		if r.importer, err = r.Aggregator.Importer(ctx, r.Cluster.Typed.CoreV1()); err != nil {
+			return Summary{}, err
+		}
+		defer r.importer.Close(ctx)
 	}
 	namespaces, err := r.survey(ctx)
 	if err != nil {
@@ -87,6 +94,20 @@ func Run(ctx context.Context, options Options) (Summary, error) {
 	})
 	err = group.Wait()
 	return r.tally.summary(), err
+}
+
+// Undo removes what was imported in a namespace, or in all if that is "", and says of how many workloads.
+func Undo(ctx context.Context, cluster *kube.Clients, aggregator *apiclient.Client, namespace string, dryRun bool) (int, error) {
+	status, err := aggregator.ImportStatus(ctx, namespace)
+	if err != nil || dryRun {
+		return status.Workloads, err
+	}
+	importer, err := aggregator.Importer(ctx, cluster.Typed.CoreV1())
+	if err != nil {
+		return 0, err
+	}
+	defer importer.Close(ctx)
+	return status.Workloads, importer.Remove(ctx, namespace)
 }
 
 // importNamespace starts the work on each batch of workloads. The namespace is a share of all the work.
@@ -130,7 +151,11 @@ func (r *run) put(ctx context.Context, t target, p past) error {
 		r.tally.skip("workload", "no hour that has ended has samples of both CPU and memory", t.String())
 		return nil
 	}
-	result, err := r.Put(ctx, in)
+	if r.importer == nil {
+		r.tally.count(t, p, api.ImportResult{})
+		return nil
+	}
+	result, err := r.importer.Put(ctx, in)
 	if why, refused := errors.AsType[apiclient.Refusal](err); refused {
 		r.tally.skip("workload", string(why), t.String())
 		return nil

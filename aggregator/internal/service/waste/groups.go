@@ -3,6 +3,7 @@ package waste
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,7 +17,6 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
-	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
@@ -40,9 +40,46 @@ func ReadNamespaces(ctx context.Context, client *workloads.Client, namespace str
 	return found, add(n)
 }
 
-// Labels returns an item's and its namespace's.
-func (n Namespaces) Labels(item workloads.Item) group.Labels {
-	return group.Labels{Workload: workload.NewLabelSet(item.Labels), Namespace: cmp.Or(n[item.Namespace], group.NoLabels.Namespace)}
+// Arrangement is how to group, label and sort a Report.
+type Arrangement struct {
+	By        group.By
+	LabelKeys []string
+	Order     Order
+}
+
+// NeedsNamespaces says that labels count, which a workload can have from its namespace.
+func (a Arrangement) NeedsNamespaces() bool { return a.By.Key() != "" || len(a.LabelKeys) > 0 }
+
+// Arrange takes a Report whose items have the greatest waste first.
+func (r *Report) Arrange(a Arrangement, namespaces Namespaces) error {
+	if a.Order == Money && r.Total.Monthly == nil && len(r.Items) > 0 {
+		return errors.New("cannot sort by money: the cluster's policy has no cpu-price or mem-price")
+	}
+	if r.By, r.LabelKeys = a.By, a.LabelKeys; a.By != "" || len(a.LabelKeys) > 0 {
+		for i := range r.Items {
+			r.Items[i].label(a, namespaces)
+		}
+	}
+	if a.By != "" {
+		r.Groups = r.groups(a.Order)
+	}
+	if a.Order != Waste {
+		slices.SortFunc(r.Items, func(x, y Workload) int {
+			return cmp.Or(a.Order.Compare(x.Sums, y.Sums), cmp.Compare(x.Namespace, y.Namespace), cmp.Compare(x.Name, y.Name), cmp.Compare(x.Kind, y.Kind))
+		})
+	}
+	return nil
+}
+
+func (w *Workload) label(a Arrangement, namespaces Namespaces) {
+	labels := group.Labels{Workload: workload.NewLabelSet(w.Item.Labels), Namespace: cmp.Or(namespaces[w.Namespace], group.NoLabels.Namespace)}
+	if a.By != "" {
+		w.Group = a.By.Of(w.Item.Ref, labels)
+	}
+	w.Labels = map[string]string{}
+	for _, key := range a.LabelKeys {
+		w.Labels[key] = labels.Get(key)
+	}
 }
 
 // Group is the Total of one namespace, or of one value of a label. The unlabelled have the name "".
@@ -51,16 +88,14 @@ type Group struct {
 	Total
 }
 
-// Groups add up to the items' Total.
-func Groups(items []workloads.Item, by group.By, namespaces Namespaces, prices annotation.Prices, order Order) []Group {
-	members := map[string][]workloads.Item{}
-	for _, item := range items {
-		name := by.Of(item.Ref, namespaces.Labels(item))
-		members[name] = append(members[name], item)
+func (r *Report) groups(order Order) []Group {
+	members := map[string][]Workload{}
+	for _, w := range r.Items {
+		members[w.Group] = append(members[w.Group], w)
 	}
 	groups := []Group{}
 	for _, name := range slices.Sorted(maps.Keys(members)) {
-		groups = append(groups, Group{name, TotalOf(members[name], prices)})
+		groups = append(groups, Group{name, totalOf(members[name], r.Prices)})
 	}
 	slices.SortStableFunc(groups, func(a, b Group) int { return order.Compare(a.Sums, b.Sums) })
 	return groups

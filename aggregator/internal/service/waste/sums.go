@@ -40,8 +40,7 @@ type Monthly struct {
 	Held      float64 `json:"held"`
 }
 
-// Of returns one workload's.
-func Of(item workloads.Item, prices annotation.Prices) Sums {
+func sumsOf(item *workloads.Item, prices annotation.Prices) Sums {
 	s := Sums{
 		Requested: Amounts(item.Requested()), Recommended: Amounts(item.Recommended()), Freed: Amounts(item.Freed()),
 		Held: []Held{}, TemplateExtra: Amounts(item.TemplateExtra()), FreedWithHPA: Amounts(item.FreedWithHPA()),
@@ -96,11 +95,10 @@ type Total struct {
 	Sums
 }
 
-// TotalOf adds up items.
-func TotalOf(items []workloads.Item, prices annotation.Prices) Total {
-	t := Total{Workloads: len(items), Sums: Sums{Held: []Held{}}}
-	for _, item := range items {
-		if t.add(Of(item, annotation.Prices{})); item.NoAdvice == "" {
+func totalOf(some []Workload, prices annotation.Prices) Total {
+	t := Total{Workloads: len(some), Sums: Sums{Held: []Held{}}}
+	for i := range some {
+		if t.add(some[i].Sums); some[i].NoAdvice == "" {
 			t.Advised++
 		}
 	}
@@ -121,8 +119,8 @@ func (a Amounts) MarshalJSON() ([]byte, error) {
 
 func (a *Amounts) add(b Amounts) { a.CPU, a.Memory = a.CPU+b.CPU, a.Memory+b.Memory }
 
-// Prices are the cluster's, as the items' advice carries them. While new ones are being published, those that most have stand.
-func Prices(items []workloads.Item) (most annotation.Prices) {
+// pricesOf finds the cluster's, as the items' advice carries them. While new ones are being published, those that most have stand.
+func pricesOf(items []workloads.Item) (most annotation.Prices) {
 	votes := map[annotation.Prices]int{}
 	for _, item := range items {
 		if p := item.Advice.Prices; item.NoAdvice == "" && !item.RequestsOnly {

@@ -75,3 +75,6 @@ func ScaledHours(histories []api.ContainerHistory, t workload.Target) []api.Hour
 	}
 	return slices.SortedFunc(maps.Values(byStart), func(a, b api.Hour) int { return a.Start.Compare(b.Start) })
 }
+
+// OverPods is what one pod's amounts come to for them all.
+func (i Item) OverPods(r unit.Resources) unit.Resources { return i.times(r) }
