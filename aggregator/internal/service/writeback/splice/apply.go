@@ -18,6 +18,8 @@ type Edit struct {
 	Value any
 	// Rename, if set, replaces the key of a value that exists.
 	Rename string
+	// Alone leaves the value as it is for the other paths that share it by an anchor, which may take a copy of it.
+	Alone bool
 }
 
 var errStyle = errors.New("the text around it is in a style that snug cannot edit without changing more")
@@ -25,6 +27,10 @@ var errStyle = errors.New("the text around it is in a style that snug cannot edi
 // Apply returns the file with the edits made, and the line that each value is on in it.
 // Two edits of one value must agree.
 func (f *File) Apply(edits []Edit) (content []byte, lines []int, err error) {
+	asked := len(edits)
+	if f, edits, err = f.unshare(edits); err != nil {
+		return nil, nil, err
+	}
 	c := changes{values: map[*Node]any{}, additions: map[*Node]*addition{}}
 	paths := make([]Path, len(edits))
 	for i, edit := range edits {
@@ -47,7 +53,7 @@ func (f *File) Apply(edits []Edit) (content []byte, lines []int, err error) {
 		}
 		lines = append(lines, n.Line)
 	}
-	return content, lines, nil
+	return content, lines[:asked], nil
 }
 
 // changes are edits by the node that they change, so that those which meet through an alias become one.
@@ -111,6 +117,10 @@ func (f *File) splice(c changes) ([]byte, error) {
 	for n, a := range c.additions {
 		collect(n, f.add(n, a)...)
 	}
+	return f.replaceAll(all)
+}
+
+func (f *File) replaceAll(all []replacement) ([]byte, error) {
 	slices.SortStableFunc(all, func(a, b replacement) int { return cmp.Or(a.start-b.start, a.end-b.end, b.depth-a.depth) })
 	var content []byte
 	done := 0

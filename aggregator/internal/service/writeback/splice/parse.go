@@ -18,9 +18,11 @@ type File struct {
 	*Node
 	name string
 	text text
+
+	hasAliases bool
 }
 
-// Parse reads UTF-8. The name only tells whether a file with nothing in it is JSON.
+// Parse reads UTF-8. The name tells whether it is JSON or a template.
 func Parse(name string, content []byte) (*File, error) {
 	if !utf8.Valid(content) {
 		return nil, errors.New("the text is not UTF-8")
@@ -32,6 +34,8 @@ func Parse(name string, content []byte) (*File, error) {
 	}
 	if f.isJSON() {
 		body = jsonEscape.ReplaceAllFunc(body, asYAMLEscape)
+	} else if IsTemplate(name) {
+		body = withoutActions(body)
 	}
 	var err error
 	f.children, err = f.documents(f.Node, body, len(content)-len(body), 0)
@@ -54,7 +58,7 @@ func (f *File) isJSON() bool { return path.Ext(f.name) == ".json" }
 func (f *File) documents(parent *Node, part []byte, offset, linesBefore int) ([]*Node, error) {
 	p := parser{file: f, part: part, offset: offset, linesBefore: linesBefore, line: 1, column: 1, anchors: map[*yaml.Node]*Node{}}
 	var documents []*Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(part)); ; {
+	for decoder := yaml.NewDecoder(bytes.NewReader(WithoutSchemas(part))); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return documents, nil
@@ -80,6 +84,7 @@ func (p *parser) convert(from *yaml.Node, parent *Node) *Node {
 		pos: p.seek(from.Line, from.Column), parent: parent, alias: p.anchors[from.Alias],
 	}
 	n.start = p.file.text.afterProperties(n.pos, n.isOmitted())
+	p.file.hasAliases = p.file.hasAliases || n.alias != nil
 	if from.Anchor != "" {
 		p.anchors[from] = n
 	}

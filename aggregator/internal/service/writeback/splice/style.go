@@ -125,9 +125,18 @@ func scalar(value any, quote yaml.Style) string {
 	return string(written)
 }
 
+// isParagraph matches the text of several lines that a block scalar holds with no more than |- before it.
+var isParagraph = regexp.MustCompile(`^[!-~]([ -~]*\n)+[ -~]*[!-~]$`).MatchString
+
 // block returns the lines of an addition, not yet indented.
 func (s style) block(a *addition) []string {
-	if len(a.children) == 0 {
+	if text, _ := a.value.(string); len(a.children) == 0 && isParagraph(text) {
+		lines := []string{"|-"}
+		for line := range strings.SplitSeq(text, "\n") {
+			lines = append(lines, s.mapIndent+line)
+		}
+		return lines
+	} else if len(a.children) == 0 {
 		return []string{scalar(a.value, s.valueQuote)}
 	}
 	var lines []string
@@ -137,7 +146,7 @@ func (s style) block(a *addition) []string {
 		case a.isList():
 			lines, inner, indent = append(lines, "- "+inner[0]), inner[1:], "  "
 		case len(child.children) == 0:
-			lines, inner = append(lines, scalar(child.step, 0)+": "+inner[0]), nil
+			lines, inner, indent = append(lines, scalar(child.step, 0)+": "+inner[0]), inner[1:], ""
 		case child.isList():
 			indent = s.listIndent
 			fallthrough
