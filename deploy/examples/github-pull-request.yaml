@@ -2,6 +2,7 @@
 # Copy it to .github/workflows/snug.yaml in the repository that deploys the cluster, and there:
 #   - set the variable SNUG_URL to where you keep snug-VERSION-linux-amd64.tar.gz
 #   - set the secret SNUG_KUBECONFIG to a kubeconfig that may only read (see docs/git.md)
+#   - for charts that need a login, add a step with `helm registry login` or `helm repo add` before snug runs
 #   - allow Actions to create pull requests
 # A pull request that the job's own token opens starts no workflows. If yours need checks, use an app's token.
 name: Right-size workloads
@@ -39,7 +40,7 @@ jobs:
           CONFIG: ${{ secrets.SNUG_KUBECONFIG }}
         run: |
           (umask 077 && printenv CONFIG >"$RUNNER_TEMP/kubeconfig")
-          "$RUNNER_TEMP/snug" apply --kubeconfig "$RUNNER_TEMP/kubeconfig" -A --all --to . --yes -o markdown >"$RUNNER_TEMP/description.md"
+          "$RUNNER_TEMP/snug" apply --kubeconfig "$RUNNER_TEMP/kubeconfig" -A --all --to . --fetch --yes -o markdown >"$RUNNER_TEMP/description.md"
 
       - name: Open or update the pull request
         env:

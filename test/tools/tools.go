@@ -42,6 +42,8 @@ var pinned = map[string]tool{
 	"kubectl":                 {conda: "kubernetes-client=" + newestKubernetes, upstream: fromEnvtest},
 	"helm":                    {conda: "kubernetes-helm=4.2.0", upstream: fromModule("helm.sh/helm/v4/cmd/helm@v4.2.0")},
 	"helm3":                   {conda: "kubernetes-helm=3.19.0", program: "helm", upstream: fromModule("helm.sh/helm/v3/cmd/helm@v3.19.0")},
+	"flux":                    {conda: "flux=2.8.8", upstream: fromModule("github.com/fluxcd/flux2/v2/cmd/flux@v2.8.8")},
+	"helmfile":                {conda: "helmfile=1.5.2", upstream: fromModule("github.com/helmfile/helmfile@v1.5.2")},
 	"coredns":                 {conda: "coredns=1.8.4", upstream: fromModule("github.com/coredns/coredns@v1.12.4")},
 	"prometheus":              {conda: "prometheus=2.34.0", upstream: fromModule("github.com/prometheus/prometheus/cmd/prometheus@v0.316.0")},
 	"promtool":                {debian: "prometheus", module: "github.com/prometheus/prometheus/cmd/promtool@v0.316.0"},

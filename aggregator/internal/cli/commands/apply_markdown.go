@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
+	"github.com/snug-dev/snug/aggregator/internal/service/writeback"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
@@ -21,9 +21,9 @@ import (
 const longestDescription = 60_000
 
 // printDescription prints a pull request's description.
-func (a *applyCommand) printDescription(proposals []proposal) {
-	slices.SortStableFunc(proposals, func(x, y proposal) int {
-		return cmp.Or(y.killedAt().Compare(x.killedAt()), cmp.Compare(y.Planned().Waste(), x.Planned().Waste()))
+func (a *applyCommand) printDescription(proposals []writeback.Proposal) {
+	slices.SortStableFunc(proposals, func(x, y writeback.Proposal) int {
+		return cmp.Or(y.Rescue().Time.Compare(x.Rescue().Time), cmp.Compare(y.Planned().Waste(), x.Planned().Waste()))
 	})
 	var text, left strings.Builder
 	fmt.Fprintf(&text, "## Right-size %s\n\n%s\n", format.Counted(len(proposals), "workload"), totalText(proposals))
@@ -35,7 +35,7 @@ func (a *applyCommand) printDescription(proposals []proposal) {
 		fmt.Fprintf(&left, "- %s: %s\n", printer.Code(refused[0]), printer.Markdown(refused[1]))
 	}
 	for i, p := range proposals {
-		section := p.markdown()
+		section := markdownOf(p)
 		if text.Len()+left.Len()+len(section) > longestDescription {
 			fmt.Fprintf(&text, "\nThe diff has %d more, for which there is no room here.\n", len(proposals)-i)
 			break
@@ -48,21 +48,20 @@ func (a *applyCommand) printDescription(proposals []proposal) {
 	fmt.Fprint(a.Out, &text)
 }
 
-func totalText(proposals []proposal) string {
+func totalText(proposals []writeback.Proposal) string {
 	var freed, of unit.Resources
 	for _, p := range proposals {
-		freed, of = workload.Plus(freed, p.Planned().Freed()), workload.Plus(of, p.Planned().Requested())
+		if of = workload.Plus(of, p.Planned().Requested()); !p.Resumed {
+			freed = workload.Plus(freed, p.Planned().Freed())
+		}
 	}
 	return fmt.Sprintf("In all: CPU %s, memory %s.", outcome(freed.CPU, of.CPU, format.CPU), outcome(freed.Memory, of.Memory, format.Memory))
 }
 
-// killedAt is the time of the last OOM kill that the change answers, or zero.
-func (p proposal) killedAt() time.Time { return p.Rescue().Time }
-
-func (p proposal) markdown() string {
+func markdownOf(p writeback.Proposal) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "\n### %s in %s\n\n", printer.Code(workloads.Name(p.Item.Ref)), printer.Code(p.Item.Namespace))
-	if at := p.killedAt(); !at.IsZero() {
+	if at := p.Rescue().Time; !at.IsZero() {
 		fmt.Fprintf(&text, "**OOM-killed** at %s.\n\n", at.UTC().Format("2006-01-02 15:04 MST"))
 	}
 	rows := [][]string{{"Container", "Value", "From", "To", "Change"}}
@@ -77,16 +76,19 @@ func (p proposal) markdown() string {
 	}
 	printer.MarkdownTable(&text, rows)
 	text.WriteString("\n")
-	for _, reason := range p.reasons() {
+	for _, reason := range reasonsFor(p) {
 		fmt.Fprintf(&text, "- %s\n", printer.Markdown(reason))
 	}
-	for _, warning := range slices.Concat(p.Plan.Warnings, p.Warnings) {
+	for _, warning := range notes(p) {
 		fmt.Fprintf(&text, "- **Note:** %s\n", printer.Markdown(warning))
 	}
 	return text.String()
 }
 
-func (p proposal) reasons() (reasons []string) {
+func reasonsFor(p writeback.Proposal) (reasons []string) {
+	if p.Resumed {
+		return []string{"This completes the change of an earlier run."}
+	}
 	if joint := p.Item.Advice.WithHPA; joint != nil && len(p.Plan.Retargets) > 0 {
 		reasons = append(reasons, "HPA: "+joint.Reason)
 	}

@@ -15,7 +15,6 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
 	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
-	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/service/change"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback"
 )
@@ -24,15 +23,15 @@ import (
 type sourceFlags struct {
 	dir, minChangeText string
 	sources            []string
-
-	hints     []writeback.Hint
-	minChange float64
+	writeback.Request
 }
 
 func (f *sourceFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.dir, "to", "", "Edit the files in this directory that produce the workloads, and leave the cluster alone")
 	flags.StringArrayVar(&f.sources, "source", nil, "With --to, name a source that snug cannot find, as in workload=web,chart=charts/web,values=prod.yaml,key=resources")
+	flags.BoolVar(&f.Fetch, "fetch", false, "With --to, get the charts that the checkout names from their repositories, with your helm and its logins")
+	flags.StringVar(&f.Environment, "helmfile", "", "With --to, run the checkout's helmfiles, with their hooks and commands; the value is this cluster's environment, such as default")
 	flags.StringVar(&f.minChangeText, "min-change", "10%", "With --to or -o markdown, leave out workloads in which no amount changes by this much")
 	cobra.CheckErr(cmd.MarkFlagDirname("to"))
 	cmd.MarkFlagsMutuallyExclusive("to", "undo")
@@ -42,11 +41,13 @@ func (f *sourceFlags) parse(format string) (err error) {
 	switch {
 	case f.dir == "" && len(f.sources) > 0:
 		return errors.New("--source needs --to, the directory that its paths start from")
+	case f.dir == "" && (f.Fetch || f.Environment != ""):
+		return errors.New("--fetch and --helmfile need --to, the checkout that they are for")
 	case f.dir != "" && format == "patch":
 		return errors.New("--to edits files and -o patch prints a patch: use one. --to with --dry-run prints the diff")
 	}
-	f.minChange, err = strconv.ParseFloat(strings.TrimSuffix(f.minChangeText, "%"), 64)
-	if f.minChange /= 100; err != nil || !(f.minChange >= 0) {
+	f.MinChange, err = strconv.ParseFloat(strings.TrimSuffix(f.minChangeText, "%"), 64)
+	if f.MinChange /= 100; err != nil || !(f.MinChange >= 0) {
 		return fmt.Errorf("--min-change is a percentage such as 10%%, not %q", f.minChangeText)
 	}
 	for _, text := range f.sources {
@@ -54,113 +55,93 @@ func (f *sourceFlags) parse(format string) (err error) {
 		if err != nil {
 			return fmt.Errorf("--source %s: %w", text, err)
 		}
-		f.hints = append(f.hints, hint)
+		f.Hints = append(f.Hints, hint)
 	}
 	return nil
 }
 
-// A proposal is a change that is worth a rollout, with its edits if it goes into a checkout.
-type proposal struct {
-	*change.Change
-	writeback.Result
+// proposals returns the changes that are worth a rollout.
+func (a *applyCommand) proposals(changes []*change.Change) []writeback.Proposal {
+	worth, small := writeback.Propose(changes, a.source.MinChange)
+	a.printSmall(small)
+	return worth
 }
 
-func (a *applyCommand) proposals(changes []*change.Change) (worth []proposal) {
-	small := 0
-	for _, ch := range changes {
-		if ch.Worth(a.source.minChange) {
-			worth = append(worth, proposal{Change: ch})
-		} else if ch.Plan.Changed() {
-			small++
-		}
+func (a *applyCommand) printSmall(count int) {
+	if count > 0 {
+		fmt.Fprintf(a.ErrOut, "Skipped %s with a change below --min-change.\n", format.Counted(count, "workload"))
 	}
-	if small > 0 {
-		fmt.Fprintf(a.ErrOut, "Skipped %s with a change below --min-change.\n", format.Counted(small, "workload"))
-	}
-	return worth
 }
 
 // writeSource puts the changes into the checkout.
 func (a *applyCommand) writeSource(ctx context.Context, changes []*change.Change) error {
-	proposals := a.proposals(changes)
-	edits, err := a.prepareEdits(ctx, proposals, changes)
+	request := a.source.Request
+	request.Dir, request.DryRun, request.Force = a.source.dir, a.dryRun != "none", slices.Contains(a.options.Force, plan.Edited)
+	report, err := writeback.Apply(ctx, a.client, changes, request)
 	if err != nil {
 		return err
 	}
-	for _, problem := range edits.Invalid {
+	a.printSmall(report.Small)
+	for _, problem := range report.Skipped {
+		fmt.Fprintf(a.ErrOut, "Skipped %s.\n", format.Printable(problem.Error()))
+	}
+	for _, problem := range report.Invalid {
 		a.failed = errReported
 		a.printError(problem)
 	}
-	var edited []proposal
-	for i, p := range proposals {
-		if p.Result = edits.Results[i]; p.Refusal != nil {
-			a.report(p.Item, p.Refusal)
-		} else if len(p.Edits) > 0 {
-			edited = append(edited, p)
-		}
-	}
-	if a.dryRun == "none" {
-		if err := edits.Write(); err != nil {
-			return err
-		}
-	}
+	a.reportLeft(report.Left)
 	switch {
 	case a.output.format == "markdown":
-		a.printDescription(edited)
-	case a.dryRun == "none":
-		a.printEdits(a.Out, edited)
+		a.printDescription(report.Edited)
+	case request.DryRun:
+		fmt.Fprint(a.Out, report.Diff())
+		a.printEdits(a.ErrOut, report.Edited)
 	default:
-		fmt.Fprint(a.Out, edits.Diff())
-		a.printEdits(a.ErrOut, edited)
+		a.printEdits(a.Out, report.Edited)
 	}
+	for _, p := range report.Waiting {
+		fmt.Fprintf(a.ErrOut, "%s waits: %s.\n", a.selected.name(p.Item.Ref), format.Printable(p.Later))
+	}
+	a.printCounts(report.Left)
 	return nil
 }
 
-// prepareEdits has a result for each proposal first. The other workloads follow, since they help to tell sources apart.
-func (a *applyCommand) prepareEdits(ctx context.Context, proposals []proposal, all []*change.Change) (*writeback.Plan, error) {
-	options := writeback.Options{Hints: a.source.hints, Force: slices.Contains(a.options.Force, plan.Edited)}
-	var err error
-	if options.KubeVersion, options.APIVersions, err = a.client.Capabilities(); err != nil {
-		return nil, err
-	}
-	var sought []writeback.Workload
-	proposed := map[*change.Change]bool{}
-	for _, p := range proposals {
-		sought, proposed[p.Change] = append(sought, wanted(p.Change)), true
-	}
-	for _, ch := range all {
-		if !proposed[ch] {
-			sought = append(sought, writeback.Workload{Object: ch.Object})
+// reportLeft gives a refusal a line of its own if the workload was named, or if its count would not say enough.
+func (a *applyCommand) reportLeft(groups []writeback.Group) {
+	for _, group := range groups {
+		for _, p := range group.Proposals {
+			if len(a.selected.named) > 0 || !group.IsAlike() {
+				a.report(p.Item, p.Refusal)
+			} else if !group.IsElsewhere() {
+				a.failed, a.refused = errReported, append(a.refused, [2]string{a.selected.name(p.Item.Ref), p.Refusal.Error()})
+			}
 		}
 	}
-	return writeback.Prepare(ctx, a.source.dir, sought, options)
 }
 
-func wanted(ch *change.Change) writeback.Workload {
-	p := ch.Plan
-	w := writeback.Workload{Object: ch.Object, Containers: map[string]writeback.Resources{}, Annotations: p.Annotations, NodeSelector: p.NodeSelector}
-	for _, c := range p.Containers {
-		if _, will := c.Written(); c.Advised && !c.Injected {
-			w.Containers[c.Name] = writeback.Resources{Requests: workload.ResourcesOf(will.Requests), Limits: workload.ResourcesOf(will.Limits)}
+func (a *applyCommand) printCounts(groups []writeback.Group) {
+	const mostNames = 3
+	if len(a.selected.named) > 0 {
+		return
+	}
+	for _, group := range groups {
+		var names []string
+		for _, p := range group.Proposals[:min(mostNames, len(group.Proposals))] {
+			names = append(names, a.selected.name(p.Item.Ref))
 		}
+		if len(group.Proposals) > mostNames {
+			names = append(names, "…")
+		}
+		fmt.Fprintf(a.ErrOut, "Left %s %s (%s): %s.\n", format.Counted(len(group.Proposals), "workload"), group.Cause, strings.Join(names, ", "), group.Remedy)
 	}
-	if _, will := p.Pod(); p.PodChanged() {
-		w.Pod = writeback.Resources(will)
-	}
-	if ch.Scaler == nil {
-		return w
-	}
-	w.Scalers = []writeback.Scaler{{Kind: ch.Scaler.Ref.Kind, Name: ch.Scaler.Ref.Name}}
-	for _, r := range p.Retargets {
-		t := r.Target
-		w.Scalers[0].Metrics = append(w.Scalers[0].Metrics, writeback.Metric{
-			Resource: string(t.Resource), Container: t.Container, From: int(cmp.Or(t.Percent, t.Suspended)), To: int(r.Utilization), AverageValue: *t.Quantity(r.ScalePoint),
-		})
-	}
-	return w
 }
 
-func (a *applyCommand) printEdits(out io.Writer, edited []proposal) {
+// notes are what a reader must know beside the edits.
+func notes(p writeback.Proposal) []string {
+	return slices.DeleteFunc(slices.Concat(p.Plan.Warnings, p.Warnings, []string{p.Later}), func(note string) bool { return note == "" })
+}
+
+func (a *applyCommand) printEdits(out io.Writer, edited []writeback.Proposal) {
 	files := map[string]bool{}
 	for _, p := range edited {
 		fmt.Fprintln(out, a.selected.name(p.Item.Ref))
@@ -169,7 +150,7 @@ func (a *applyCommand) printEdits(out io.Writer, edited []proposal) {
 			rows, files[e.File] = append(rows, []string{e.String(), e.What, cmp.Or(e.Old, "none"), "→", e.New}), true
 		}
 		printer.Columns(out, "  ", rows)
-		for _, warning := range slices.Concat(p.Plan.Warnings, p.Warnings) {
+		for _, warning := range notes(p) {
 			fmt.Fprintln(out, "  !", format.Printable(warning))
 		}
 	}

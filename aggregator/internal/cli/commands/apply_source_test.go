@@ -1,6 +1,9 @@
 package commands
 
 import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -93,18 +96,21 @@ func TestOnceTheCheckoutIsDeployedNothingIsLeftToFree(t *testing.T) {
 
 func TestTheDescriptionHasKillsFirstAndWhatWasLeft(t *testing.T) {
 	s := newSite(t)
-	c := s.checkout(map[string]string{"a_b.yaml": deployment("big", roomy) + "---\n" + deployment("killed", roomy) + "---\n" + deployment("near", roomy)})
+	c := s.checkout(map[string]string{"a_b.yaml": deployment("big", roomy) + "---\n" + deployment("killed", roomy) + "---\n" + deployment("near", roomy) +
+		"---\n" + deployment("drifted", roomy)})
 	s.kubectl("apply", "-f", c.dir)
 	s.advise("big", "")
 	s.advise("killed", killed)
 	s.advise("near", "[{name: app, requests: {cpu: 950m, memory: 1Gi}}]")
 	s.workload(fixture{name: "absent"})
+	s.kubectl("set", "resources", "deploy/drifted", "--requests=cpu=2")
+	s.advise("drifted", "")
 
 	r := s.snug("apply", "--all", "--to", c.dir, "-o", "markdown")
 	assert.Equal(t, 1, r.code)
 	assert.Contains(t, r.err, "Skipped 1 workload with a change below --min-change")
 	assert.Regexp(t, `(?s)^## Right-size 2 workloads\n\nIn all: CPU frees 1500m .*deployment/killed.*OOM-killed\*\* at 2026-03-02 10:00 UTC.*`+
-		`\| app memory request \| 1Gi \| 1050Mi \| a\\_b.yaml:3 \|.*deployment/big.*## Left as they are\n\n- .deployment/absent.: `, r.out)
+		`\| app memory request \| 1Gi \| 1050Mi \| a\\_b.yaml:3 \|.*deployment/big.*## Left as they are\n\n- .deployment/drifted.: [^\n]*\n$`, r.out)
 	assert.Contains(t, r.out, `Killed &lt;b&gt;@&#8288;all&lt;/b&gt; \| #&#8288;1.`)
 	assert.NotContains(t, c.read("a_b.yaml"), "950m")
 	s.ok("apply", "deploy/near", "--to", c.dir, "--min-change=5")
@@ -123,4 +129,57 @@ func TestThePlannersChecksGuardACheckoutToo(t *testing.T) {
 	}
 	s.fails("no such file", "apply", "deploy/web", "--force", "--to", c.dir+"/missing")
 	assert.Equal(t, deployment("web", roomy), c.read("web.yaml"))
+}
+
+const release = `{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: queue},
+  spec: {chart: {spec: {chart: queue, version: 1.0.0, sourceRef: {kind: HelmRepository, name: charts}}}}}
+---
+{apiVersion: source.toolkit.fluxcd.io/v1, kind: HelmRepository, metadata: {name: charts}, spec: {url: "%s"}}
+`
+
+// fromRepository is a checkout with a HelmRelease, whose chart is served on loopback and whose Deployment has advice.
+func (s *site) fromRepository() checkout {
+	served := s.checkout(map[string]string{
+		"queue/Chart.yaml":       "{apiVersion: v2, name: queue, version: 1.0.0}\n",
+		"queue/values.yaml":      "resources: {requests: {cpu: 1, memory: 1Gi}}\n",
+		"queue/templates/a.yaml": deployment("queue", "resources: {{ toJson .Values.resources }} "),
+	})
+	served.shell("helm package queue && helm repo index .")
+	server := httptest.NewServer(http.FileServer(http.Dir(served.dir)))
+	s.t.Cleanup(server.Close)
+	_, err := s.Kubectl(s.t.Context(), served.shell("helm template queue queue"), "apply", "-n", s.namespace, "-f", "-")
+	require.NoError(s.t, err)
+	s.advise("queue", "")
+	s.kubectl("label", "deploy/queue", "helm.toolkit.fluxcd.io/name=queue")
+	return s.checkout(map[string]string{"release.yaml": fmt.Sprintf(release, server.URL)})
+}
+
+func (c checkout) shell(script string, env ...string) string {
+	cmd := exec.CommandContext(c.t.Context(), "bash", "-e", "-c", script)
+	cmd.Dir, cmd.Env = c.dir, append(os.Environ(), env...)
+	output, err := tools.Output(cmd)
+	require.NoError(c.t, err)
+	return output
+}
+
+func TestWhatIsLeftIsCountedByCause(t *testing.T) {
+	s := newSite(t)
+	c := s.fromRepository()
+	for _, name := range []string{"a", "b", "c", "d"} {
+		s.workload(fixture{name: name})
+	}
+	t.Setenv("SNUG_CACHE", tools.Dir())
+	t.Setenv("XDG_CACHE_HOME", t.TempDir())
+	const others = "Left 4 workloads not deployed from this checkout (deployment/a, deployment/b, deployment/c, …): " +
+		"run snug on their own repository, or name one to see why.\n"
+
+	r := s.snug("apply", "--all", "--to", c.dir)
+	assert.Equal(t, 1, r.code)
+	assert.Equal(t, others+"Left 1 workload from a chart that is not fetched (deployment/queue): add --fetch.\n", r.err)
+	r = s.snug("apply", "--all", "--to", c.dir, "--fetch")
+	assert.Zero(t, r.code)
+	assert.Equal(t, others, r.err)
+	assert.Contains(t, c.read("release.yaml"), "cpu: 250m")
+	s.fails("nothing in this directory renders", "apply", "deploy/a", "--to", c.dir)
+	s.fails("need --to", "apply", "deploy/a", "--fetch")
 }

@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 )
 
 // largeRepo has 50 overlays of 8 workloads on one base, and 20 charts of 5 with values for two environments.
@@ -45,22 +47,68 @@ func largeRepo(b *testing.B) *script {
 	return load(b, commands.String()+files.String(), "helm")
 }
 
-func BenchmarkHeadlineWriteback(b *testing.B) {
+func BenchmarkHeadlineWriteback(b *testing.B) { measure(b, "writeback", 500, largeRepo) }
+
+func measure(b *testing.B, name string, count int, repo func(*testing.B) *script) {
+	var cpu float64
 	for range b.N {
 		b.StopTimer()
-		s := largeRepo(b)
+		s := repo(b)
 		workloads := s.advise(s.deploy())
-		require.Len(b, workloads, 500)
+		require.Len(b, workloads, count)
 
+		cpu -= cpuSeconds(b)
 		b.StartTimer()
 		plan := s.prepare(workloads)
 		require.NoError(b, plan.Write())
 		b.StopTimer()
+		cpu += cpuSeconds(b)
 
 		for i, workload := range s.advise(s.deploy()) {
 			require.Nil(b, plan.Results[i].Refusal)
 			require.Empty(b, newJob(workload, &Result{}).changedContainers())
 		}
 	}
-	b.ReportMetric(b.Elapsed().Seconds()/float64(b.N), "writeback_seconds")
+	b.ReportMetric(b.Elapsed().Seconds()/float64(b.N), name+"_seconds")
+	b.ReportMetric(cpu/float64(b.N), name+"_cpu_seconds")
+}
+
+// libraryRepo has 35 HelmReleases of one library chart, each in a folder that a Kustomization of its own deploys.
+func libraryRepo(b *testing.B) *script {
+	const kustomization = "---\napiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {name: app%d, namespace: flux-system}\n" +
+		"spec: {path: apps/app%[1]d, targetNamespace: home, sourceRef: {kind: GitRepository, name: flux-system}}\n"
+	const release = `apiVersion: helm.toolkit.fluxcd.io/v2
+kind: HelmRelease
+metadata: {name: app%d, namespace: home}
+spec:
+  chart: {spec: {chart: library, version: 1.2.0, sourceRef: {kind: HelmRepository, name: charts}}}
+  values:
+    controllers:
+      main:
+        containers:
+          app:
+            image: {repository: example.com/app%[1]d, tag: v1}
+            resources: %s
+    volumes: {cache: {type: emptyDir}}
+`
+	commands, files, cluster := "use ../charts/library library\n", "", "-- cluster.yaml --\n"
+	for i := range 35 {
+		commands += fmt.Sprintf("deploy home release library cat apps/app%d/release.yaml\nadvise app%[1]d app %dm %dMi\n", i, 200+i, 300+i)
+		files += fmt.Sprintf("-- apps/app%d/kustomization.yaml --\nresources: [release.yaml]\n-- apps/app%[1]d/release.yaml --\n", i)
+		files += fmt.Sprintf(release, i, []string{"{requests: {cpu: 100m}, limits: {memory: 1Gi}}", "{}"}[i%2])
+		cluster += fmt.Sprintf(kustomization, i)
+	}
+	return load(b, commands+files+cluster, "helm")
+}
+
+func BenchmarkHeadlineWritebackLibraryChart(b *testing.B) { measure(b, "library", 35, libraryRepo) }
+
+// cpuSeconds counts helm's too.
+func cpuSeconds(b *testing.B) (seconds float64) {
+	for _, who := range []int{unix.RUSAGE_SELF, unix.RUSAGE_CHILDREN} {
+		var usage unix.Rusage
+		require.NoError(b, unix.Getrusage(who, &usage))
+		seconds += time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Seconds()
+	}
+	return seconds
 }

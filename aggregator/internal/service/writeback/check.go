@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/snug-dev/snug/aggregator/internal/service/writeback/checkout"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/helm"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/manifest"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/source"
@@ -22,22 +23,22 @@ func (r *run) check(jobs []*job) *Problem {
 	}
 	bySpot := map[spot]*want{}
 	for _, w := range wants {
-		spot := r.spotOf(w.ownEdit().file, w.ownEdit().Path)
-		if other := bySpot[spot]; other != nil && !w.equal(w.text(), other.text()) {
+		spot := r.spotOf(w.ownEdit())
+		if other := bySpot[spot]; other != nil && (other.job != w.job || w.ownEdit().Value != other.ownEdit().Value && !w.equal(w.text(), other.text())) {
 			return r.editAt(w).Problemf(separate, "one value sets both %s of %s, which should be %s, and %s of %s, which should be %s",
-				other.what, other.job.live.Name, other.text(), w.what, w.job.live.Name, w.text())
+				other.what, other.job.live.Name, other.text(), w.what, w.job.live.Name, w.text()).Of(checkout.Shared)
 		}
 		bySpot[spot] = w
 	}
 	changes, _, problem := r.apply(jobs)
 	view := &source.View{Repo: r.Repo, Changes: changes}
 	for _, s := range r.sources {
-		if problem == nil && view.Reaches(s) {
+		if problem == nil && view.Reaches(r.ctx, s) {
 			problem = r.checkSource(view, s, wants)
 		}
 	}
 	for _, w := range wants {
-		if problem == nil {
+		if problem == nil && w.reminder == "" {
 			problem = r.checkWant(view, w)
 		}
 	}
@@ -71,10 +72,11 @@ func (r *run) checkWant(view *source.View, w *want) *Problem {
 }
 
 func (r *run) checkSource(view *source.View, s *source.Source, wants []*want) *Problem {
-	if s.Err != nil { // a change in its owner shows in its parent, but one in a file that it reads would show nowhere
+	before := r.Awake(r.ctx, s)
+	if before.Err != nil { // a change in its owner shows in its parent, but one in a file that it reads would show nowhere
 		for _, w := range wants {
 			if slices.ContainsFunc(w.edits, func(e *edit) bool { _, reads := s.Files[e.file]; return reads }) {
-				return r.editAt(w).Problemf(s.Err.Remedy, "%s reads this file too, and cannot be checked: %s", s.Name, s.Err.Cause)
+				return r.editAt(w).Problemf(before.Err.Remedy, "%s reads this file too, and cannot be checked: %s", s.Name, before.Err.Cause).Of(before.Err.Kind)
 			}
 		}
 		return nil
@@ -89,7 +91,7 @@ func (r *run) checkSource(view *source.View, s *source.Source, wants []*want) *P
 			intended[manifest.Field{ID: w.object.ID, Path: path.String()}] = true
 		}
 	}
-	for _, d := range manifest.Diff(s.Objects, after.Objects) {
+	for _, d := range manifest.Diff(before.Objects, after.Objects) {
 		// The pods are replaced in any case, so a checksum that is there to replace them may change.
 		isRollout := intended[manifest.Field{ID: d.ID}] && strings.Contains(d.Path, "template.metadata.") &&
 			isChecksum(d.Before) && isChecksum(d.After)
@@ -106,13 +108,14 @@ var (
 	hashSuffix = regexp.MustCompile(`-[a-z0-9]{10}$`)
 )
 
-// onlyCarries says that an object is there to pass values on to a source whose own render is checked.
+// onlyCarries says that an object is there to pass values on to sources whose own renders are checked.
 func (r *run) onlyCarries(s *source.Source, id manifest.ID) bool {
-	return slices.ContainsFunc(r.sources, func(other *source.Source) bool {
-		return other.Err == nil && (other.Parent == s && other.Owner == id || slices.ContainsFunc(other.Values, func(used manifest.ID) bool {
+	takers := only(r.sources, func(other *source.Source) bool {
+		return other.Parent == s && other.Owner == id || slices.ContainsFunc(other.Values, func(used manifest.ID) bool {
 			return used.Kind == id.Kind && hashSuffix.ReplaceAllString(used.Name, "") == hashSuffix.ReplaceAllString(id.Name, "")
-		}))
+		})
 	})
+	return slices.ContainsFunc(takers, func(other *source.Source) bool { return r.Awake(r.ctx, other).Err == nil })
 }
 
 // isRandom says that a field differs between two renders of the same files, as a generated password or name does.
@@ -126,7 +129,7 @@ func (r *run) isRandom(s *source.Source, field manifest.Field) bool {
 	return r.noise.Get(s, func() map[manifest.Field]bool {
 		random := map[manifest.Field]bool{}
 		if again := (&source.View{Repo: r.Repo, Again: s}).Render(r.ctx, s); again.Err == nil {
-			for _, d := range manifest.Diff(s.Objects, again.Objects) {
+			for _, d := range manifest.Diff(r.Awake(r.ctx, s).Objects, again.Objects) {
 				random[anyName(d.Field)] = true
 			}
 		}
@@ -149,5 +152,5 @@ func (r *run) sideEffect(s *source.Source, d manifest.Difference, wants []*want)
 	if s.Guessed && !slices.ContainsFunc(r.jobs, func(j *job) bool { return j.source == s }) {
 		remedy = "if nothing is deployed with that, name this release's files with " + w.job.flag("values=FILE")
 	}
-	return r.editAt(w).Problemf(remedy, "setting %s to %s would also %s", w.what, w.text(), effect)
+	return r.editAt(w).Problemf(remedy, "setting %s to %s would also %s", w.what, w.text(), effect).Of(checkout.Shared)
 }

@@ -21,9 +21,12 @@ func (r *run) choose(j *job, found []origin) *Problem {
 			remedy = "values=FILE"
 		}
 		return r.position(best[0]).Problemf("name the one that is deployed with "+j.flag(remedy),
-			"%s is in %d places: %s", j.target(), len(best), r.describe(best))
+			"%s is in %d places: %s", j.target(), len(best), r.describe(best)).Of(checkout.Unclear)
 	}
-	j.origin = best[0]
+	j.origin = r.orInner(j, best[0])
+	if j.source.IsOpenEnded() {
+		j.warn("an ApplicationSet makes %s for clusters or repositories that the checkout does not list: any that share these files change too", j.source.Mark.Name)
+	}
 	for _, rival := range j.rivals {
 		if rival.Err != nil && !r.IsDir(rival.File) {
 			j.warn("%s is ruled out, since it does not render: %v", rival.Name, rival.Err)
@@ -33,13 +36,30 @@ func (r *run) choose(j *job, found []origin) *Problem {
 		return j.source.Guessed &&
 			(originsIn(s, j.target()) != nil || s.Err != nil && source.Within(s.File, j.source.Releases[0].Chart.Path))
 	})
-	if others := only(found, func(o origin) bool { return o != j.origin && !o.source.Guessed }); len(others) > 0 {
+	if others := only(found, func(o origin) bool { return o != best[0] && !o.source.Guessed }); len(others) > 0 {
 		j.warn("%s is taken as the source, since it is more like the live workload than %s", j.source.Name, r.describe(others))
 	}
 	for _, skipped := range j.source.Skipped {
 		j.warn("%s: %s", skipped.Position, skipped.Cause)
 	}
 	return nil
+}
+
+// orInner returns an overlay that the origin builds on, if the live object lacks something that the origin adds to that.
+func (r *run) orInner(j *job, outer origin) origin {
+	if outer.source.Overlay == nil || outer.source.Parent != nil || len(j.paths()) > 0 {
+		return outer
+	}
+	inner := only(origins(r.Inner(r.ctx, j.target(), outer.source.Entry), j.target()), origin.hasNamespace)
+	best := fittest(append(inner, outer), func(o origin) misfits {
+		against := j.misfits(o)
+		maps.DeleteFunc(against, func(fact manifest.Field, _ bool) bool { return strings.Contains(fact.Path, ".resources.") })
+		return against
+	})
+	if len(best) == 1 {
+		return best[0]
+	}
+	return outer
 }
 
 // breakTies rules out the values files that belong to other releases. Their edits would do so in the next run.
@@ -135,12 +155,8 @@ func (j *job) misfits(o origin) misfits {
 	}
 	// Where no file says which namespace and release it is for, its name may.
 	if o.source.Guessed || o.object.Namespace == "" {
-		place := o.source.File
-		for _, release := range o.source.Releases {
-			place += "/" + release.Chart.Path
-		}
-		for _, word := range append(strings.Split(j.live.Namespace, "-"), j.release()) {
-			if word != "" && !source.Mentions(place, word) {
+		for _, word := range append(strings.Split(j.live.Namespace+"-"+j.mark().Name, "-"), j.release()) {
+			if word != "" && !source.Mentions(o.place(), word) {
 				against[manifest.Field{Path: word}] = true
 			}
 		}

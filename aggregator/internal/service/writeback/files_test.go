@@ -2,6 +2,7 @@ package writeback
 
 import (
 	"context"
+	"crypto/rand"
 	"io/fs"
 	"net/http"
 	"net/http/httptest"
@@ -14,8 +15,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/snug-dev/snug/aggregator/internal/service/writeback/checkout"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/splice"
 	"github.com/snug-dev/snug/test/tools"
 )
@@ -86,7 +89,7 @@ func TestWriteKeepsModesAndLinks(t *testing.T) {
 	patch, target := filepath.Join(s.dir, "prod/api.yaml"), filepath.Join(s.dir, "prod/sizes.yaml")
 	require.NoError(t, os.Rename(patch, target))
 	require.NoError(t, os.Symlink("sizes.yaml", patch))
-	require.NoError(t, os.Chmod(target, 0o440))
+	require.NoError(t, os.Chmod(target, 0o640))
 	count := len(s.files())
 
 	require.NoError(t, s.prepare(s.advise(s.deploy())).Write())
@@ -94,7 +97,7 @@ func TestWriteKeepsModesAndLinks(t *testing.T) {
 	assert.Len(t, s.files(), count+1, "only the worker's patch is new")
 	info, err := os.Lstat(target)
 	require.NoError(t, err)
-	assert.Equal(t, fs.FileMode(0o440), info.Mode())
+	assert.Equal(t, fs.FileMode(0o640), info.Mode())
 }
 
 func TestNothingIsWrittenIfAFileChangedMeanwhile(t *testing.T) {
@@ -141,16 +144,16 @@ func TestRenderingFetchesNothingAndRunsNoPlugin(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { requests.Add(1) }))
 	defer server.Close()
 	for fields, want := range map[string]string{
-		"resources: [../base, URL/a.yaml, URL/org/repo//b]":         "rendered without URL/a.yaml, since snug fetches nothing",
-		"resources: [../base, URL]\npatches: [{path: remote.yaml}]": "snug fetches nothing, and then: no resource matches",
+		"resources: [../base, URL/a.yaml, URL/org/repo//b]":         "rendered without URL/a.yaml, since snug fetches only charts",
+		"resources: [../base, URL]\npatches: [{path: remote.yaml}]": "snug fetches only charts, and then: no resource matches",
 		"generators: [plugin.yaml]":                                 "rendered without plugin.yaml, since snug runs no plugins",
-		"helmCharts: [{name: other, repo: 'URL'}]":                  "the chart other is not at hand",
-		"components: [URL/org/repo]":                                "refused: prod/kustomization.yaml: it needs URL/org/repo",
-		"patches: [{path: 'URL'}]":                                  "refused: prod/kustomization.yaml: it needs URL",
-		"configMapGenerator: [{name: a, files: ['a=URL']}]":         "refused: prod/kustomization.yaml: it needs URL",
-		"transformers: [builtin.yaml]":                              "refused: prod/builtin.yaml: it needs URL",
-		"transformers: ['{apiVersion: builtin, path: \"URL\"}']":    "refused: prod/kustomization.yaml: it needs URL",
-		"transformers: [plugin.yaml]":                               "refused: prod/kustomization.yaml: ",
+		"helmCharts: [{name: other, repo: 'URL'}]":                  "the chart other is in URL",
+		"components: [URL/org/repo]":                                "): prod/kustomization.yaml: it needs URL/org/repo",
+		"patches: [{path: 'URL'}]":                                  "): prod/kustomization.yaml: it needs URL",
+		"configMapGenerator: [{name: a, files: ['a=URL']}]":         "): prod/kustomization.yaml: it needs URL",
+		"transformers: [builtin.yaml]":                              "): prod/builtin.yaml: it needs URL",
+		"transformers: ['{apiVersion: builtin, path: \"URL\"}']":    "): prod/kustomization.yaml: it needs URL",
+		"transformers: [plugin.yaml]":                               "): prod/kustomization.yaml: ",
 	} {
 		local := strings.NewReplacer("URL", server.URL).Replace
 		s := load(t, overlayScript, "helm")
@@ -220,4 +223,69 @@ func TestParseHint(t *testing.T) {
 		_, err := ParseHint(text)
 		assert.ErrorContains(t, err, cause, text)
 	}
+}
+
+func TestAReadOnlyFileIsRefusedAndTheOthersGoOn(t *testing.T) {
+	s := load(t, overlayScript, "helm")
+	require.NoError(t, os.Chmod(filepath.Join(s.dir, "prod/api.yaml"), 0o444))
+	before, plan := s.read("prod/api.yaml"), s.prepare(s.advise(s.deploy()))
+	require.NoError(t, plan.Write())
+	assert.ErrorContains(t, plan.Results[0].Refusal, "prod/api.yaml: the file is read-only")
+	assert.Equal(t, before, s.read("prod/api.yaml"))
+	assert.NotEmpty(t, plan.Results[1].Edits)
+}
+
+func TestFilesKeepTheirOwner(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can give a file away")
+	}
+	s := load(t, overlayScript, "helm")
+	for _, name := range []string{"prod", "prod/api.yaml"} {
+		require.NoError(t, os.Chown(filepath.Join(s.dir, name), 1234, 5678))
+	}
+	require.NoError(t, s.prepare(s.advise(s.deploy())).Write())
+	for _, name := range []string{"prod/api.yaml", "prod/prod-worker-deployment-resources.yaml"} {
+		var stat unix.Stat_t
+		require.NoError(t, unix.Stat(filepath.Join(s.dir, name), &stat))
+		assert.Equal(t, []uint32{1234, 5678}, []uint32{stat.Uid, stat.Gid}, name)
+		assert.Contains(t, s.read(name), "100m")
+	}
+}
+
+func TestTheNextRunRemovesWhatAKilledOneLeft(t *testing.T) {
+	s := load(t, overlayScript, "helm")
+	t.Setenv("TMPDIR", t.TempDir())
+	running, end, err := checkout.Scratch()
+	require.NoError(t, err)
+	defer end()
+	killed, draft := running+"-killed", "base/.snug-"+rand.Text()
+	require.NoError(t, os.CopyFS(killed, os.DirFS(running)))
+	s.write(draft, "half a file")
+	s.write("base/.snug-notes", "the user's")
+
+	require.NoError(t, s.prepare(nil).Write())
+	assert.NotContains(t, s.files(), draft)
+	assert.Contains(t, s.files(), "base/.snug-notes")
+	left, err := filepath.Glob(filepath.Join(os.TempDir(), "snug-*"))
+	require.NoError(t, err)
+	assert.Equal(t, []string{running}, left)
+}
+
+func TestSchemasAndLargeFilesAreNotParsed(t *testing.T) {
+	s := load(t, overlayScript, "helm")
+	workloads := s.advise(s.deploy())
+	// A parser would stop at the schema's lines, which are not valid.
+	crd := "apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nmetadata: {name: a.example.com}\nspec:\n  versions:\n" +
+		"  - schema:\n      openAPIV3Schema:\n" + strings.Repeat("        field: description: of: it\n", 200_000) + "    name: v1\n---\n"
+	s.write("prod/api.yaml", strings.Replace(s.read("prod/api.yaml"), "cpu: 2", "cpu: 2 # stays", 1))
+	s.write("base/api.yaml", crd+s.read("base/api.yaml"))
+	s.write("data.yaml", strings.Repeat("- [1, 2]\n", 1<<20))
+	deep := strings.Repeat("d/", 40)
+	s.write(deep+"api.yaml", s.read("base/worker.yaml"))
+
+	plan := s.prepare(workloads)
+	assert.Contains(t, plan.Diff(), "cpu: 100m # stays")
+	require.Len(t, plan.Skipped, 2)
+	assert.EqualError(t, plan.Skipped[0], deep[:2*33-1]+": it is more than 32 folders deep")
+	assert.EqualError(t, plan.Skipped[1], "data.yaml: it has more than 4Mi of YAML")
 }

@@ -72,12 +72,12 @@ func (r *run) readHints(flags []Hint) error {
 			return fmt.Errorf("--source: %w", err)
 		}
 	}
-	for _, file := range r.YAML {
-		content, _ := r.Read(file)
-		for i, line := range strings.Split(string(content), "\n") {
+	for _, file := range r.Remarked() {
+		for i, line := range strings.Split(string(r.Glance(file)), "\n") {
+			r.readReminder(file, line)
 			if comment := hintComment.FindStringSubmatch(line); comment != nil {
 				if err := r.addComment(file, comment[1]); err != nil {
-					r.Invalid = append(r.Invalid, Position{File: file, Line: i + 1}.Problemf("", "the comment for snug is not used: %v", err))
+					r.invalid = append(r.invalid, Position{File: file, Line: i + 1}.Problemf("", "the comment for snug is not used: %v", err))
 				}
 			}
 		}
@@ -121,6 +121,12 @@ func (r *run) addHint(hint Hint, dir string) error {
 		*name = r.Real(*name)
 	}
 	r.hints = append(r.hints, hint)
+	if hint.Chart != "" {
+		r.NamedCharts = append(r.NamedCharts, hint.Chart)
+	}
+	if hint.Path != "" && !hint.inComment && hint.Workload == "" {
+		r.Paths = append(r.Paths, hint.Path)
+	}
 	return nil
 }
 
@@ -136,6 +142,13 @@ func (r *run) hintsFor(j *job) []Hint {
 		return slices.DeleteFunc(hints, func(h Hint) bool { return h.inComment && h.Key == nil })
 	}
 	return hints
+}
+
+// isNamed says that the user has named the source of this very workload or release, which outranks all evidence.
+func (j *job) isNamed() bool {
+	return slices.ContainsFunc(j.hints, func(h Hint) bool {
+		return (h.Workload != "" || h.Release != "" && h.Release == j.release()) && (h.Path+h.Chart != "" || h.Values != nil)
+	})
 }
 
 // flag is the hint to suggest for the job.

@@ -2,6 +2,7 @@ package writeback
 
 import (
 	"cmp"
+	"regexp"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -9,6 +10,8 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/manifest"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/source"
 )
+
+const helmRelease = "meta.helm.sh/release-name"
 
 // target is the object that the checkout should have: the workload, or the custom resource of its operator.
 func (j *job) target() manifest.ID {
@@ -28,10 +31,14 @@ func (j *job) annotation(key string) string {
 
 func (j *job) chart() string { return cmp.Or(j.label("helm.sh/chart"), j.label("chart")) }
 
-func (j *job) isInstalledByHelm() bool { return j.annotation("meta.helm.sh/release-name") != "" }
+var chartVersion = regexp.MustCompile(`-v?\d+\.\d.*`)
+
+func (j *job) chartName() string { return chartVersion.ReplaceAllString(j.chart(), "") }
+
+func (j *job) isInstalledByHelm() bool { return j.annotation(helmRelease) != "" }
 
 func (j *job) release() string {
-	return cmp.Or(j.annotation("meta.helm.sh/release-name"), j.label("app.kubernetes.io/instance"), j.label("release"), j.application())
+	return cmp.Or(j.annotation(helmRelease), j.label("app.kubernetes.io/instance"), j.label("release"), j.application())
 }
 
 func (j *job) application() string {
@@ -48,4 +55,17 @@ func (j *job) mark() source.Mark {
 		}
 	}
 	return source.Mark{Tool: source.ArgoApplication, Name: j.application()}
+}
+
+// needs are the objects whose sources the job must see.
+func (j *job) needs() []source.Need {
+	need := source.Need{ID: j.live.ID, Mark: j.mark(), Release: j.release(), Chart: j.chart()}
+	needs := []source.Need{need}
+	if j.target() != j.live.ID {
+		needs = append(needs, source.Need{ID: j.target()})
+	}
+	for _, scaler := range j.Scalers {
+		needs = append(needs, source.Need{ID: j.scalerID(scaler), Release: cmp.Or(need.Release, need.Name)})
+	}
+	return needs
 }

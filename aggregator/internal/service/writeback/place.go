@@ -2,15 +2,13 @@ package writeback
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/snug-dev/snug/aggregator/internal/service/writeback/checkout"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/kustomize"
-	"github.com/snug-dev/snug/aggregator/internal/service/writeback/manifest"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/source"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/splice"
 )
@@ -20,6 +18,8 @@ type edit struct {
 	file string
 	splice.Edit
 	what, old, next string
+	// With one of these it is no value, but a comment that comes or goes.
+	addLine, dropLine string
 }
 
 // A placement is the best edits so far for a want.
@@ -46,7 +46,11 @@ func (w *want) edit(file string, e splice.Edit) *edit {
 
 // place finds edits for wants on one source's objects, from the smallest kind of edit to the largest.
 func (r *run) place(s *source.Source, wants []*want) {
-	for _, step := range []func(*source.Source, []*want){r.overwrite, r.setInValues, r.addToManifest, r.addPatch} {
+	steps := []func(*source.Source, []*want){r.overwrite, r.setInValues, r.overwriteAlone, r.addToManifest, r.addPatch, r.addToOwner}
+	if s.Entry == "" && len(s.Releases) == 1 && !s.Releases[0].IsAmended && len(s.Releases[0].Flags) == 0 {
+		steps[0], steps[1] = steps[1], steps[0] // its values have the last word, so one render can find all
+	}
+	for _, step := range steps {
 		if wants = only(wants, func(w *want) bool { return !w.settled }); len(wants) > 0 {
 			step(s, wants)
 		}
@@ -58,12 +62,38 @@ var isCount = regexp.MustCompile(`(?i)replica`).MatchString
 
 // overwrite looks for the very value that a field is a copy of, in any file that the render reads.
 func (r *run) overwrite(s *source.Source, wants []*want) {
-	wants = only(wants, func(w *want) bool { return w.current() != "" && w.namedKey() == nil })
+	wants = only(wants, (*want).canBeCopy)
+	r.offerHits(r.probeFiles(s, wants, r.copies(s, wants)))
+}
+
+// overwriteAlone tries each use of such a value by itself, where an anchor gives it several.
+func (r *run) overwriteAlone(s *source.Source, wants []*want) {
+	wants = only(wants, (*want).canBeCopy)
+	var slots []slot
+	var paths checkout.Memo[string, map[*splice.Node][]splice.Path]
+	for _, shared := range r.copies(s, wants) {
+		file, _ := r.Parse(shared.file) // the slot is from it
+		if uses := paths.Get(shared.file, file.Paths)[file.Get(shared.path...)]; len(uses) > 1 {
+			for _, shared.path = range uses {
+				shared.unshare = true
+				slots = append(slots, shared)
+			}
+		}
+	}
+	r.offerHits(r.probeFiles(s, wants, slots))
+}
+
+func (w *want) canBeCopy() bool { return w.current() != "" && w.namedKey() == nil }
+
+func (r *run) copies(s *source.Source, wants []*want) []slot {
 	isCopy, files := copiesOf(wants), s.AllFiles()
 	var slots []slot
 	for _, file := range slices.Sorted(maps.Keys(files)) {
+		if !files[file] || len(wants) == 0 {
+			continue
+		}
 		r.Tree(file).Walk(func(at splice.Path, n *splice.Node) {
-			if files[file] && isCopy(n.Text()) && (!n.IsNumber() || !isCount(at.Last(1).String())) {
+			if isCopy(n.Text()) && (!n.IsNumber() || !isCount(at.Last(1).String())) {
 				var old any = n.Text()
 				if n.IsNumber() {
 					old = 0
@@ -72,7 +102,7 @@ func (r *run) overwrite(s *source.Source, wants []*want) {
 			}
 		})
 	}
-	r.offerHits(r.probeFiles(s, wants, slots))
+	return slots
 }
 
 func (r *run) offerHits(hits map[*want]hit) {
@@ -81,25 +111,23 @@ func (r *run) offerHits(hits map[*want]hit) {
 		if value, err := h.valueFor(w); err != nil {
 			w.fail(w.at.Wrap(err))
 		} else if w.rename == "" || h.path.Last(1)[0] == w.path.Last(1)[0] {
-			w.offer([]*edit{w.edit(h.file, splice.Edit{Path: h.path, Value: value, Rename: w.rename})}, h.alone && r.isOwn(h.file))
+			w.offer([]*edit{w.edit(h.file, splice.Edit{Path: h.path, Value: value, Rename: w.rename, Alone: h.unshare})}, h.alone && r.isOwn(h.file))
 		}
 	}
 }
 
-// addToManifest tries each field in the object's manifest, and in each of the overlay's own patches that has its container.
+// addToManifest tries each field in the object's manifest, and in each of the source's own patches that has its container.
 func (r *run) addToManifest(s *source.Source, wants []*want) {
-	if wants = only(wants, func(w *want) bool { return w.rename == "" }); s.Entry == "" {
-		return
-	}
+	wants = only(wants, func(w *want) bool { return w.rename == "" })
 	var slots []slot
-	tried := map[spot]bool{}
-	for _, file := range slices.Sorted(maps.Keys(s.Files)) {
+	for _, file := range slices.Sorted(maps.Keys(s.AllFiles())) {
 		try := func(w *want, at splice.Path) {
-			if spot := r.spotOf(file, at); r.Tree(file).Get(at...).Text() == "" && !tried[spot] {
-				tried[spot], slots = true, append(slots, slot{file: file, path: at, like: w.value})
+			isTried := slices.ContainsFunc(slots, func(s slot) bool { return s.file == file && slices.Equal(s.path, at) })
+			if r.Tree(file).Get(at...).Text() == "" && !isTried {
+				slots = append(slots, slot{file: file, path: at, like: w.value, unshare: true})
 			}
 		}
-		if s.Overlay == nil || r.isOwn(file) {
+		if file == s.Entry || r.isOwn(file) {
 			r.tryDocuments(file, wants, try)
 			r.tryOperations(file, wants, try)
 		}
@@ -110,8 +138,11 @@ func (r *run) addToManifest(s *source.Source, wants []*want) {
 func (r *run) tryDocuments(file string, wants []*want, try func(*want, splice.Path)) {
 	r.Documents(file, func(at splice.Path, document *splice.Node) {
 		kind, name := document.Get("kind").Text(), document.Get("metadata", "name").Text()
+		if kind == "ApplicationSet" {
+			kind, name, at, document = "Application", "", at.With("spec", "template"), document.Get("spec", "template")
+		}
 		for _, w := range wants {
-			if kind != w.object.Kind || !strings.Contains(w.object.Name, name) {
+			if kind != w.object.Kind || !strings.Contains(w.object.Name, name) && !strings.Contains(w.object.Written.Name, name) {
 				continue
 			}
 			if aligned := align(w.path, w.object, func(item splice.Path) (string, bool) {
@@ -135,63 +166,12 @@ func (r *run) tryOperations(file string, wants []*want, try func(*want, splice.P
 	})
 }
 
-// addPatch gives each workload's object a new patch in the overlay.
-func (r *run) addPatch(s *source.Source, wants []*want) {
-	for len(wants) > 0 && s.Overlay != nil {
-		first := wants[0]
-		together := func(w *want) bool { return w.object == first.object && w.job == first.job }
-		r.addPatchFor(s, only(wants, together))
-		wants = slices.DeleteFunc(wants, together)
-	}
-}
-
-func (r *run) addPatchFor(s *source.Source, wants []*want) {
-	object := wants[0].object
-	var fields []splice.Edit
-	for _, w := range wants {
-		fields = append(fields, splice.Edit{Path: w.path, Value: w.value, Rename: w.rename})
-	}
-	patch, err := s.Overlay.NewPatch(object, fields)
-	if err != nil {
-		wants[0].fail(s.Wrap(err))
-		return
-	}
-	name := r.patchName(s, object)
-	file := path.Join(s.Overlay.Dir, name)
-	var frame []*edit
-	for _, e := range s.Overlay.Entry(name, object, slices.Index(s.Objects, object)) {
-		frame = append(frame, &edit{file: s.Overlay.File, Edit: e})
-	}
-	frame[0].what, frame[0].next = fmt.Sprint("patch of ", object.ID), name
-	for _, e := range patch.Frame {
-		frame = append(frame, &edit{file: file, Edit: e})
-	}
-	for i, w := range wants {
-		w.offer(append(slices.Clone(frame), w.edit(file, patch.Values[i])), true)
-	}
-}
-
-var unfitForFiles = regexp.MustCompile(`[^a-z0-9.-]`)
-
-func (r *run) patchName(s *source.Source, object *manifest.Object) string {
-	stem := object.Name + "-" + object.Kind
-	if slices.ContainsFunc(s.Objects, func(o *manifest.Object) bool { return o != object && o.Kind == object.Kind && o.Name == object.Name }) {
-		stem = object.Namespace + "-" + stem
-	}
-	stem = unfitForFiles.ReplaceAllString(strings.ToLower(stem), "-") + "-resources"
-	name := stem + ".yaml"
-	for n := 2; r.Exists(path.Join(s.Overlay.Dir, name)); n++ {
-		name = fmt.Sprintf("%s-%d.yaml", stem, n)
-	}
-	return name
-}
-
 // whereIs returns the place that sets a field now, or the nearest that is known.
 func (r *run) whereIs(w *want) Position {
 	if w.at.File != "" {
 		return w.at
 	}
-	if w.object.Template != "" {
+	if w.object.Template != "" && !w.source.Releases[0].Borrowed {
 		field := w.path.Last(1).String() + ":"
 		words := []string{field + " " + w.current(), field + ` "` + w.current(), w.holder().Last(1).String() + ":", "containers:"}
 		if w.current() == "" {
@@ -207,11 +187,14 @@ func (r *run) whyUnplaced(w *want) *Problem {
 	case w.problem != nil:
 		return w.problem
 	case w.namedKey() != nil:
-		return at.Problemf("check key= in --source or the comment", "the key %s does not set %s", w.namedKey(), w.what)
+		return at.Problemf("check key= in --source or the comment", "the key %s does not set %s", w.namedKey(), w.what).Of(checkout.Unclear)
+	case len(w.source.Releases) > 0 && w.source.Releases[0].Borrowed:
+		return w.source.Problemf("deploy it through Kustomize's helmCharts, which can patch it; if a value does set it, name the key with "+
+			w.job.flag("container=NAME,key=KEY"), "the chart %s has no value for %s, which should be %s", w.source.Releases[0].Chart, w.what, w.text()).Of(checkout.Fixed)
 	case len(w.source.Releases) > 0:
 		return at.Problemf("set it to "+w.text()+" in the template, or have that take it from a value; "+
 			"if it does, name the key with "+w.job.flag("container=NAME,key=KEY"),
-			"no value sets %s, so it is fixed in the chart's template", w.what)
+			"no value sets %s, so it is fixed in the chart's template", w.what).Of(checkout.Fixed)
 	default:
 		return at.Problemf("set it to "+w.text()+" by hand", "snug finds no place that sets %s", w.what)
 	}
@@ -224,14 +207,17 @@ func (r *run) positionOf(file string, at splice.Path) Position {
 	return Position{File: file}
 }
 
-// A spot is the same for two paths that lead to one value, through an alias or not.
+// A spot is the same for two edits of one value, through an alias or not.
 type spot struct {
 	file string
 	node *splice.Node
 	rest string
 }
 
-func (r *run) spotOf(file string, at splice.Path) spot {
-	node, rest := r.Tree(file).Find(at)
-	return spot{file, node, rest.String()}
+func (r *run) spotOf(e *edit) spot {
+	if e.Alone {
+		return spot{e.file, nil, e.Path.String()}
+	}
+	node, rest := r.Tree(e.file).Find(e.Path)
+	return spot{e.file, node, rest.String()}
 }

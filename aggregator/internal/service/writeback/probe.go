@@ -19,6 +19,8 @@ type slot struct {
 	path splice.Path
 	// old is the string or number in it, or nil. like is that, or else a value of the sort that it would get.
 	old, like any
+	// unshare gives the path a value of its own, if it has one by an anchor.
+	unshare bool
 }
 
 // A hit is a slot whose probe came out in a field.
@@ -26,7 +28,7 @@ type hit struct {
 	slot
 	// unit is what a template put after the probe, as in "{{ .Values.cpu }}m".
 	unit string
-	// alone says that all the fields that it feeds should get the same value.
+	// alone says that all the fields that it feeds should get the same value, and are of one workload.
 	alone bool
 	after *manifest.Object
 }
@@ -68,7 +70,7 @@ func (p *prober) try(slots []slot) {
 	}
 	probes := make([]splice.Edit, len(slots))
 	for i, s := range slots {
-		probes[i] = splice.Edit{Path: s.path, Value: firstProbe + 2*i}
+		probes[i] = splice.Edit{Path: s.path, Value: firstProbe + 2*i, Alone: s.unshare}
 		if like, isString := s.like.(string); isString { // the unit stays, for templates that read it
 			probes[i].Value = fmt.Sprint(probes[i].Value, strings.TrimPrefix(like, leadingNumber.FindString(like)))
 		}
@@ -90,7 +92,7 @@ func (p *prober) try(slots []slot) {
 // read notes the hits in a render, and says whether that was whole.
 func (p *prober) read(slots []slot, probes []splice.Edit, out *source.Output) bool {
 	fed := map[*want]int{}
-	takers := map[[2]string]map[manifest.Field]bool{}
+	takers := map[[3]string]map[manifest.Field]bool{}
 	for _, w := range p.wants {
 		after := manifest.Find(out.Objects, w.object.ID)
 		if out.Err != nil || after == nil {
@@ -101,7 +103,7 @@ func (p *prober) read(slots []slot, probes []splice.Edit, out *source.Output) bo
 		i := (number - firstProbe) / 2
 		if number >= firstProbe && i < len(slots) && text != w.current() && strings.HasPrefix(text, fmt.Sprint(probes[i].Value)) {
 			fed[w] = i
-			key := [2]string{strconv.Itoa(number), w.text()}
+			key := [3]string{strconv.Itoa(number), w.text(), w.job.id()}
 			if takers[key] == nil {
 				takers[key] = map[manifest.Field]bool{}
 			}
@@ -117,7 +119,7 @@ func (p *prober) read(slots []slot, probes []splice.Edit, out *source.Output) bo
 	for w, i := range fed {
 		number, after := strconv.Itoa(firstProbe+2*i), manifest.Find(out.Objects, w.object.ID)
 		p.hits[w] = hit{
-			slot: slots[i], after: after, alone: seen[number] <= len(takers[[2]string{number, w.text()}]),
+			slot: slots[i], after: after, alone: seen[number] <= len(takers[[3]string{number, w.text(), w.job.id()}]),
 			unit: strings.TrimPrefix(manifest.Text(after.Fields, w.path...), fmt.Sprint(probes[i].Value)),
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/checkout"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/manifest"
@@ -18,12 +19,17 @@ type run struct {
 	force bool
 	hints []Hint
 	jobs  []*job
+	// reminders and invalid are from the comments for snug.
+	reminders []reminder
+	invalid   []*Problem
 	// sources are all that the checkout deploys, and readers are those that read each file.
 	sources []*source.Source
 	readers map[string][]*source.Source
 
-	rendered checkout.Memo[string, []*source.Source]
-	noise    checkout.Memo[*source.Source, map[manifest.Field]bool]
+	rendered    checkout.Memo[string, []*source.Source]
+	ordinals    checkout.Memo[*manifest.Object, int]
+	lastOrdinal atomic.Int32
+	noise       checkout.Memo[*source.Source, map[manifest.Field]bool]
 }
 
 // A job is the work on one workload.
@@ -36,6 +42,9 @@ type job struct {
 	hints  []Hint
 
 	origin
+	// doubt is why an object of its name is not its source, and installer what may set its values unseen.
+	doubt     *Problem
+	installer *source.Installer
 	// rivals are its chart with the values files of other environments.
 	rivals []*source.Source
 	// tied are the origins that nothing in the workload tells apart.
@@ -58,6 +67,8 @@ func newJob(workload Workload, result *Result) *job {
 
 func (j *job) String() string { return fmt.Sprintf("%s/%s", j.live.Namespace, j.live.Name) }
 
+func (j *job) id() string { return j.live.Kind + " " + j.String() }
+
 func (j *job) changes() bool {
 	return len(j.Scalers) > 0 || slices.ContainsFunc(j.fields, func(w *want) bool { return !w.isDone() })
 }
@@ -70,13 +81,13 @@ func (j *job) warn(format string, args ...any) {
 
 // findSources gives each job its origin and its wants, or a refusal.
 func (r *run) findSources() {
-	var charts []string
-	for _, hint := range r.hints {
-		if hint.Chart != "" {
-			charts = append(charts, hint.Chart)
-		}
+	for _, j := range r.jobs {
+		r.Needs = append(r.Needs, j.needs()...)
 	}
-	r.sources = r.Discover(r.ctx, charts)
+	for _, m := range r.reminders {
+		r.Needs = append(r.Needs, m.need())
+	}
+	r.sources = r.Discover(r.ctx)
 	source.Each(r.jobs, func(j *job) { j.Refusal = r.find(j) })
 	r.breakTies()
 	r.adoptGuesses()
@@ -87,9 +98,12 @@ func (r *run) findSources() {
 		}
 	}
 	source.Each(r.jobs, func(j *job) {
+		if j.Refusal == nil {
+			r.resume(j)
+		}
 		// A workload with nothing to change is only looked up so that no other's edit changes it.
 		if !j.changes() {
-			*j.Result = Result{}
+			*j.Result = Result{Later: j.Later}
 		} else if j.Refusal == nil {
 			j.Refusal = r.bind(j)
 		}
@@ -130,23 +144,18 @@ func (r *run) isOwn(file string) bool {
 
 // solve places and checks the wants of all jobs, and returns the files that result.
 func (r *run) solve() checkout.Changes {
-	for {
-		jobs := slices.DeleteFunc(slices.Clone(r.jobs), func(j *job) bool { return j.Refusal != nil || len(j.wants) == 0 })
-		refusals := r.attempt(jobs)
-		again := false
-		for j := range refusals {
-			if j.fallback != nil {
-				j.wants, j.fallback, again = j.fallback, nil, true
-			}
+	jobs := only(r.jobs, func(j *job) bool { return j.Refusal == nil && len(j.wants) > 0 })
+	refusals := r.attempt(jobs)
+	if again := only(jobs, func(j *job) bool { return refusals[j] != nil && j.fallback != nil }); len(again) > 0 {
+		for _, j := range again {
+			j.wants = j.fallback
 		}
-		if again {
-			continue
-		}
-		for j, refusal := range refusals {
-			j.Refusal = refusal
-		}
-		return r.report(slices.DeleteFunc(jobs, func(j *job) bool { return j.Refusal != nil }))
+		refusals = r.attempt(jobs)
 	}
+	for j, refusal := range refusals {
+		j.Refusal = refusal
+	}
+	return r.report(only(jobs, func(j *job) bool { return j.Refusal == nil }))
 }
 
 func (r *run) attempt(jobs []*job) map[*job]*Problem {
@@ -162,6 +171,9 @@ func (r *run) attempt(jobs []*job) map[*job]*Problem {
 	refusals := map[*job]*Problem{}
 	var placed []*job
 	for _, j := range jobs {
+		for _, w := range j.wants {
+			r.remind(w)
+		}
 		if i := slices.IndexFunc(j.wants, func(w *want) bool { return w.edits == nil }); i >= 0 {
 			refusals[j] = r.whyUnplaced(j.wants[i])
 		} else {
@@ -180,14 +192,8 @@ func (r *run) report(jobs []*job) checkout.Changes {
 			continue
 		}
 		for _, w := range j.wants {
-			for _, warning := range w.warnings {
-				j.warn("%s", warning)
-			}
-			for _, release := range w.source.Releases {
-				isEdited := func(l source.Layer) bool { return l.IsFile() && l.File == w.ownEdit().file }
-				if release.NeedsNewVersion && slices.ContainsFunc(release.Layers, isEdited) {
-					j.warn("Flux will deploy %s only when the chart's version changes, since its reconcileStrategy is not Revision", w.ownEdit().file)
-				}
+			if w.reminder != "" {
+				j.Later = later(w.what, w.text())
 			}
 			for _, e := range w.edits {
 				if told := (Edit{Position{File: e.file, Line: lines[e]}, e.what, e.old, e.next}); e.what != "" && !slices.Contains(j.Edits, told) {

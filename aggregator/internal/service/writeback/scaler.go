@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/snug-dev/snug/aggregator/internal/service/writeback/checkout"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/manifest"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/source"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/splice"
@@ -30,13 +31,14 @@ func (r *run) scalerWants(j *job) (values, percentages []*want, _ *Problem) {
 			return nil, nil, problem
 		}
 		for _, metric := range scaler.Metrics {
-			like := want{origin: o, job: j, what: fmt.Sprintf("%s %s target", o.object.ID, metric.name())}
-			t := hpaTarget(like, metric)
-			if scaler.Kind == "ScaledObject" {
-				t = kedaTarget(like, metric)
-			}
+			t := targetOf(want{origin: o, job: j}, scaler, metric)
 			if t.percentage == nil {
-				return nil, nil, r.position(o).Problemf("deploy the source first", "the source has no %s, and the cluster has", like.what)
+				return nil, nil, r.position(o).Refusef(checkout.Differs, "the source has no %s, and the cluster has", targetName(scaler, metric))
+			}
+			if last := t.percentage[len(t.percentage)-1]; metric.To == 0 && !last.isQuantity { // no percentage is as good as the value
+				if t.percentage = t.value; t.value == nil {
+					return nil, nil, r.position(o).Problemf("use autoscaling/v2", "%s must be an AverageValue", last.what).Of(checkout.Fixed)
+				}
 			}
 			allValues = allValues && t.value != nil && !metric.AverageValue.IsZero()
 			values, percentages = append(values, t.value...), append(percentages, t.percentage...)
@@ -48,6 +50,30 @@ func (r *run) scalerWants(j *job) (values, percentages []*want, _ *Problem) {
 	return values, percentages, nil
 }
 
+func targetName(scaler Scaler, metric Metric) string {
+	return fmt.Sprintf("%s %s %s target", scaler.Kind, scaler.Name, metric.name())
+}
+
+func targetOf(like want, scaler Scaler, metric Metric) target {
+	read := hpaTarget
+	if like.what = targetName(scaler, metric); scaler.Kind == "ScaledObject" {
+		read = kedaTarget
+	}
+	t := read(like, metric)
+	if len(t.percentage) == 1 && !t.percentage[0].isQuantity {
+		t.percentage[0].postpone(scaler, metric)
+	}
+	return t
+}
+
+func (j *job) scalerID(scaler Scaler) manifest.ID {
+	id := manifest.ID{Group: "autoscaling", Kind: scaler.Kind, Namespace: j.live.Namespace, Name: scaler.Name}
+	if scaler.Kind == "ScaledObject" {
+		id.Group = "keda.sh"
+	}
+	return id
+}
+
 func (m Metric) name() string {
 	if m.Container == "" {
 		return m.Resource
@@ -57,10 +83,7 @@ func (m Metric) name() string {
 
 // findScaler looks in the workload's source, and then in the others that are deployed with it or from the nearest folder.
 func (r *run) findScaler(j *job, scaler Scaler) (origin, *Problem) {
-	id := manifest.ID{Group: "autoscaling", Kind: scaler.Kind, Namespace: j.live.Namespace, Name: scaler.Name}
-	if scaler.Kind == "ScaledObject" {
-		id.Group = "keda.sh"
-	}
+	id := j.scalerID(scaler)
 	found := prefer(origins(r.sources, id), func(o origin) bool { return o.source == j.source })
 	found = only(found, func(o origin) bool {
 		return o.source == j.source || !o.source.Guessed && originsIn(o.source, j.target()) == nil // and not another cluster's
@@ -74,11 +97,11 @@ func (r *run) findScaler(j *job, scaler Scaler) (origin, *Problem) {
 	switch len(found) {
 	case 0:
 		return origin{}, j.source.Problemf("add it to the repository, or leave out --with-hpa",
-			"nothing in this directory renders %s beside %s", id, j.live.ID)
+			"nothing in this directory renders %s beside %s", id, j.live.ID).Of(checkout.Unclear)
 	case 1:
 		return found[0], nil
 	}
-	return origin{}, r.position(found[0]).Problemf("keep one beside its workload", "%s is in %d places: %s", id, len(found), r.describe(found))
+	return origin{}, r.position(found[0]).Problemf("keep one beside its workload", "%s is in %d places: %s", id, len(found), r.describe(found)).Of(checkout.Unclear)
 }
 
 // with returns a copy of the want for a field.
@@ -94,8 +117,6 @@ func (w want) typeOf(path splice.Path, value string) *want {
 }
 
 func (w want) percentage(path splice.Path, metric Metric, value any) *want {
-	w.warnings = []string{fmt.Sprintf("the source can hold only a percentage for %s, which the old pods will meet during the rollout: "+
-		"if that takes longer than the HPA's scale-down window, the workload can lose replicas for a while", w.what)}
 	return w.with(path, strconv.Itoa(metric.From), value)
 }
 

@@ -1,6 +1,7 @@
 package writeback
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,11 +11,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
+	"github.com/snug-dev/snug/aggregator/internal/service/writeback/checkout"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/manifest"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/splice"
 	"github.com/snug-dev/snug/test/tools"
@@ -25,11 +28,12 @@ import (
 //	use PATH [AS]                               copy from testdata/repo
 //	run COMMAND                                 run helm in the checkout
 //	deploy NAMESPACE [KEY=VALUE ...] COMMAND    take the live objects from helm, helm3, kubectl or cat, with these marks
+//	                                            or flux or helmfile; `release CHART COMMAND` installs that one's HelmReleases
 //	then FILE OLD NEW                           edit a file after it was deployed
 //	advise NAME CONTAINER CPU MEMORY [CPU MEMORY]   requests and limits, with - for none, and pod for the pod's
 //	annotate NAME KEY=VALUE, select NAME KEY=VALUE
 //	scale NAME KIND SCALER RESOURCE[:CONTAINER] FROM TO VALUE
-//	source HINT, force
+//	source HINT, force, helmfile ENVIRONMENT, remote URL
 //
 // In a command, <FILE#PATH> is a value of a file or an overlay, as Flux or Argo CD would pass it to helm. PATH may start with a kind.
 type script struct {
@@ -43,7 +47,7 @@ type script struct {
 var section = regexp.MustCompile(`(?m)^-- (.+) --\n`)
 
 func load(t testing.TB, text, helm string) *script {
-	s := &script{t: t, dir: t.TempDir(), options: Options{Helm: tools.Need(t, helm)}}
+	s := &script{t: t, dir: t.TempDir(), options: Options{Helm: tools.Need(t, helm), Cache: t.TempDir()}}
 	bodies := section.Split(text, -1)
 	for line := range strings.Lines(bodies[0]) {
 		if words := strings.Fields(line); len(words) > 0 && words[0] != "#" {
@@ -61,6 +65,8 @@ func load(t testing.TB, text, helm string) *script {
 		}
 	}
 	s.each("run", func(args []string) { s.output(args) })
+	s.each("remote", func(args []string) { s.write(".git/config", "[remote \"origin\"]\nurl = "+args[0]+"\n") })
+	s.each("helmfile", func(args []string) { s.options.Environment, s.options.Helmfile = args[0], tools.Need(t, "helmfile") })
 	s.each("force", func([]string) { s.options.Force = true })
 	s.each("source", func(args []string) {
 		hint, err := ParseHint(args[0])
@@ -95,6 +101,9 @@ func (s *script) output(words []string) string {
 	if words[0] == "cat" {
 		return s.read(words[1])
 	}
+	if words[0] == "release" {
+		return s.install(words[1], s.decode(s.output(words[2:])))
+	}
 	cmd := exec.Command(s.options.Helm)
 	if words[0] != "helm" {
 		cmd = exec.Command(tools.Need(s.t, words[0]))
@@ -103,10 +112,40 @@ func (s *script) output(words []string) string {
 		word = strings.ReplaceAll(word, "HELM3", tools.Need(s.t, "helm3"))
 		cmd.Args = append(cmd.Args, reference.ReplaceAllStringFunc(word, s.lookUp))
 	}
-	cmd.Dir = s.dir
+	cmd.Dir, cmd.Env = s.dir, append(os.Environ(), "HELMFILE_HELM_BINARY="+s.options.Helm, "KUBECONFIG=none")
 	output, err := tools.Output(cmd)
 	require.NoError(s.t, err)
 	return output
+}
+
+// install does with HelmReleases what Flux does: helm, then Kustomize for each post-renderer and for the marks.
+func (s *script) install(chart string, objects []*manifest.Object) (rendered string) {
+	for _, release := range only(objects, func(o *manifest.Object) bool { return o.Kind == "HelmRelease" }) {
+		dir := s.t.TempDir()
+		save := func(name string, value any) string {
+			text, isText := value.(string)
+			if encoded, err := yaml.Marshal(value); !isText && assert.NoError(s.t, err) {
+				text = string(encoded)
+			}
+			require.NoError(s.t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
+			return filepath.Join(dir, name)
+		}
+		values := save("values.yaml", manifest.Map(release.Fields, "spec", "values"))
+		text := s.output([]string{"helm", "template", release.Name, chart, "-f", values})
+		steps := []map[string]any{}
+		for _, renderer := range manifest.List(release.Fields, "spec", "postRenderers") {
+			steps = append(steps, manifest.Map(renderer, "kustomize"))
+		}
+		marks := map[string]string{"helm.toolkit.fluxcd.io/name": release.Name, "helm.toolkit.fluxcd.io/namespace": release.Namespace}
+		for _, step := range append(steps, map[string]any{"namespace": release.Namespace, "labels": []any{map[string]any{"pairs": marks}}}) {
+			save("all.yaml", text)
+			step["resources"] = []string{"all.yaml"}
+			save("kustomization.yaml", step)
+			text = s.output([]string{"kubectl", "kustomize", dir})
+		}
+		rendered += "---\n" + text
+	}
+	return rendered
 }
 
 // lookUp returns a single value as it is, and any other as the name of a file that has it.
@@ -235,8 +274,11 @@ func outcome(plan *Plan, workloads []Workload) string {
 		for _, warning := range result.Warnings {
 			fmt.Fprintf(&text, "  warning: %s\n", warning)
 		}
+		if result.Later != "" {
+			fmt.Fprintf(&text, "  later: %s\n", result.Later)
+		}
 		if result.Refusal != nil {
-			fmt.Fprintf(&text, "  refused: %v\n", result.Refusal)
+			fmt.Fprintf(&text, "  refused (%s): %v\n", cmp.Or(result.Refusal.Kind, checkout.Other).Cause, result.Refusal)
 		}
 	}
 	for _, invalid := range plan.Invalid {

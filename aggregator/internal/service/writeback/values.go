@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 
+	"github.com/snug-dev/snug/aggregator/internal/service/writeback/checkout"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/helm"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/manifest"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/source"
@@ -75,6 +76,10 @@ func (v values) slots(wants []*want, round int) []slot {
 	var slots []slot
 	isCopy, seen := copiesOf(wants), map[string]bool{}
 	first := func(key string) bool { defer func() { seen[key] = true }(); return !seen[key] }
+	var containers []any
+	for _, w := range only(wants, func(w *want) bool { return w.container != "" }) {
+		containers = append(containers, manifest.Get(w.object.Fields, w.holder()[:len(w.holder())-1]...))
+	}
 	for _, w := range wants {
 		// All four amounts are probed, since a template may need them together.
 		fields := []splice.Path{w.path}
@@ -89,7 +94,7 @@ func (v values) slots(wants []*want, round int) []slot {
 			if named := w.namedKey(); named != nil {
 				keys = []splice.Path{named.With(helm.Tail(field)...)}
 			} else if first("field " + field.Last(3).String()) {
-				keys = v.release.Chart.Candidates(v.merged, field, isCopy)[round]
+				keys = v.release.Chart.Candidates(v.merged, field, containers, isCopy)[round]
 			}
 			for _, key := range keys {
 				if old := manifest.Get(v.merged, key...); first(key.String()) && (!isCount(key.Last(1).String()) || old == nil) {
@@ -129,8 +134,8 @@ func (v values) set(wants []*want, keys map[*want]hit) {
 		if err != nil {
 			w.fail(w.at.Wrap(err))
 		} else if layer == nil {
-			w.fail(w.at.Problemf("name a values file in the directory with "+w.job.flag("values=FILE"),
-				"the key %s sets %s, and none of the release's values that snug may edit can set it", h.path, w.what))
+			w.fail(w.at.Problemf("give the release a values file of its own in the directory",
+				"the key %s sets %s, and none of the release's values that snug may edit can set it", h.path, w.what).Of(checkout.Shared))
 		}
 		if err != nil || layer == nil || w.rename != "" && h.path.Last(1)[0] != w.path.Last(1)[0] {
 			continue
@@ -140,7 +145,7 @@ func (v values) set(wants []*want, keys map[*want]hit) {
 		for _, part := range parts[w] {
 			part.job, part.path, part.origin = w.job, layer.Path.With(part.path...), origin{layer.Holder, layer.Object}
 			if layer.File != "" {
-				e := splice.Edit{Path: part.path, Value: part.value, Rename: part.rename}
+				e := splice.Edit{Path: part.path, Value: part.value, Rename: part.rename, Alone: true}
 				part.offer([]*edit{{file: layer.File, Edit: e, what: part.what}}, own)
 			} else {
 				forHolder[layer.Holder] = append(forHolder[layer.Holder], part)
@@ -235,6 +240,7 @@ func (v values) layerFor(key splice.Path) (_ *source.Layer, own bool) {
 	for _, fits := range []func(source.Layer) bool{
 		func(l source.Layer) bool { return isOwn(l) && (!l.Inline || has(l, key[:max(1, len(key)-2)])) },
 		isOwn,
+		func(l source.Layer) bool { return l.File != "" && l.Text != nil && v.Writable(l.File) == nil },
 		func(l source.Layer) bool { return l.File != "" && v.Writable(l.File) == nil },
 		func(l source.Layer) bool { return l.File != "" },
 	} {

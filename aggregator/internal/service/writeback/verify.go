@@ -74,7 +74,7 @@ func (w *want) ownEdit() *edit {
 
 func (r *run) spots(j *job) (keys []any) {
 	for _, w := range j.wants {
-		keys = append(keys, r.spotOf(w.ownEdit().file, w.ownEdit().Path))
+		keys = append(keys, r.spotOf(w.ownEdit()))
 	}
 	return keys
 }
@@ -117,18 +117,23 @@ func (r *run) apply(jobs []*job) (checkout.Changes, map[*edit]int, *Problem) {
 	}
 	changes, lines := checkout.Changes{}, map[*edit]int{}
 	for _, file := range slices.Sorted(maps.Keys(byFile)) {
+		values := only(byFile[file], func(e *edit) bool { return e.addLine+e.dropLine == "" })
 		var edits []splice.Edit
-		for _, e := range byFile[file] {
+		for _, e := range values {
 			edits = append(edits, e.Edit)
 		}
 		content, numbers, err := r.splice(file, edits)
-		if err = cmp.Or(r.Writable(file), err); err != nil {
-			return nil, nil, r.positionOf(file, edits[0].Path).Wrap(err)
+		if err = cmp.Or(r.Writable(file), r.Permits(file), err); err != nil {
+			return nil, nil, r.positionOf(file, byFile[file][0].Path).Wrap(err)
 		}
-		changes[file] = content
-		for i, e := range byFile[file] {
+		for i, e := range values {
 			lines[e] = numbers[i]
 		}
+		for _, e := range only(byFile[file], func(e *edit) bool { return e.addLine+e.dropLine != "" }) {
+			content = e.withLine(content)
+			lines[e] = bytes.Count(bytes.TrimSpace(content), []byte("\n")) + 1
+		}
+		changes[file] = content
 	}
 	return changes, lines, nil
 }

@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
-	"github.com/snug-dev/snug/aggregator/internal/service/writeback/checkout"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/helm"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/manifest"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/splice"
@@ -27,7 +25,8 @@ type want struct {
 	what, container string
 	// isQuantity says that other spellings of the value are as good.
 	isQuantity bool
-	warnings   []string
+	// reminder, if set, is the comment that is written in the place of the value.
+	reminder string
 
 	placement
 }
@@ -146,101 +145,4 @@ func align(path splice.Path, object *manifest.Object, nameAt func(splice.Path) (
 		}
 	}
 	return aligned
-}
-
-// bind turns a job's fields into wants on its source, and leaves out those that the source already has.
-func (r *run) bind(j *job) *Problem {
-	if problem := r.checkTwins(j); problem != nil {
-		return problem
-	}
-	var wants []*want
-	for _, field := range j.changedFields() {
-		w := *field
-		w.origin = j.origin
-		if key := j.key(w.container); j.target() != j.live.ID {
-			if key == nil || w.container == "" {
-				return j.tellNumbers(r.position(j.origin), "and snug cannot know which of its fields sets what",
-					", or name the field with "+j.flag("container=NAME,key=spec.resources"))
-			}
-			if w.path = key.With(helm.Tail(w.path)...); w.current() == "" {
-				w.live = "" // the operator's default
-			}
-		} else if w.path = align(field.path, j.live, func(item splice.Path) (string, bool) {
-			return manifest.Text(j.object.Fields, item.With("name")...), manifest.Get(j.object.Fields, item...) != nil
-		}); w.path == nil {
-			return r.position(j.origin).Problemf("deploy the source first, or size the container where it is added",
-				"%s has no container %s in %s", j.live.ID, w.container, j.source.Name)
-		}
-		wants = append(wants, &w)
-	}
-	values, percentages, problem := r.scalerWants(j)
-	if problem != nil {
-		return problem
-	}
-	pending := func(w *want) bool { return !w.isDone() }
-	j.wants = only(slices.Concat(wants, percentages), pending)
-	if problem := r.checkDrift(j); problem != nil {
-		return problem
-	}
-	if len(j.wants) > 0 && values != nil {
-		j.wants, j.fallback = only(slices.Concat(wants, values), pending), j.wants
-	}
-	return nil
-}
-
-// checkTwins refuses a manifest that is applied in two namespaces whose advice differs.
-func (r *run) checkTwins(j *job) *Problem {
-	for _, twin := range r.jobs {
-		same := func(a, b *want) bool { return a.equal(a.text(), b.text()) }
-		if twin.origin == j.origin && twin.live.Namespace != j.live.Namespace && !slices.EqualFunc(twin.fields, j.fields, same) {
-			return r.position(j.origin).Problemf("give each namespace an overlay or a file of its own",
-				"this is the source of both %s and %s, whose advice differs", j, twin)
-		}
-	}
-	return nil
-}
-
-// checkDrift refuses to overwrite what is neither live nor planned: the planner has checked its values against the live ones only.
-func (r *run) checkDrift(j *job) *Problem {
-	for _, w := range j.wants {
-		current := w.current()
-		if w.equal(current, w.live) {
-			continue
-		}
-		cause := fmt.Sprintf("the source has %s for %s, and the cluster has %s", orNone(current), w.what, orNone(w.live))
-		remedy := "deploy the source first, or overwrite it with --force=edited"
-		switch {
-		case checkout.IsEncrypted(current):
-			cause, remedy = w.what+" is encrypted", checkout.UseSOPS
-		case w.isQuantity && current != "" && !manifest.IsQuantity(current):
-			cause, remedy = fmt.Sprintf("%s is %s, which is no quantity", w.what, current), "if that is a variable, set it to "+w.text()
-		case w.text() == "":
-			remedy = "deploy the source first"
-		case r.force:
-			j.warn("forced: %s", cause)
-			continue
-		}
-		if j.source.Guessed && !checkout.IsEncrypted(current) {
-			remedy += "; if this release has other values, name them with " + j.flag("values=FILE")
-		}
-		r.place(w.source, []*want{w})
-		return r.whereIs(w).Problemf(remedy, "%s", cause)
-	}
-	return nil
-}
-
-func orNone(text string) string {
-	if text == "" {
-		return "none"
-	}
-	return text
-}
-
-// tellNumbers leaves an operator's workload to the user.
-func (j *job) tellNumbers(at Position, why, or string) *Problem {
-	var numbers []string
-	for _, w := range only(j.fields, func(w *want) bool { return !w.isDone() }) {
-		numbers = append(numbers, w.what+" "+w.text())
-	}
-	return at.Problemf("set "+strings.Join(numbers, ", ")+" there"+or, "an operator makes it from %s, %s", j.target(), why)
 }

@@ -1,13 +1,23 @@
 // Package writeback writes planned resources into the files of a Git checkout that produce the workloads.
 //
-// It finds each workload's source by rendering all that the checkout deploys, finds each value's place by rendering
-// with probes, and keeps a workload's edits only if a last render differs in just the intended fields.
+// A run has four steps:
+//
+//  1. Find (find.go). Package source follows all that the checkout deploys, and renders what may hold a workload. The
+//     live object's marks, images and selector must agree with a source (agree.go). Of several that do, one loses if it
+//     differs from the live objects wherever another does, and in more (choose.go). A release that no file declares is
+//     tried with each values file that fits its chart.
+//  2. Bind (bind.go). The planned values become wanted fields of the rendered objects.
+//  3. Place (place.go). A different number goes into each place that might feed a field, and a render shows which comes
+//     out. So a key can have any name. What no place feeds alone gets a patch (patch.go).
+//  4. Verify (verify.go). Every source that reads an edited file is rendered again, and a workload's edits are kept
+//     only if the objects differ in exactly the wanted fields. What differs between any two renders is ignored.
 package writeback
 
 import (
 	"cmp"
 	"context"
 	"os"
+	"path/filepath"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -47,6 +57,8 @@ type Metric struct {
 	From, To int
 	// AverageValue is the equal target, which is written in the place of To where the source can hold it.
 	AverageValue resource.Quantity
+
+	isResumed bool
 }
 
 // Options may all be left out.
@@ -55,8 +67,12 @@ type Options struct {
 	Hints []Hint
 	// Force overwrites a value that differs from the live one.
 	Force bool
-	// Helm is the program, helm by default.
-	Helm string
+	// Fetch gets the charts that the checkout names from their repositories. Without it, nothing uses the network.
+	Fetch bool
+	// Environment, if set, has the checkout's helmfiles run, and names the environment that is deployed.
+	Environment string
+	// Helm and Helmfile are the programs, by default those on the PATH. Cache is where fetched charts are kept.
+	Helm, Helmfile, Cache string
 	// KubeVersion and APIVersions are the cluster's, for charts that ask.
 	KubeVersion string
 	APIVersions []string
@@ -72,8 +88,8 @@ type Problem = checkout.Problem
 type Plan struct {
 	// Results has one for each workload, in their order.
 	Results []Result
-	// Invalid names the files that are not valid YAML, and the comments for snug that it cannot read.
-	Invalid []*Problem
+	// Invalid has the comments for snug that it cannot read, and Skipped the files and folders that are past a limit.
+	Invalid, Skipped []*Problem
 
 	checkout *checkout.Checkout
 	changes  checkout.Changes
@@ -84,6 +100,10 @@ type Result struct {
 	Edits    []Edit
 	Refusal  *Problem
 	Warnings []string
+	// Later says what is left for another run, if anything is.
+	Later string
+	// Resumed says that an earlier run's change takes the place of some of the planned one.
+	Resumed bool
 }
 
 // An Edit is one changed value, at its line in the new file.
@@ -105,19 +125,14 @@ func Prepare(ctx context.Context, dir string, workloads []Workload, options Opti
 	if err != nil {
 		return nil, err
 	}
-	runner := &helm.Runner{Program: cmp.Or(options.Helm, "helm")}
-	if options.KubeVersion != "" {
-		runner.Flags = append(runner.Flags, "--kube-version="+options.KubeVersion)
-	}
-	for _, version := range options.APIVersions {
-		runner.Flags = append(runner.Flags, "--api-versions="+version)
-	}
-	if runner.Scratch, err = os.MkdirTemp("", "snug-"); err != nil {
+	scratch, remove, err := checkout.Scratch()
+	if err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(runner.Scratch)
+	defer remove()
 
-	r := &run{ctx: ctx, Repo: source.Scan(files, runner), force: options.Force}
+	r := &run{ctx: ctx, Repo: source.Scan(ctx, files), force: options.Force}
+	r.Settings = options.settings(scratch)
 	if err := r.readHints(options.Hints); err != nil {
 		return nil, err
 	}
@@ -126,9 +141,28 @@ func Prepare(ctx context.Context, dir string, workloads []Workload, options Opti
 		r.jobs = append(r.jobs, newJob(workload, &plan.Results[i]))
 	}
 	r.findSources()
-	plan.changes, plan.Invalid = r.solve(), r.Invalid
+	plan.changes, plan.Invalid, plan.Skipped = r.solve(), r.invalid, files.Skipped()
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	return plan, nil
+}
+
+func (o Options) settings(scratch string) source.Settings {
+	runner := &helm.Runner{Program: cmp.Or(o.Helm, "helm"), Scratch: scratch}
+	if o.KubeVersion != "" {
+		runner.Flags = append(runner.Flags, "--kube-version="+o.KubeVersion)
+	}
+	for _, version := range o.APIVersions {
+		runner.Flags = append(runner.Flags, "--api-versions="+version)
+	}
+	cache := scratch // for a user with no home
+	if home, err := os.UserCacheDir(); err == nil {
+		cache = filepath.Join(home, "snug", "charts")
+	}
+	return source.Settings{
+		Environment: o.Environment, Helm: runner,
+		Fetcher:  &helm.Fetcher{Program: runner.Program, Cache: cmp.Or(o.Cache, cache), Scratch: scratch, Online: o.Fetch},
+		Helmfile: helm.Helmfile{Program: cmp.Or(o.Helmfile, "helmfile"), Helm: runner.Program, Scratch: scratch},
+	}
 }

@@ -21,7 +21,12 @@ import (
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
-const largestFile = 32 * unit.Mi
+const (
+	largestFile = 32 * unit.Mi
+	// largestYAML leaves out the schemas of CustomResourceDefinitions. Parsing takes up to a hundred times as much memory.
+	largestYAML   = 4 * unit.Mi
+	deepestFolder = 32
+)
 
 // A Checkout is a directory. Its files are named from its top. Those outside, such as ../base, can be read and not written.
 // It is safe for concurrent use.
@@ -29,6 +34,8 @@ type Checkout struct {
 	dir   string
 	names Memo[string, string]
 	files Memo[string, *file]
+	// drafts are those that killed runs have left, and skipped is what is past a limit, by name.
+	drafts, skipped sync.Map
 }
 
 type file struct {
@@ -95,6 +102,11 @@ func (c *Checkout) List(dir string) []string {
 		case err != nil:
 		case entry.IsDir() && slices.Contains([]string{".git", ".terraform", "node_modules"}, entry.Name()):
 			return fs.SkipDir
+		case entry.IsDir() && strings.Count(name, "/") >= deepestFolder:
+			c.skip(filepath.Join(dir, name), "it is more than %d folders deep", deepestFolder)
+			return fs.SkipDir
+		case isDraft(entry.Name()):
+			c.drafts.Store(filepath.Join(dir, name), true)
 		case !entry.IsDir():
 			names = append(names, filepath.Join(dir, name))
 		}
@@ -107,6 +119,29 @@ func (c *Checkout) List(dir string) []string {
 func (c *Checkout) Read(name string) ([]byte, error) {
 	f := c.file(name)
 	return f.text, f.err
+}
+
+// Glance returns a YAML file's text for a search, and keeps none of it.
+func (c *Checkout) Glance(name string) []byte {
+	f := c.load(name)
+	if errors.Is(f.err, errTooLarge) || f.isTooLarge() {
+		c.skip(name, "it has more than %s of YAML", largestYAML)
+	}
+	return splice.WithoutSchemas(f.text)
+}
+
+func (c *Checkout) skip(name, cause string, args ...any) {
+	c.skipped.Store(name, Position{File: name}.Problemf("", cause, args...))
+}
+
+// Skipped names what was passed over for its size or depth.
+func (c *Checkout) Skipped() []*Problem {
+	var problems []*Problem
+	for _, problem := range c.skipped.Range {
+		problems = append(problems, problem.(*Problem))
+	}
+	slices.SortFunc(problems, func(a, b *Problem) int { return strings.Compare(a.File, b.File) })
+	return problems
 }
 
 // Parse returns a YAML or JSON file's values with their positions.
@@ -128,7 +163,7 @@ func (c *Checkout) Writable(name string) error {
 	tree := c.Tree(name)
 	for i := range tree.Len() {
 		if sops := tree.Get(i, "sops", "mac"); sops != nil {
-			return Position{name, sops.Line}.Problemf(UseSOPS, "the file is encrypted, and any edit would break its checksum")
+			return Position{name, sops.Line}.Refusef(Encrypted, "the file is encrypted, and any edit would break its checksum")
 		}
 	}
 	return nil
@@ -148,21 +183,36 @@ var byteOrderMarks = map[string]encoding.Encoding{
 
 func (c *Checkout) file(name string) *file {
 	name = c.Real(name)
-	return c.files.Get(name, func() *file {
-		f := &file{encoding: encoding.Nop}
-		if f.raw, f.err = readRegular(c.Abs(name)); f.err != nil {
-			f.err = fmt.Errorf("cannot read %s: %w", name, f.err)
+	return c.files.Get(name, func() *file { return c.load(name) })
+}
+
+func (c *Checkout) load(name string) *file {
+	f := &file{encoding: encoding.Nop}
+	if f.raw, f.err = readRegular(c.Abs(name)); f.err != nil {
+		f.err = fmt.Errorf("cannot read %s: %w", name, f.err)
+	}
+	f.text = f.raw
+	for mark, marked := range byteOrderMarks {
+		if bytes.HasPrefix(f.raw, []byte(mark)) {
+			f.text, f.err = marked.NewDecoder().Bytes(f.raw)
+			f.encoding = marked
 		}
-		f.text = f.raw
-		for mark, marked := range byteOrderMarks {
-			if bytes.HasPrefix(f.raw, []byte(mark)) {
-				f.text, f.err = marked.NewDecoder().Bytes(f.raw)
-				f.encoding = marked
-			}
-		}
-		f.parse = sync.OnceValues(func() (*splice.File, error) { return f.parsed(name) })
-		return f
-	})
+	}
+	f.parse = sync.OnceValues(func() (*splice.File, error) { return f.parsed(name) })
+	return f
+}
+
+var errTooLarge = fmt.Errorf("it is larger than %s", largestFile)
+
+// IsTooLarge says whether a file has more YAML than snug parses.
+func (c *Checkout) IsTooLarge(name string) bool { return c.file(name).isTooLarge() }
+
+func (f *file) isTooLarge() bool {
+	if unit.Bytes(len(f.text)) <= largestYAML {
+		return false
+	}
+	text := splice.WithoutSchemas(f.text)
+	return unit.Bytes(len(text)-bytes.Count(text, []byte("\n"))) > largestYAML
 }
 
 func readRegular(abs string) ([]byte, error) {
@@ -173,7 +223,7 @@ func readRegular(abs string) ([]byte, error) {
 	case !info.Mode().IsRegular():
 		return nil, errors.New("it is not a regular file")
 	case unit.Bytes(info.Size()) > largestFile:
-		return nil, fmt.Errorf("it is larger than %s", largestFile)
+		return nil, errTooLarge
 	}
 	return os.ReadFile(abs)
 }
@@ -184,11 +234,17 @@ func (f *file) parsed(name string) (*splice.File, error) {
 	if f.err != nil {
 		return nil, f.err
 	}
+	if f.isTooLarge() {
+		return nil, Position{File: name}.Problemf("split it", "it has more than %s of YAML", largestYAML)
+	}
 	parsed, err := splice.Parse(name, f.text)
 	if err != nil {
 		parts := yamlError.FindStringSubmatch(err.Error())
 		line, _ := strconv.Atoi(parts[1])
 		return nil, Position{name, line}.Problemf("", "not valid YAML: %s", parts[2])
+	}
+	if f.encoding == encoding.Nop {
+		return parsed, nil
 	}
 	// Decoding mends bad bytes without a word, and writing would then change them.
 	if raw, err := f.encoding.NewEncoder().Bytes(f.text); err != nil || !bytes.Equal(raw, f.raw) {

@@ -22,6 +22,7 @@ func (p Position) String() string {
 type Problem struct {
 	Position
 	Cause, Remedy string
+	Kind          Kind
 }
 
 func (p *Problem) Error() string {
@@ -47,7 +48,7 @@ func (p Position) Wrap(err error) *Problem {
 	case !ok:
 		return p.Problemf("", "%v", err)
 	case problem.File == "":
-		return p.Problemf(problem.Remedy, "%s", problem.Cause)
+		return p.Problemf(problem.Remedy, "%s", problem.Cause).Of(problem.Kind)
 	}
 	return problem
 }

@@ -9,10 +9,13 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/pmezard/go-difflib/difflib"
+	"golang.org/x/sys/unix"
 )
 
 // Changes are the new contents of files, as Read would return them.
@@ -44,6 +47,39 @@ func diffLines(text string) []string {
 	return slices.Collect(strings.Lines(text))
 }
 
+var isDraft = regexp.MustCompile(`^\.snug-[A-Z2-7]{26}$`).MatchString
+
+// Permits says why this user cannot replace or make a file and keep its owner, or returns nil. A read-only file stays so for root too.
+func (c *Checkout) Permits(name string) error {
+	at := Position{File: name}
+	if unix.Access(c.Abs(filepath.Dir(name)), unix.W_OK) != nil {
+		return at.Refusef(Protected, "its folder is read-only")
+	}
+	info, err := os.Stat(c.Abs(name))
+	if err != nil {
+		return nil
+	}
+	user, group := owner(info)
+	groups, _ := os.Getgroups()
+	folder, err := os.Stat(c.Abs(filepath.Dir(name)))
+	if err != nil {
+		return err
+	}
+	_, inherited := owner(folder)
+	switch me := os.Geteuid(); {
+	case info.Mode()&0o200 == 0:
+		return at.Refusef(Protected, "the file is read-only")
+	case me != 0 && (user != me || !slices.Contains(append(groups, os.Getegid(), inherited), group)):
+		return at.Refusef(Protected, "the file is another user's or group's")
+	}
+	return nil
+}
+
+func owner(info fs.FileInfo) (user, group int) {
+	stat := info.Sys().(*syscall.Stat_t)
+	return int(stat.Uid), int(stat.Gid)
+}
+
 // Write replaces each file by a rename, so that it is whole at every moment. It writes none if any has changed since it was read.
 func (c *Checkout) Write(changes Changes) error {
 	root, err := os.OpenRoot(c.dir)
@@ -51,6 +87,13 @@ func (c *Checkout) Write(changes Changes) error {
 		return err
 	}
 	defer root.Close()
+	// Runs take turns, so the drafts that are there now are a killed one's. Not every file system has locks.
+	if held, err := lock(c.dir, unix.LOCK_EX); err == nil {
+		defer held.Close()
+	}
+	for draft := range c.drafts.Range {
+		_ = root.Remove(draft.(string))
+	}
 
 	// New files go first, since the others may name them.
 	var created, replaced []string
@@ -103,12 +146,26 @@ func (c *Checkout) draft(root *os.Root, name, draft string, text []byte) error {
 	}
 	defer out.Close()
 	if info, err := root.Stat(name); err == nil {
-		if err := out.Chmod(info.Mode()); err != nil {
+		if err := errors.Join(chown(out, info), out.Chmod(info.Mode())); err != nil {
 			return err
 		}
+	} else if folder, err := root.Stat(filepath.Dir(name)); err == nil && os.Geteuid() == 0 {
+		_ = chown(out, folder) // where root may not, the file is still right
 	}
 	if _, err := out.Write(raw); err != nil {
 		return err
 	}
 	return out.Sync()
+}
+
+func chown(file *os.File, like fs.FileInfo) error {
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	user, group := owner(like)
+	if u, g := owner(info); u == user && g == group {
+		return nil
+	}
+	return file.Chown(user, group)
 }

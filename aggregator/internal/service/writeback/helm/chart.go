@@ -12,13 +12,13 @@ import (
 	"io/fs"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
-	"sigs.k8s.io/yaml"
-
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/checkout"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/manifest"
+	"github.com/snug-dev/snug/aggregator/internal/service/writeback/splice"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
@@ -33,10 +33,12 @@ type Chart struct {
 	Path          string
 	Name, Version string
 
-	packed    bool
-	files     map[string][]byte
-	subcharts []subchart
-	defaults  map[string]any
+	packed, isLibrary bool
+	known             checkout.Memo[string, bool]
+	files             map[string][]byte
+	subcharts         []subchart
+	defaults          map[string]any
+	uses              checkout.Memo[string, uses]
 }
 
 type subchart struct {
@@ -45,10 +47,24 @@ type subchart struct {
 	key string
 }
 
-// Load reads a chart's folder or archive. A dependency on a file:// path is read from there if it has not been built.
-func Load(c *checkout.Checkout, name string) (*Chart, error) { return load(c, name, 0) }
+// A Getter returns the file of a chart's archive.
+type Getter func(Remote) (string, error)
 
-func load(c *checkout.Checkout, name string, depth int) (*Chart, error) {
+// Absent stands for a chart that has not been fetched.
+func Absent(name string) *Chart { return &Chart{Name: name, packed: true} }
+
+// A loader reads charts. With no Getter, it leaves the dependencies that are not at hand empty.
+type loader struct {
+	*checkout.Checkout
+	get Getter
+}
+
+// Load reads a chart's folder or archive. A dependency that has not been built is read from its file:// path, or else from get.
+func Load(c *checkout.Checkout, name string, get Getter) (*Chart, error) {
+	return load(loader{c, get}, name, 0)
+}
+
+func load(c loader, name string, depth int) (*Chart, error) {
 	name = c.Real(name)
 	if !c.IsDir(name) {
 		archive, err := c.Read(name)
@@ -72,7 +88,7 @@ func load(c *checkout.Checkout, name string, depth int) (*Chart, error) {
 	return chart, chart.link(c, depth)
 }
 
-func unpack(c *checkout.Checkout, name string, archive []byte, depth int) (*Chart, error) {
+func unpack(c loader, name string, archive []byte, depth int) (*Chart, error) {
 	chart := &Chart{Path: name, packed: true, files: map[string][]byte{}}
 	unzipped, err := gzip.NewReader(bytes.NewReader(archive))
 	for entries := tar.NewReader(io.LimitReader(unzipped, int64(largestChart))); err == nil; {
@@ -90,10 +106,16 @@ func unpack(c *checkout.Checkout, name string, archive []byte, depth int) (*Char
 }
 
 // link reads Chart.yaml, and makes subcharts of the files under charts/.
-func (chart *Chart) link(c *checkout.Checkout, depth int) error {
+func (chart *Chart) link(c loader, depth int) error {
 	at := checkout.Position{File: path.Join(chart.Path, "Chart.yaml")}
+	for name, content := range chart.files {
+		if strings.HasPrefix(name, "crds/") {
+			chart.files[name] = splice.WithoutSchemas(content)
+		}
+	}
 	metadata := Values(chart.files["Chart.yaml"])
 	chart.Name, chart.Version = manifest.Text(metadata, "name"), manifest.Text(metadata, "version")
+	chart.isLibrary = metadata["type"] == "library"
 	if chart.Name == "" || depth > deepestSubchart {
 		return at.Problemf("", "this is no chart that helm can read")
 	}
@@ -105,18 +127,15 @@ func (chart *Chart) link(c *checkout.Checkout, depth int) error {
 	for i, dependency := range manifest.List(Merge(metadata, Values(chart.files["requirements.yaml"])), "dependencies") {
 		name := manifest.Text(dependency, "name")
 		named := func(sub *Chart) bool { return sub.Name == name }
-		if dir, local := strings.CutPrefix(manifest.Text(dependency, "repository"), "file://"); local && !slices.ContainsFunc(vendored, named) {
-			sub, err := load(c, path.Join(chart.Path, dir), depth+1)
+		if !slices.ContainsFunc(vendored, named) {
+			sub, err := chart.dependency(c, dependency, depth+1)
 			if err != nil {
-				return err
+				if entry := c.Tree(at.File).Get(0, "dependencies", i); entry != nil {
+					at.Line = entry.Line
+				}
+				return at.Wrap(err)
 			}
 			vendored = append(vendored, sub)
-		}
-		if !slices.ContainsFunc(vendored, named) {
-			if entry := c.Tree(at.File).Get(0, "dependencies", i); entry != nil {
-				at.Line = entry.Line
-			}
-			return at.Problemf("run `helm dependency build "+chart.Path+"` first", "the chart's dependency %s is not at hand", name)
 		}
 		for _, sub := range vendored {
 			if named(sub) {
@@ -136,7 +155,26 @@ func (chart *Chart) link(c *checkout.Checkout, depth int) error {
 	return nil
 }
 
-func (chart *Chart) takeVendored(c *checkout.Checkout, depth int) ([]*Chart, error) {
+func (chart *Chart) dependency(c loader, entry any, depth int) (*Chart, error) {
+	remote := Remote{Repository: manifest.Text(entry, "repository"), Name: manifest.Text(entry, "name"), Version: manifest.Text(entry, "version")}
+	if dir, local := strings.CutPrefix(remote.Repository, "file://"); local {
+		return load(c, path.Join(chart.Path, dir), depth)
+	} else if c.get == nil {
+		return Absent(remote.Name), nil
+	}
+	for _, locked := range manifest.List(Merge(Values(chart.files["requirements.lock"]), Values(chart.files["Chart.lock"])), "dependencies") {
+		if manifest.Text(locked, "name") == remote.Name && !IsExact(remote.Version) {
+			remote.Version = manifest.Text(locked, "version")
+		}
+	}
+	archive, err := c.get(remote)
+	if err != nil {
+		return nil, err
+	}
+	return load(c, archive, depth)
+}
+
+func (chart *Chart) takeVendored(c loader, depth int) ([]*Chart, error) {
 	var vendored []*Chart
 	all := maps.Clone(chart.files)
 	maps.DeleteFunc(chart.files, func(name string, _ []byte) bool { return strings.HasPrefix(name, "charts/") })
@@ -164,6 +202,14 @@ func (chart *Chart) takeVendored(c *checkout.Checkout, depth int) ([]*Chart, err
 	return vendored, nil
 }
 
+// String is its folder, or the name and version in its archive.
+func (chart *Chart) String() string {
+	if chart.packed {
+		return chart.Name + " " + chart.Version
+	}
+	return chart.Path
+}
+
 // ValuesFile is the chart's own values.yaml in the checkout, or empty for an archive.
 func (chart *Chart) ValuesFile() string {
 	if chart.packed {
@@ -187,6 +233,11 @@ func (chart *Chart) All() []*Chart {
 	return all
 }
 
+// Wraps says whether it has a subchart of a name.
+func (chart *Chart) Wraps(name string) bool {
+	return slices.ContainsFunc(chart.subcharts, func(sub subchart) bool { return sub.Name == name })
+}
+
 // IsLabelled says whether the chart or a subchart would give its objects a helm.sh/chart label such as web-1.2.0, in any version.
 func (chart *Chart) IsLabelled(label string) bool {
 	return subchart{chart, chart.Name}.isLabelled(label)
@@ -199,30 +250,20 @@ func (s subchart) isLabelled(label string) bool {
 		slices.ContainsFunc(s.subcharts, func(sub subchart) bool { return sub.isLabelled(label) })
 }
 
+var deployer = regexp.MustCompile(`(?m)^kind: *"?(Application|ApplicationSet|HelmRelease|Kustomization)\b`)
+
+// MakesDeployers says whether it has a template for an object by which Flux or Argo CD deploys more.
+func (chart *Chart) MakesDeployers() bool {
+	for name, content := range chart.files {
+		if strings.HasPrefix(name, "templates/") && deployer.Match(content) {
+			return true
+		}
+	}
+	return chart.Name == "argocd-apps" || slices.ContainsFunc(chart.subcharts, subchart.MakesDeployers)
+}
+
 // Defaults returns the values of the chart over those of its subcharts.
 func (chart *Chart) Defaults() map[string]any { return chart.defaults }
-
-// Values reads a values file. What is not one has no values, and helm will say why.
-func Values(content []byte) map[string]any {
-	var values map[string]any
-	if yaml.Unmarshal(content, &values) != nil {
-		return nil
-	}
-	return values
-}
-
-// Merge lays values over others as helm does: maps are merged, and all else is replaced.
-func Merge(under, over map[string]any) map[string]any {
-	merged := map[string]any{}
-	maps.Copy(merged, under)
-	for key, value := range over {
-		if inner, isMap := value.(map[string]any); isMap {
-			value = Merge(manifest.Map(under, key), inner)
-		}
-		merged[key] = value
-	}
-	return merged
-}
 
 // Template finds the file that helm names as NAME/charts/SUB/templates/FILE, and the line of the first of the words that it has.
 func (chart *Chart) Template(name string, words ...string) checkout.Position {

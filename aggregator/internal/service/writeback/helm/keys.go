@@ -2,6 +2,7 @@ package helm
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -18,16 +19,19 @@ const Rounds = 5
 // Candidates returns keys that might feed a field of a rendered object, the likeliest first. Only a render can tell which does.
 // Names only set the order: a probe in the wrong key can break a render, and finding that key costs several more.
 //
-//  1. Values that the field could be a copy of, and their absent neighbours.
+//  1. Values that the field could be a copy of, their absent neighbours, and the maps that describe its container.
 //  2. Maps with a name like that of the field's own: resources, podAnnotations.
 //  3. Other empty maps, and absent keys, that the templates use near such a field.
 //  4. Empty or absent keys that they use there, as single values: cpuRequest.
 //  5. All other empty maps.
-func (chart *Chart) Candidates(values map[string]any, field splice.Path, isCopy func(text string) bool) [Rounds][]splice.Path {
+func (chart *Chart) Candidates(values map[string]any, field splice.Path, containers []any, isCopy func(text string) bool) [Rounds][]splice.Path {
 	tail := Tail(field)
 	holder := field.Last(len(tail) + 1)
-	used := uses{names: map[string]bool{}, relative: map[string]bool{fmt.Sprint(holder[0]): true}}
-	used.scan(chart, nil, nil, anyOf(holder))
+	used := chart.uses.Get(holder.String(), func() uses {
+		used := uses{names: map[string]bool{}, relative: map[string]bool{fmt.Sprint(holder[0]): true}}
+		used.scan(chart, nil, nil, anyOf(holder))
+		return used
+	})
 
 	var rounds [Rounds][]splice.Path
 	add := func(round int, key splice.Path) { rounds[round] = append(rounds[round], key) }
@@ -58,6 +62,9 @@ func (chart *Chart) Candidates(values map[string]any, field splice.Path, isCopy 
 		if _, isMap := value.(map[string]any); !isMap || isPassedOn.MatchString(key.String()) {
 			return
 		}
+		if len(tail) == 2 && slices.ContainsFunc(containers, func(container any) bool { return describes(key, value, container) }) {
+			add(0, key.With("resources").With(tail...))
+		}
 		for _, name := range slices.Sorted(maps.Keys(used.relative)) { // as in: range .Values.workers, then .resources
 			if _, has := manifest.Map(value)[name]; !has {
 				add(2, key.With(name).With(tail...))
@@ -70,7 +77,20 @@ func (chart *Chart) Candidates(values map[string]any, field splice.Path, isCopy 
 			consider(key, nil, true)
 		}
 	}
+	for _, container := range containers { // a library chart may look its name up
+		if name := manifest.Text(container, "name"); values[name] == nil && len(tail) == 2 {
+			add(4, splice.Path{name, "resources"}.With(tail...))
+		}
+	}
 	return rounds
+}
+
+// describes says whether a map in the values has a container's image, or its name below a key such as containers.
+func describes(key splice.Path, value, container any) bool {
+	name, image := manifest.Text(container, "name"), manifest.Text(container, "image")
+	repository := cmp.Or(manifest.Text(value, "image", "repository"), manifest.Text(value, "image"))
+	isListed := len(key) > 1 && strings.HasSuffix(strings.ToLower(fmt.Sprint(key[len(key)-2])), "containers")
+	return repository != "" && strings.Contains(image, repository) || isListed && (key.Last(1)[0] == name || manifest.Text(value, "name") == name)
 }
 
 // Tail is the part of a field's path that is inside the map that charts pass on whole: requests.cpu of resources, or one annotation.
@@ -83,7 +103,7 @@ func Tail(field splice.Path) splice.Path {
 
 var (
 	// isPassedOn matches the maps that templates copy out as they are, and look no key up in.
-	isPassedOn = regexp.MustCompile(`(?i)annotations|labels|selector|env|securitycontext|probe|affinity|strategy|resources|requests|limits`)
+	isPassedOn = regexp.MustCompile(`(?i)(annotations|labels|selector|env|envvars|securitycontext|probes?|affinity|strategy|resources|requests|limits)($|[.\[])`)
 	action     = regexp.MustCompile(`\{\{.*?(\}\}|$)`)
 	chain      = regexp.MustCompile(`(\.[A-Za-z_]\w*)+`)
 )
@@ -141,35 +161,15 @@ func (u *uses) note(used string, prefix, parent splice.Path, words *regexp.Regex
 	}
 }
 
-// Knows says whether the chart has a use for a key at the top of its values.
+// Knows says whether the chart, or a library that it calls, has a use for a key at the top of its values.
 func (chart *Chart) Knows(key string) bool {
-	for name, content := range chart.files {
-		if strings.HasPrefix(name, "templates/") && bytes.Contains(content, []byte(".Values."+key)) {
-			return true
+	return chart.known.Get(key, func() bool {
+		for name, content := range chart.files {
+			if strings.HasPrefix(name, "templates/") && bytes.Contains(content, []byte(".Values."+key)) {
+				return true
+			}
 		}
-	}
-	_, isDefault := chart.Defaults()[key]
-	return isDefault || key == "global"
-}
-
-// With returns values that set a key when laid over others. Helm replaces a list whole, so one on the way is copied from those.
-func With(values, others any, key splice.Path, value any) any {
-	if len(key) == 0 {
-		return value
-	}
-	inner := manifest.Get(others, key[0])
-	if index, isIndex := key[0].(int); isIndex {
-		list := manifest.List(values)
-		if list == nil {
-			list = manifest.List(others)
-		}
-		if list = slices.Clone(list); index < len(list) {
-			list[index] = With(list[index], inner, key[1:], value)
-		}
-		return list
-	}
-	fields := map[string]any{}
-	maps.Copy(fields, manifest.Map(values))
-	fields[key[0].(string)] = With(fields[key[0].(string)], inner, key[1:], value)
-	return fields
+		_, isDefault := chart.Defaults()[key]
+		return isDefault || key == "global" || slices.ContainsFunc(chart.subcharts, func(sub subchart) bool { return sub.isLibrary && sub.Knows(key) })
+	})
 }

@@ -132,17 +132,27 @@ func (r *Runner) run(ctx context.Context, release Release, chart string) ([]*man
 		cmd.Args = append(cmd.Args, "--values="+file)
 	}
 	cmd.Args = append(append(append(cmd.Args, r.Flags...), release.Flags...), "--", release.Name, chart)
-	// With no plugins, repositories or kubeconfig, helm has nothing to run and nobody to call.
+	// With no plugins, repositories or kubeconfig, helm has nothing to run and nobody to call. It is too short-lived to need much collecting.
 	cmd.Env = append(os.Environ(), "HELM_PLUGINS="+home, "HELM_NO_PLUGINS=1", "HELM_CONFIG_HOME="+home, "HELM_CACHE_HOME="+home,
-		"HELM_DATA_HOME="+home, "HELM_DEBUG=false", "KUBECONFIG="+filepath.Join(home, "none"))
+		"HELM_DATA_HOME="+home, "HELM_DEBUG=false", "GOGC=400", "KUBECONFIG="+filepath.Join(home, "none"))
+	output, err := Output(cmd, "render "+release.Chart.String())
+	if err != nil {
+		return nil, err
+	}
+	return release.decode(output)
+}
+
+// Output runs helm or helmfile, and turns its failure to do something into one line.
+func Output(cmd *exec.Cmd, task string) ([]byte, error) {
+	program := filepath.Base(cmd.Path)
 	output, err := cmd.Output()
 	if exit, ran := errors.AsType[*exec.ExitError](err); ran {
 		said, _, _ := strings.Cut(strings.TrimPrefix(string(exit.Stderr), "Error: "), "Use --debug")
-		return nil, fmt.Errorf("helm cannot render %s: %s", release.Chart.Path, cmp.Or(strings.Join(strings.Fields(said), " "), exit.String()))
+		return nil, errors.New(checkout.Redact(fmt.Sprintf("%s cannot %s: %s", program, task, cmp.Or(strings.Join(strings.Fields(said), " "), exit.String()))))
 	} else if err != nil {
-		return nil, &checkout.Problem{Cause: fmt.Sprintf("cannot run helm for %s: %v", release.Chart.Path, err), Remedy: "put helm on your PATH"}
+		return nil, &checkout.Problem{Cause: checkout.Redact(fmt.Sprintf("cannot run %s to %s: %v", program, task, err)), Remedy: "put " + program + " on your PATH", Kind: checkout.NoProgram}
 	}
-	return release.decode(output)
+	return output, nil
 }
 
 func (release Release) decode(output []byte) ([]*manifest.Object, error) {

@@ -31,23 +31,26 @@ type Builder struct {
 	Skip func(*checkout.Problem)
 }
 
-// Build renders the kustomization in a folder.
-func (b Builder) Build(dir string) ([]*manifest.Object, error) {
-	return b.run(b.Checkout.Abs(dir), map[string][]byte{})
+// Build renders the kustomization in a folder, with an extension.
+func (b Builder) Build(dir string, e Extension) ([]*manifest.Object, error) {
+	return b.run(b.Checkout.Abs(dir), e, map[string][]byte{})
 }
 
-// Amend applies the patches, components and names of a Flux or Argo CD object to objects. Components are named from dir.
-func (b Builder) Amend(objects []*manifest.Object, dir string, k types.Kustomization) ([]*manifest.Object, error) {
+// Wrap renders a file or kustomization as a part of a folder that has the extension.
+func (b Builder) Wrap(entry, dir string, e Extension) ([]*manifest.Object, error) {
 	root := filepath.Join(b.Checkout.Abs(dir), ".snug")
-	k.Resources, k.Components = []string{"objects.json"}, slices.Clone(k.Components)
-	for i, component := range k.Components {
-		k.Components[i] = filepath.Join("..", component)
+	e.Components = slices.Clone(e.Components)
+	for i, component := range e.Components {
+		e.Components[i] = filepath.Join("..", component)
 	}
-	content, err := json.Marshal(k)
-	if err != nil {
-		return nil, err
-	}
-	return b.run(root, map[string][]byte{root + "/kustomization.yaml": content, root + "/objects.json": encode(objects)})
+	resource, _ := filepath.Rel(root, b.Checkout.Abs(entry)) // both are absolute
+	return b.run(root, e, map[string][]byte{root + "/kustomization.yaml": fmt.Appendf(nil, "resources: [%q]", resource)})
+}
+
+// Amend applies an extension to objects.
+func (b Builder) Amend(objects []*manifest.Object, e Extension) ([]*manifest.Object, error) {
+	root := b.Checkout.Abs(".snug")
+	return b.run(root, e, map[string][]byte{root + "/kustomization.yaml": []byte("resources: [objects.json]"), root + "/objects.json": encode(objects)})
 }
 
 func encode(objects []*manifest.Object) []byte {
@@ -62,7 +65,7 @@ func encode(objects []*manifest.Object) []byte {
 // library guards the library's global state.
 var library sync.Mutex
 
-func (b Builder) run(root string, virtual map[string][]byte) (objects []*manifest.Object, err error) {
+func (b Builder) run(root string, e Extension, virtual map[string][]byte) (objects []*manifest.Object, err error) {
 	library.Lock()
 	defer library.Unlock()
 	// The library prints a note on each deprecated field at each build, and has no setting for that. It also panics on some bad patches.
@@ -74,7 +77,7 @@ func (b Builder) run(root string, virtual map[string][]byte) (objects []*manifes
 		}
 	}()
 
-	disk := &disk{FileSystem: filesys.MakeFsInMemory(), Builder: b, virtual: virtual}
+	disk := &disk{FileSystem: filesys.MakeFsInMemory(), Builder: b, virtual: virtual, extension: e}
 	options := krusty.MakeDefaultOptions()
 	options.LoadRestrictions = types.LoadRestrictionsNone // as Flux builds
 	built, err := krusty.MakeKustomizer(options).Run(disk, root)
@@ -100,6 +103,8 @@ type disk struct {
 	filesys.FileSystem
 	Builder
 	virtual map[string][]byte
+	// extension is for the first kustomization that is read.
+	extension Extension
 	// namespace is the outermost one so far, which the charts of bases inherit.
 	namespace string
 	// err is kept because the library takes any error with a kustomization for its absence.
@@ -119,6 +124,11 @@ func (d *disk) ReadFile(abs string) (content []byte, err error) {
 	content, isVirtual := d.virtual[abs]
 	if !isVirtual {
 		if content, err = d.Read(name); err != nil {
+			return nil, err
+		}
+		if content = splice.WithoutSchemas(content); d.Checkout.IsTooLarge(name) {
+			_, err = d.Checkout.Parse(name)
+			d.err = cmp.Or(d.err, err)
 			return nil, err
 		}
 	}
@@ -148,7 +158,7 @@ const vendorIt = "copy it into the repository"
 func checkLocal(name string, document *splice.Node) error {
 	for _, reference := range references(document) {
 		if isRemote(reference) {
-			return checkout.Position{File: name}.Problemf(vendorIt, "it needs %s, and snug fetches nothing", reference)
+			return checkout.Position{File: name}.Problemf(vendorIt, "it needs %s, and snug fetches only charts", reference)
 		}
 	}
 	return nil
@@ -161,6 +171,8 @@ func (d *disk) localKustomization(k *Kustomization, content []byte) ([]byte, err
 		return nil, at.Wrap(err)
 	}
 	k.FixKustomization()
+	d.extension.extend(&k.Kustomization)
+	d.extension = Extension{}
 	skip := func(entries []string, remedy, cause string, unwanted func(string) bool) []string {
 		return slices.DeleteFunc(entries, func(entry string) bool {
 			if unwanted(entry) {
@@ -169,7 +181,7 @@ func (d *disk) localKustomization(k *Kustomization, content []byte) ([]byte, err
 			return unwanted(entry)
 		})
 	}
-	k.Resources = skip(k.Resources, vendorIt, "rendered without %s, since snug fetches nothing", isRemote)
+	k.Resources = skip(k.Resources, vendorIt, "rendered without %s, since snug fetches only charts", isRemote)
 	k.Generators = skip(k.Generators, "", "rendered without %s, since snug runs no plugins", func(entry string) bool {
 		apiVersion := d.Checkout.Tree(d.Checkout.Real(k.Dir, entry)).Get(0, "apiVersion")
 		return apiVersion != nil && apiVersion.Text() != "builtin"

@@ -21,6 +21,8 @@ type Kustomization struct {
 	File, Dir string
 	// Uses are the files and folders that it names.
 	Uses []string
+	// IsIncomplete says that it also names some that are remote or missing, or has generator plugins.
+	IsIncomplete bool
 }
 
 // Load returns a folder's kustomization, or nil. One that is not valid has only its namespace and Uses, and Build will say why.
@@ -40,8 +42,11 @@ func Load(c *checkout.Checkout, dir string) *Kustomization {
 		for _, reference := range references(c.Tree(file).Get(0)) {
 			if used := c.Real(dir, reference); !isRemote(reference) && c.Exists(used) {
 				k.Uses = append(k.Uses, used)
+			} else if !strings.HasPrefix(reference, "/") { // as in a JSON patch
+				k.IsIncomplete = true
 			}
 		}
+		k.IsIncomplete = k.IsIncomplete || len(k.Generators) > 0
 		return k
 	}
 	return nil

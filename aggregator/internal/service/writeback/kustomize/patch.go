@@ -78,6 +78,9 @@ func jsonPatch(object *manifest.Object, fields []splice.Edit) (p Patch) {
 	for _, field := range fields {
 		path := field.Path
 		if field.Rename != "" {
+			if name := path[:max(0, len(path)-2)].With("name"); manifest.Text(object.Fields, name...) != "" { // of an HPA's metric
+				p.frame(manifest.Text(object.Fields, name...), operation("test", name), "value")
+			}
 			operation("remove", path)
 			path = path[:len(path)-1].With(field.Rename)
 		}
@@ -94,17 +97,32 @@ func jsonPatch(object *manifest.Object, fields []splice.Edit) (p Patch) {
 	return p
 }
 
+// Text returns the patch as YAML, with no last newline.
+func (p Patch) Text() (string, error) {
+	empty, _ := splice.Parse("", nil)
+	content, _, err := empty.Apply(slices.Concat(p.Frame, p.Values))
+	return strings.TrimSuffix(string(content), "\n"), err
+}
+
 // Entry returns the edits of the kustomization that add a patch file. Each new entry needs an ordinal of its own.
 func (k *Kustomization) Entry(file string, object *manifest.Object, ordinal int) []splice.Edit {
-	var p Patch
-	index := len(k.Patches) + ordinal
-	p.frame(file, "patches", index, "path")
-	p.frame(object.Kind, "patches", index, "target", "kind")
-	p.frame(regexp.QuoteMeta(k.nameOf(object)), "patches", index, "target", "name")
-	if k.Namespace == "" && object.Written.Namespace != "" {
-		p.frame(object.Written.Namespace, "patches", index, "target", "namespace")
+	edits := append([]splice.Edit{{Path: splice.Path{"path"}, Value: file}}, k.Target(object)...)
+	for i, e := range edits {
+		edits[i].Path = splice.Path{0, "patches", len(k.Patches) + ordinal}.With(e.Path...)
 	}
-	return p.Frame
+	return edits
+}
+
+// Target returns the fields of an entry of patches that select an object.
+func (k *Kustomization) Target(object *manifest.Object) []splice.Edit {
+	edits := []splice.Edit{
+		{Path: splice.Path{"target", "kind"}, Value: object.Kind},
+		{Path: splice.Path{"target", "name"}, Value: regexp.QuoteMeta(k.nameOf(object))},
+	}
+	if k.Namespace == "" && object.Written.Namespace != "" {
+		edits = append(edits, splice.Edit{Path: splice.Path{"target", "namespace"}, Value: object.Written.Namespace})
+	}
+	return edits
 }
 
 // nameOf is an object's name when the kustomization's patches run, which is before its own prefix and suffix are added.

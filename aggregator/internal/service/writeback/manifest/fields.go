@@ -149,3 +149,9 @@ func diffFields(before, after *Object) []Difference {
 	}
 	return differences
 }
+
+// IsLess says whether both are quantities, and the first is the smaller.
+func IsLess(a, b string) bool {
+	var x, y unit.Millicores
+	return x.UnmarshalText([]byte(a)) == nil && y.UnmarshalText([]byte(b)) == nil && x < y
+}

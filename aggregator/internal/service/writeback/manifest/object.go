@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/snug-dev/snug/aggregator/internal/service/writeback/splice"
 )
 
 // An ID names an object. Its namespace is empty where the source leaves that to whoever applies it.
@@ -46,7 +48,7 @@ func Group(apiVersion string) string { return apiVersion[:max(0, strings.Index(a
 // Decode reads YAML or JSON as kubectl does. It opens each List, and passes over what is no object.
 func Decode(content []byte) ([]*Object, error) {
 	var objects []*Object
-	for decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(content), 4096); ; {
+	for decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(splice.WithoutSchemas(content)), 4096); ; {
 		var document any
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return objects, nil
@@ -89,4 +91,13 @@ func InNamespace(objects []*Object, namespace string, force bool) []*Object {
 		moved = append(moved, &copied)
 	}
 	return moved
+}
+
+// Repository is an image with no tag or digest.
+func Repository(image string) string {
+	image, _, _ = strings.Cut(image, "@")
+	if i := strings.LastIndex(image, ":"); i > strings.LastIndex(image, "/") {
+		return image[:i]
+	}
+	return image
 }

@@ -16,6 +16,8 @@ import (
 // Install is a release that someone installs with helm, so that no file says with what.
 type Install struct {
 	Release, Namespace, Chart string
+	// Application is set if one of Argo CD installs it that is not in the checkout.
+	Application string
 	// Values, if the user has named them, are the values files in order.
 	Values []string
 }
@@ -24,7 +26,7 @@ type Install struct {
 // One that cannot be loaded is among them if its folder has the name.
 func (r *Repo) Charts(label string) []string {
 	return slices.DeleteFunc(slices.Clone(r.charts), func(name string) bool {
-		chart, err := r.chart(name)
+		chart, err := r.peek(name)
 		if err != nil {
 			return !r.IsDir(name) || label != "" && !r.contains(path.Join(name, "Chart.yaml"), strings.Split(label, "-")[0])
 		}
@@ -36,7 +38,7 @@ func (r *Repo) Charts(label string) []string {
 // Guess renders a release with each set of values files that it might be installed with.
 func (r *Repo) Guess(ctx context.Context, install Install) []*Source {
 	stacks := [][]string{install.Values}
-	if chart, err := r.chart(install.Chart); err == nil && install.Values == nil {
+	if chart, err := r.peek(install.Chart); err == nil && install.Values == nil {
 		stacks = append(stacks, stack(r.valuesFiles(chart, install))...)
 	}
 	var sources []*Source
@@ -51,15 +53,29 @@ func (r *Repo) Guess(ctx context.Context, install Install) []*Source {
 			for i := 0; err == nil && i < len(files); i++ {
 				err = p.valuesFile(release, files[i])
 			}
+			if release.Name, release.Namespace = install.Release, install.Namespace; err == nil && install.Application != "" {
+				err = p.argoValues(release, &manifest.Object{ID: manifest.ID{Name: install.Application}}, nil)
+			}
 			if err != nil {
 				return nil, err
 			}
-			release.Name, release.Namespace = install.Release, install.Namespace
 			return p.template(release)
 		}
 		sources = append(sources, s)
 	}
-	return r.renderOnce(ctx, install.Namespace, sources)
+	return r.renderOnce(ctx, install.Namespace+" "+install.Application, sources)
+}
+
+// chartsOfApplications renders the charts that make Flux or Argo CD objects, and that nothing in the checkout deploys.
+func (r *Repo) chartsOfApplications(ctx context.Context, known []*Source) []*Source {
+	var roots []*Source
+	for _, name := range r.charts {
+		isDeployed := slices.ContainsFunc(known, func(s *Source) bool { _, reads := s.Files[path.Join(name, "values.yaml")]; return reads })
+		if chart, err := r.peek(name); err == nil && !isDeployed && r.IsDir(name) && chart.MakesDeployers() {
+			roots = append(roots, r.Guess(ctx, Install{Release: chart.Name, Chart: name})...)
+		}
+	}
+	return slices.DeleteFunc(roots, func(s *Source) bool { return s.Err != nil })
 }
 
 // fewFiles is how many values files are all worth a render, whatever their names.
@@ -69,7 +85,10 @@ var examples = regexp.MustCompile(`(?i)(^|[/._-])(ci|examples?|samples?)[/._-]|(
 
 func (r *Repo) valuesFiles(chart *helm.Chart, install Install) []string {
 	var files []string
-	for _, name := range r.YAML {
+	for _, name := range r.files {
+		if r.summary(name).hasReleases || !strings.HasSuffix(name, "ml") || strings.HasPrefix(path.Base(name), ".argocd-source") {
+			continue
+		}
 		isOurs := Within(name, chart.Path) || Mentions(name, chart.Name) || Mentions(name, install.Release)
 		isAnothers := slices.ContainsFunc(r.charts, func(other string) bool {
 			return other != chart.Path && (Within(name, other) && !Within(chart.Path, other) || !isOurs && Mentions(name, path.Base(other)))
@@ -77,12 +96,6 @@ func (r *Repo) valuesFiles(chart *helm.Chart, install Install) []string {
 		isExample := examples.MatchString(strings.TrimPrefix(name, chart.Path+"/"))
 		if !isAnothers && !isExample && name != r.Real(chart.ValuesFile()) && len(r.users[name]) == 0 && r.fits(name, chart, isOurs) {
 			files = append(files, name)
-		}
-	}
-	// A file that is not valid could be the one, and must make itself heard.
-	for _, invalid := range r.Invalid {
-		if path.Dir(invalid.File) == chart.Path && strings.Contains(invalid.File, "values") && invalid.File != chart.ValuesFile() {
-			files = append(files, invalid.File)
 		}
 	}
 	isNamed := func(name string) bool { return Mentions(name, install.Release) }
@@ -94,17 +107,14 @@ func (r *Repo) valuesFiles(chart *helm.Chart, install Install) []string {
 
 // fits says whether a file looks like values for a chart. One whose path does not point to the chart must have no other keys.
 func (r *Repo) fits(name string, chart *helm.Chart, isOurs bool) bool {
-	if tree := r.Tree(name); tree.Len() > 1 || tree.Get(0, "apiVersion") != nil || r.isKustomization(name) {
+	keys := r.summary(name).keys
+	if slices.Contains(keys, "apiVersion") || r.isKustomization(name) {
 		return false
 	}
-	content, _ := r.Read(name)
-	values, known := helm.Values(content), 0
-	for key := range values {
-		if chart.Knows(key) || key == "sops" {
-			known++
-		}
-	}
-	return known > 0 && known == len(values) || isOurs && (2*known > len(values) || strings.Contains(path.Base(name), "values"))
+	known := len(slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return !chart.Knows(key) && key != "sops" }))
+	fits := known > 0 && known == len(keys) || isOurs && (2*known > len(keys) || strings.Contains(path.Base(name), "values"))
+	// A file that is not valid could be the one, and must make itself heard.
+	return fits && (r.Tree(name).Len() == 1 || isOurs && r.Tree(name).Len() == 0)
 }
 
 var isCommon = regexp.MustCompile(`(^|/)(values|(values[._-])?(common|base|shared|global|defaults?)([._-]values)?)\.ya?ml$`).MatchString

@@ -2,10 +2,9 @@ package source
 
 import (
 	"cmp"
-	"path"
-	"regexp"
+	"encoding/json"
+	"maps"
 	"slices"
-	"strings"
 
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/checkout"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/helm"
@@ -23,6 +22,8 @@ type Release struct {
 	Borrowed bool
 	// NeedsNewVersion says that changes of its values files wait for a new version in Chart.yaml.
 	NeedsNewVersion bool
+	// IsAmended says that a patch or a template may have the last word, and not the Layers.
+	IsAmended bool
 }
 
 // A Layer is values at a Path in a File, or in an Object that another source renders. With neither, it cannot be edited.
@@ -34,7 +35,7 @@ type Layer struct {
 	Object *manifest.Object
 	// Inline says that it is a part of the release's own definition, where it can be added if it has no Text.
 	Inline bool
-	// Generated says that its file reaches the release through a ConfigMap.
+	// Generated says that its file reaches the release through a ConfigMap or a template.
 	Generated bool
 }
 
@@ -55,42 +56,6 @@ func problem(remedy, cause string, args ...any) error {
 	return checkout.Position{}.Problemf(remedy, cause, args...)
 }
 
-type loadedChart struct {
-	chart *helm.Chart
-	err   error
-}
-
-func (r *Repo) chart(name string) (*helm.Chart, error) {
-	loaded := r.loaded.Get(name, func() loadedChart {
-		chart, err := helm.Load(r.Checkout, name)
-		return loadedChart{chart, err}
-	})
-	return loaded.chart, loaded.err
-}
-
-var exactVersion = regexp.MustCompile(`^v?\d+\.\d+\.\d+([-+]\S*)?$`)
-
-// borrow finds a copy of a chart that is deployed from a chart repository.
-func (r *Repo) borrow(name, version string) (*Release, error) {
-	name = path.Base(name)
-	for _, candidate := range slices.Concat(r.namedCharts, r.charts) {
-		chart, err := r.chart(candidate)
-		if err == nil && chart.Name == name && (slices.Contains(r.namedCharts, candidate) || !exactVersion.MatchString(version) ||
-			strings.TrimPrefix(chart.Version, "v") == strings.TrimPrefix(version, "v")) {
-			return &Release{Release: helm.Release{Chart: chart}, Borrowed: true}, nil
-		}
-	}
-	return nil, problem(PullChart, "the chart %s is not at hand, and snug fetches nothing", strings.TrimSpace(name+" "+version))
-}
-
-// PullChart is the remedy for a chart that is not at hand.
-const PullChart = "get it with `helm pull`, and name the archive with --source chart=FILE"
-
-func (r *Repo) local(name string) (*Release, error) {
-	chart, err := r.chart(name)
-	return &Release{Release: helm.Release{Chart: chart}}, err
-}
-
 // valuesFile adds a file of the checkout to a release's values.
 func (p *pass) valuesFile(release *Release, name string) error {
 	content, err := p.read(name)
@@ -98,24 +63,21 @@ func (p *pass) valuesFile(release *Release, name string) error {
 		_, err = p.Parse(name)
 	}
 	if err == nil {
-		release.Layers = append(release.Layers, Layer{Text: content, File: name, Path: splice.Path{0}})
+		layer := Layer{Text: content, File: name, Path: splice.Path{0}}
+		if release.NeedsNewVersion { // an edit would not be deployed
+			p.out.Files[name], layer = false, Layer{Text: content}
+		}
+		release.Layers = append(release.Layers, layer)
 	}
 	return err
-}
-
-// packedFile adds a file of a borrowed chart to a release's values.
-func (r *Release) packedFile(name string) error {
-	content, found := r.Chart.File(name)
-	if !found {
-		return problem("", "the chart %s has no file %s", r.Chart.Name, name)
-	}
-	r.Layers = append(r.Layers, Layer{Text: content})
-	return nil
 }
 
 // inline returns the values at a path of the object that deploys the source.
 func (p *pass) inline(owner *manifest.Object, path ...any) Layer {
 	layer := Layer{Holder: p.source.Parent, Object: owner, Path: path, Inline: true}
+	if parent := p.source.Parent; parent == nil || parent.generates && len(parent.Objects) > 1 && manifest.Get(owner.Fields, path...) == nil {
+		layer.Holder = nil // new values in an ApplicationSet's template would be for all its Applications
+	}
 	if values := manifest.Map(owner.Fields, path...); len(values) > 0 {
 		layer.Text = asJSON(values)
 	}
@@ -142,23 +104,40 @@ func (p *pass) template(release *Release) ([]*manifest.Object, error) {
 			input.Values = append(input.Values, layer.Text)
 		}
 	}
-	if known := p.source.Output; known != nil && slices.Index(known.Releases, p.view.Probe) == len(p.out.Releases) {
+	if known := p.source.Output; known != nil && p.view.Probe != nil && slices.Index(known.Releases, p.view.Probe) == len(p.out.Releases) {
 		input.Values, input.SkipSchema = append(input.Values, p.view.Values), true
 	}
-	p.out.Releases = append(p.out.Releases, release)
-	return p.helm.Render(p.ctx, input, p.view.Again == p.source)
+	if p.out.Releases = append(p.out.Releases, release); p.out.Dormant {
+		return nil, nil
+	}
+	return p.Helm.Render(p.ctx, input, p.view.Again == p.source)
 }
 
-// inflate renders an entry of helmCharts as Kustomize would, if that need not pull the chart.
+func chartHome(k *kustomize.Kustomization) string {
+	if k.HelmGlobals != nil && k.HelmGlobals.ChartHome != "" {
+		return k.Dir + "/" + k.HelmGlobals.ChartHome
+	}
+	return k.Dir + "/charts"
+}
+
+func (p *pass) inflatedChart(k *kustomize.Kustomization, index int) (*Release, error) {
+	entry := k.HelmCharts[index]
+	dir := p.Real(chartHome(k), entry.Name)
+	if entry.Repo != "" && entry.Version != "" {
+		dir = p.Real(chartHome(k), entry.Name+"-"+entry.Version, entry.Name)
+	}
+	if entry.Repo != "" && !p.Exists(dir) {
+		return p.borrow(helm.Remote{Repository: entry.Repo, Name: entry.Name, Version: entry.Version})
+	}
+	release, err := p.local(dir)
+	release.Borrowed = entry.Repo != "" // Kustomize has pulled it, and will again elsewhere
+	return release, err
+}
+
+// inflate renders an entry of helmCharts as Kustomize would.
 func (p *pass) inflate(k *kustomize.Kustomization, index int) ([]*manifest.Object, error) {
-	entry, home := k.HelmCharts[index], "charts"
-	if k.HelmGlobals != nil {
-		home = cmp.Or(k.HelmGlobals.ChartHome, home)
-	}
-	release, err := p.local(p.Real(k.Dir, home, entry.Name))
-	if entry.Repo != "" {
-		release, err = p.borrow(entry.Name, entry.Version)
-	}
+	entry := k.HelmCharts[index]
+	release, err := p.inflatedChart(k, index)
 	if err != nil {
 		return nil, err
 	}
@@ -167,18 +146,30 @@ func (p *pass) inflate(k *kustomize.Kustomization, index int) ([]*manifest.Objec
 	if len(entry.ValuesInline) > 0 {
 		inline.Text = asJSON(entry.ValuesInline)
 	}
-	if entry.ValuesFile != "" && (entry.ValuesMerge != "replace" || inline.Text == nil) {
-		if err := p.valuesFile(release, p.Real(k.Dir, entry.ValuesFile)); err != nil {
-			return nil, err
-		}
+	switch {
+	case entry.ValuesMerge == "replace" && inline.Text != nil:
+	case entry.ValuesFile != "":
+		err = p.valuesFile(release, p.Real(k.Dir, entry.ValuesFile))
+	case entry.ValuesMerge == "merge" && release.Borrowed: // the chart's own values then win over the inline ones
+		err = p.packedFile(release, "values.yaml")
+	case entry.ValuesMerge == "merge":
+		err = p.valuesFile(release, p.Real(release.Chart.ValuesFile()))
 	}
 	if release.Layers = append(release.Layers, inline); entry.ValuesMerge == "merge" {
 		slices.Reverse(release.Layers)
 	}
 	for _, name := range entry.AdditionalValuesFiles {
-		if err := p.valuesFile(release, p.Real(k.Dir, name)); err != nil {
-			return nil, err
-		}
+		err = cmp.Or(err, p.valuesFile(release, p.Real(k.Dir, name)))
+	}
+	if err != nil {
+		return nil, err
 	}
 	return p.template(release)
 }
+
+func asJSON(decoded any) []byte {
+	content, _ := json.Marshal(decoded) // it came from JSON
+	return content
+}
+
+func sorted(set map[string]bool) []string { return slices.Sorted(maps.Keys(set)) }

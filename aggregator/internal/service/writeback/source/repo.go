@@ -2,10 +2,13 @@ package source
 
 import (
 	"bytes"
+	"context"
 	"path"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -14,45 +17,61 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/kustomize"
 )
 
+// Settings say what is looked for in a checkout, and with what it is rendered.
+type Settings struct {
+	Needs []Need
+	// NamedCharts stand in for remote ones of the same name. Paths, if there are any, are where helmfiles may be run.
+	NamedCharts, Paths []string
+	// Environment is that of the helmfiles. Without one, none is run.
+	Environment string
+
+	Helm     *helm.Runner
+	Fetcher  *helm.Fetcher
+	Helmfile helm.Helmfile
+}
+
 // A Repo knows what each file of a checkout is.
 type Repo struct {
 	*checkout.Checkout
-	// YAML are the valid YAML and JSON files outside charts' templates, and Invalid has the others.
-	YAML    []string
-	Invalid []*checkout.Problem
+	Settings
 
-	helm           *helm.Runner
-	manifests      []string
-	overlays       []string
-	charts         []string
-	namedCharts    []string
+	top     string
+	remotes []string
+	// files are the YAML and JSON files outside charts' templates.
+	files, manifests, overlays, charts, terraform []string
+
 	users          map[string][]*kustomize.Kustomization
 	tops           []*Source
+	installers     func() []Installer
+	summaries      checkout.Memo[string, summary]
 	kustomizations checkout.Memo[string, *kustomize.Kustomization]
+	holders        checkout.Memo[string, []string]
+	listed         checkout.Memo[string, []string]
 	extra          checkout.Memo[string, *Source]
-	loaded         checkout.Memo[string, loadedChart]
+	awake          checkout.Memo[*Source, *Output]
+	loaded         checkout.Memo[chartKey, loadedChart]
 }
 
-// Scan reads a checkout.
-func Scan(c *checkout.Checkout, runner *helm.Runner) *Repo {
-	r := &Repo{Checkout: c, helm: runner, users: map[string][]*kustomize.Kustomization{}}
-	var files []string
-	all := slices.DeleteFunc(c.List("."), r.isInsideChart)
-	for _, name := range all {
+// Scan sorts the files of a checkout. It parses only the kustomizations.
+func Scan(ctx context.Context, c *checkout.Checkout) *Repo {
+	r := &Repo{Checkout: c, top: c.Top(), remotes: c.Remotes(ctx), users: map[string][]*kustomize.Kustomization{}}
+	r.installers = sync.OnceValue(r.findInstallers)
+	for _, name := range slices.DeleteFunc(c.List("."), r.isInsideChart) {
 		switch extension := strings.ToLower(path.Ext(name)); {
 		case path.Base(name) == "Chart.yaml":
 			r.charts = append(r.charts, path.Dir(name))
 		case extension == ".tgz":
 			r.charts = append(r.charts, name)
-		case extension == ".yaml" || extension == ".yml" || path.Base(name) == "Kustomization",
-			extension == ".json" && r.contains(name, `"apiVersion"`):
-			files = append(files, c.Real(name))
+		case extension == ".tf":
+			r.terraform = append(r.terraform, name)
+		case slices.Contains([]string{".yaml", ".yml", ".json", ".gotmpl"}, extension) || path.Base(name) == "Kustomization":
+			r.files = append(r.files, c.Real(name))
 		}
 	}
-	slices.Sort(files)
-	files = slices.Compact(files)
-	Each(files, func(name string) { c.Tree(name) })
-	for _, name := range files {
+	slices.Sort(r.files)
+	r.files = slices.Compact(r.files)
+	Each(r.files, func(name string) { r.summary(name) })
+	for _, name := range r.files {
 		r.sort(name)
 	}
 	return r
@@ -69,8 +88,7 @@ func Each[T any](items []T, do func(T)) {
 }
 
 func (r *Repo) contains(name, text string) bool {
-	content, _ := r.Read(name)
-	return bytes.Contains(content, []byte(text))
+	return bytes.Contains(r.Glance(name), []byte(text))
 }
 
 func (r *Repo) isInsideChart(name string) bool {
@@ -83,11 +101,6 @@ func (r *Repo) isInsideChart(name string) bool {
 }
 
 func (r *Repo) sort(name string) {
-	if _, err := r.Parse(name); err != nil {
-		r.Invalid = append(r.Invalid, checkout.Position{File: name}.Wrap(err))
-	} else {
-		r.YAML = append(r.YAML, name)
-	}
 	if k := r.kustomization(path.Dir(name)); r.isKustomization(name) {
 		for _, used := range k.Uses {
 			r.users[used] = append(r.users[used], k)
@@ -95,7 +108,7 @@ func (r *Repo) sort(name string) {
 		if !k.IsComponent() {
 			r.overlays = append(r.overlays, k.Dir)
 		}
-	} else if r.Tree(name) != nil && r.contains(name, "apiVersion") {
+	} else if r.summary(name).isManifest && !r.summary(name).hasReleases && path.Ext(name) != ".gotmpl" {
 		r.manifests = append(r.manifests, name)
 	}
 }
@@ -128,8 +141,34 @@ func (r *Repo) closure(name string, set map[string]bool) map[string]bool {
 	return set
 }
 
-// isBase says whether a folder is a kustomization that builds on no other, and that an overlay elsewhere builds on.
-func (r *Repo) isBase(dir string) bool {
+// filesOf returns the files that a manifest or overlay may read, with the values of its local charts.
+func (r *Repo) filesOf(entry string, components ...string) map[string]bool {
+	names, files := r.closure(entry, map[string]bool{}), map[string]bool{}
+	for _, component := range components {
+		r.closure(component, names)
+	}
+	for name := range names {
+		if k := r.kustomization(name); k != nil {
+			for _, chart := range k.HelmCharts {
+				files[r.Real(chartHome(k), chart.Name, "values.yaml")] = false
+			}
+		} else {
+			files[name] = true
+		}
+	}
+	return files
+}
+
+func (r *Repo) glob(pattern string) []string {
+	names, _ := filepath.Glob(r.Abs(pattern)) // a bad pattern matches nothing
+	for i, name := range names {
+		names[i] = r.Real(name)
+	}
+	return names
+}
+
+// IsBase says whether a folder is a kustomization that builds on no other, and that an overlay elsewhere builds on.
+func (r *Repo) IsBase(dir string) bool {
 	k := r.kustomization(dir)
 	if k == nil || k.IsComponent() {
 		return false
@@ -147,14 +186,14 @@ func (r *Repo) isBase(dir string) bool {
 // InBase says whether a file is part of a base.
 func (r *Repo) InBase(file string) bool {
 	dir := path.Dir(file)
-	return r.isBase(dir) || dir != "." && Within(dir, ".") && r.InBase(dir)
+	return r.IsBase(dir) || dir != "." && Within(dir, ".") && r.InBase(dir)
 }
 
 // entries returns a file or overlay, or in the place of a kustomization that only gathers others, those.
 func (r *Repo) entries(name string) []string {
 	k := r.kustomization(name)
 	if k == nil || !k.OnlyLists() || slices.ContainsFunc(k.Uses, func(used string) bool {
-		return len(r.users[used]) > 1 || !Within(used, ".") || r.isBase(used) || r.closure(used, map[string]bool{})[name]
+		return len(r.users[used]) > 1 || !Within(used, ".") || r.IsBase(used) || r.closure(used, map[string]bool{})[name]
 	}) {
 		return []string{name}
 	}

@@ -1,0 +1,129 @@
+package writeback
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/service/change"
+	"github.com/snug-dev/snug/aggregator/internal/service/writeback/checkout"
+)
+
+// A Request is for writing planned changes into a checkout.
+type Request struct {
+	Options
+	Dir string
+	// MinChange is the share by which some amount must move for a change to be worth a rollout.
+	MinChange float64
+	DryRun    bool
+}
+
+// A Proposal is a change, with what became of it in the checkout.
+type Proposal struct {
+	*change.Change
+	Result
+}
+
+// A Report is the outcome of a Request.
+type Report struct {
+	*Plan
+	// Waiting are those with nothing to write until the first half of their change has rolled out.
+	Edited, Waiting []Proposal
+	// Left are the refusals by kind, the largest group first.
+	Left []Group
+	// Small counts the changes below MinChange.
+	Small int
+}
+
+// A Group is the workloads that were refused for one kind of cause.
+type Group struct {
+	checkout.Kind
+	Proposals []Proposal
+}
+
+// IsElsewhere says that they are another checkout's business, and so no failure among many.
+func (g Group) IsElsewhere() bool { return g.Kind == checkout.Elsewhere }
+
+// IsAlike says that there is no more to tell of each than of all.
+func (g Group) IsAlike() bool {
+	return g.IsElsewhere() || g.Kind == checkout.NotFetched || g.Kind == checkout.Helmfile
+}
+
+// Propose returns the changes that are worth a rollout, and counts those that are too small.
+func Propose(changes []*change.Change, minChange float64) (worth []Proposal, small int) {
+	for _, c := range changes {
+		if c.Worth(minChange) {
+			worth = append(worth, Proposal{Change: c})
+		} else if c.Plan.Changed() {
+			small++
+		}
+	}
+	return worth, small
+}
+
+// Apply writes the changes that are worth it. The other workloads are looked up too, since they help to tell sources apart.
+func Apply(ctx context.Context, client *change.Client, changes []*change.Change, request Request) (_ *Report, err error) {
+	if request.KubeVersion, request.APIVersions, err = client.Capabilities(); err != nil {
+		return nil, err
+	}
+	workloads := make([]Workload, len(changes))
+	for i, c := range changes {
+		if workloads[i].Object = c.Object; c.Worth(request.MinChange) {
+			workloads[i] = wanted(c)
+		}
+	}
+	report := &Report{}
+	if report.Plan, err = Prepare(ctx, request.Dir, workloads, request.Options); err != nil {
+		return nil, err
+	}
+	_, report.Small = Propose(changes, request.MinChange)
+	for i, c := range changes {
+		report.add(Proposal{c, report.Results[i]})
+	}
+	slices.SortStableFunc(report.Left, func(a, b Group) int { return len(b.Proposals) - len(a.Proposals) })
+	if request.DryRun {
+		return report, nil
+	}
+	return report, report.Write()
+}
+
+func (r *Report) add(p Proposal) {
+	switch {
+	case p.Refusal != nil:
+		kind := cmp.Or(p.Refusal.Kind, checkout.Other)
+		i := slices.IndexFunc(r.Left, func(g Group) bool { return g.Kind == kind })
+		if i < 0 {
+			i, r.Left = len(r.Left), append(r.Left, Group{Kind: kind})
+		}
+		r.Left[i].Proposals = append(r.Left[i].Proposals, p)
+	case len(p.Edits) > 0:
+		r.Edited = append(r.Edited, p)
+	case p.Later != "":
+		r.Waiting = append(r.Waiting, p)
+	}
+}
+
+func wanted(ch *change.Change) Workload {
+	p := ch.Plan
+	w := Workload{Object: ch.Object, Containers: map[string]Resources{}, Annotations: p.Annotations, NodeSelector: p.NodeSelector}
+	for _, c := range p.Containers {
+		if _, will := c.Written(); c.Advised && !c.Injected {
+			w.Containers[c.Name] = Resources{Requests: workload.ResourcesOf(will.Requests), Limits: workload.ResourcesOf(will.Limits)}
+		}
+	}
+	if _, will := p.Pod(); p.PodChanged() {
+		w.Pod = Resources(will)
+	}
+	if ch.Scaler == nil {
+		return w
+	}
+	w.Scalers = []Scaler{{Kind: ch.Scaler.Ref.Kind, Name: ch.Scaler.Ref.Name}}
+	for _, r := range p.Retargets {
+		t := r.Target
+		w.Scalers[0].Metrics = append(w.Scalers[0].Metrics, Metric{
+			Resource: string(t.Resource), Container: t.Container, From: int(cmp.Or(t.Percent, t.Suspended)), To: int(r.Utilization), AverageValue: *t.Quantity(r.ScalePoint),
+		})
+	}
+	return w
+}

@@ -1,0 +1,3 @@
+apiVersion: v2
+name: library
+version: 1.2.0
