@@ -85,6 +85,22 @@ type Container struct {
 	HeapSize string `json:"heapSize,omitempty"`
 	// Imported says that some of the history is from `snug import`, and not from the agents.
 	Imported bool `json:"imported,omitempty"`
+	// Runtime is what agents have seen the container run: "jvm", "nodejs" or "dotnet", with commas between several, or else
+	// "other". It is empty until one has. A later release may add names.
+	Runtime string `json:"runtime,omitempty"`
+	// NewProgram says that the advice is provisional because the image's repository has changed.
+	NewProgram bool `json:"newProgram,omitempty"`
+	// Template is what the advice was made for. It may lag a template that has taken the advice.
+	Template *Template `json:"template,omitempty"`
+	// RaisedAt is when the template was raised, while that keeps a request from being lowered.
+	RaisedAt time.Time `json:"raisedAt,omitzero"`
+}
+
+// Template is a container as a pod template has it, with LimitRanges' defaults.
+type Template struct {
+	Size
+	// ImageRepositoryHash is the report.RepositoryHash of its image.
+	ImageRepositoryHash uint32 `json:"imageRepositoryHash"`
 }
 
 // Size is a container's requests and limits.
@@ -99,13 +115,18 @@ type Held struct {
 	Minimum unit.Resources `json:"minimum,omitzero"`
 	// Starved is throttling or pressure, under which usage understates demand.
 	Starved unit.Resources `json:"starved,omitzero"`
-	Heap    unit.Resources `json:"heap,omitzero"`
+	// Heap is for a runtime's heap, or for a program that no agent has told apart yet.
+	Heap unit.Resources `json:"heap,omitzero"`
 	// LimitRatio keeps the limit safe at its ratio to the request, and Guaranteed does so where the two must be equal.
 	LimitRatio unit.Resources `json:"limitRatio,omitzero"`
 	Guaranteed unit.Resources `json:"guaranteed,omitzero"`
 	HPA        unit.Resources `json:"hpa,omitzero"`
 	// Harm is the part that a decrease did harm without.
 	Harm unit.Resources `json:"harm,omitzero"`
+	// PeakMargin keeps the limit a margin over the highest peak, where the request goes with the limit.
+	PeakMargin unit.Resources `json:"peakMargin,omitzero"`
+	// Raised is what the template was given within the last warm-up.
+	Raised unit.Resources `json:"raised,omitzero"`
 }
 
 // Reason says, for people, how each number came about. Its wording may change.

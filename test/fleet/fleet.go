@@ -44,6 +44,8 @@ type Container struct {
 	PeakHour float64
 	// Noise is the spread of CPU between minutes and between seconds, as a log-normal's sigma.
 	Noise float64
+	// Runtime is what its agent says that it runs.
+	Runtime report.Runtime
 }
 
 // Size is how much to generate. Each pod has two containers.

@@ -119,6 +119,7 @@ func (p Pod) container(i int) *report.Container {
 	c := &p.Workload.Containers[i]
 	return &report.Container{
 		Name:                 c.Name,
+		Runtimes:             []report.Runtime{c.Runtime},
 		StartedUnixSeconds:   p.started.Unix(),
 		CpuRequestMillicores: int64(c.Requests.CPU),
 		CpuLimitMillicores:   int64(c.Limits.CPU),

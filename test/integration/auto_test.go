@@ -87,7 +87,7 @@ func TestHarmRestoresEveryLoweredPodAndIsRemembered(t *testing.T) {
 		},
 	} {
 		t.Run(says, func(t *testing.T) {
-			s := newSite(t, "--resize", "--set=mode=auto", "--set=period=0s")
+			s := newSite(t, "--resize", "--set=mode=auto", "--set=period=0s", "--set=limits=keep-ratio")
 			s = s.on(s.node("a", ""))
 			pods := s.lowerWeb()
 			s.reportNow(sign, pods...)
@@ -129,7 +129,7 @@ func TestHarmFromAChangeOfTheTemplateIsTold(t *testing.T) {
 }
 
 func TestAMemoryLimitThatTheKubeletCannotLowerIsTakenBack(t *testing.T) {
-	s := newSite(t, "--resize", "--set=mode=auto")
+	s := newSite(t, "--resize", "--set=mode=auto", "--set=limits=keep-ratio")
 	s = s.on(s.node("a", ""))
 	pod := s.lowerWeb()[0]
 	lowered := s.resources(t, pod)
@@ -156,7 +156,7 @@ func TestAutoLowersOnAutoscaledNodesOnlyBesideTheWebhook(t *testing.T) {
 	assert.Equal(t, asCreated, sizesOf(s.podObject(t, pod)))
 
 	require.NoError(t, s.aggregator.Stop())
-	s.args = append(s.args, "--webhook")
+	s.args = append(s.args, "--webhook", "--set=limits=keep-ratio")
 	s.start()
 	s.lowerWeb()
 }

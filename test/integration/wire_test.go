@@ -50,7 +50,10 @@ func (s *site) deployment(name string) *report.Pod {
 }
 
 func app() *report.Container {
-	return &report.Container{Name: "app", CpuRequestMillicores: 500, MemoryRequestBytes: int64(128 * unit.Mi), MemoryLimitBytes: int64(256 * unit.Mi)}
+	return &report.Container{
+		Name: "app", CpuRequestMillicores: 500, MemoryRequestBytes: int64(128 * unit.Mi), MemoryLimitBytes: int64(256 * unit.Mi),
+		Runtimes: []report.Runtime{report.Runtime_RUNTIME_OTHER},
+	}
 }
 
 func killOf(pod *report.Pod, limit unit.Bytes, at time.Time) *report.Urgent {

@@ -83,7 +83,20 @@ func TestApplyWorksFromAnyonesCraneAnnotation(t *testing.T) {
 	value := "# by another tool\ncontainers:\n- containerName: app\n  target:\n    cpu: 114m\n    memory: \"58243235\"\n"
 	web := s.workload(fixture{advice: "none", annotations: fmt.Sprintf("%s: %q", annotation.CraneKey, value)})
 	s.ok("apply", "deploy", "web", "--yes")
-	assert.Equal(t, "app 114m/228m 58243235/112Mi", s.sizes(web))
+	assert.Equal(t, "app 114m/2 58243235/2Gi", s.sizes(web), "it knows nothing of peaks or runtimes")
+
+	for name, test := range map[string]struct{ annotations, resources, want string }{
+		"ratio":      {"policy.snug.dev/limits: keep-ratio,", roomy, "app 114m/228m 58243235/112Mi"},
+		"equal":      {"", "resources: {requests: {cpu: 1}, limits: {memory: 1Gi}}", "app 114m/0 0/1Gi"},
+		"guaranteed": {"", "resources: {limits: {cpu: 100m, memory: 1Gi}}", "app 114m/114m 0/1Gi"},
+	} {
+		other := s.workload(fixture{
+			name: name, advice: "none", annotations: fmt.Sprintf("%s %s: %q", test.annotations, annotation.CraneKey, value),
+			pod: "containers: [{name: app, image: app, " + test.resources + "}]",
+		})
+		s.ok("apply", "deploy", name, "--yes")
+		assert.Equal(t, test.want, s.sizes(other))
+	}
 
 	broken := s.workload(fixture{name: "broken", advice: "none", annotations: annotation.CraneKey + ": 'containers: [{containerName: app, target: {cpu: lots}}]'"})
 	s.fails(`"lots" is not a quantity`, "apply", "deploy/broken", "--yes")
@@ -97,7 +110,7 @@ func TestACustomControllersAdviceComesFromItsRecommendation(t *testing.T) {
   spec: {type: Resource, targetRef: {apiVersion: example.com/v1, kind: Rollout, name: web}},
   status: {recommendedValue: "resourceRequest: {containers: [{containerName: app, target: {cpu: 250m, memory: 300Mi}}]}"}}`)
 	assert.Contains(t, s.ok("apply", "--all", "--yes"), "rollout/web patched")
-	assert.Equal(t, resized, s.sizes(rollout))
+	assert.Equal(t, "app 250m/2 300Mi/2Gi", s.sizes(rollout))
 }
 
 const (

@@ -7,12 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 	"k8s.io/cli-runtime/pkg/printers"
 
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
@@ -35,7 +33,8 @@ func newBacktest(env *env) *cobra.Command {
 		Use:   "backtest DIR|FILE",
 		Short: "Replay recorded usage, and score the advice against what followed",
 		Long: `Replay recorded usage through the aggregator's own code, and score each day's advice against
-the usage that followed. It needs no cluster.
+the usage that followed. It also says how often the lowest memory limit, set once and left, would
+have been passed later. It needs no cluster.
 
 Each CSV file, gzipped or not, is one container, with the columns timestamp (Unix time or
 RFC 3339), cpu_cores and memory_bytes.`,
@@ -69,8 +68,11 @@ func (b *backtestCommand) run(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	replays, err := b.replay(ctx, files, p)
+	replays, err := backtest.RunFiles(ctx, files, p, b.every, b.progress(len(files)))
 	if err != nil {
+		if printers.IsTerminal(b.ErrOut) {
+			fmt.Fprint(b.ErrOut, "\r\x1b[K")
+		}
 		return err
 	}
 	summary := backtest.Summarise(replays)
@@ -105,28 +107,6 @@ func (b *backtestCommand) policy() (policy.Policy, error) {
 	return p, nil
 }
 
-// replay runs the files side by side. Of several bad files it reports the first, whichever was read first.
-func (b *backtestCommand) replay(ctx context.Context, files []string, p policy.Policy) ([]backtest.Replay, error) {
-	replays, faults := make([]backtest.Replay, len(files)), make([]error, len(files))
-	progress := b.progress(len(files))
-	group, running := errgroup.WithContext(ctx)
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i := 0; i < len(files) && running.Err() == nil; i++ {
-		group.Go(func() error {
-			var trace backtest.Trace
-			if trace, faults[i] = backtest.ReadFile(files[i]); faults[i] == nil {
-				replays[i] = backtest.Run(trace, p, b.every)
-				progress()
-			}
-			return faults[i]
-		})
-	}
-	if group.Wait() != nil && printers.IsTerminal(b.ErrOut) {
-		fmt.Fprint(b.ErrOut, "\r\x1b[K")
-	}
-	return replays, cmp.Or(cmp.Or(faults...), ctx.Err())
-}
-
 // progress returns a function to call after each series. A terminal gets one line that counts, and a log four lines.
 func (b *backtestCommand) progress(total int) func() {
 	var lock sync.Mutex
@@ -158,7 +138,14 @@ func (b *backtestCommand) print(s backtest.Summary, p policy.Policy) {
 		row("cpu", "samples", s.CPU, p.CPU),
 		row("memory", "days", s.Memory, p.Memory),
 	})
-	text := fmt.Sprintf("%d series, %s scored. Reserved is request ÷ usage, risk is usage above the request, and churn is the share of days on which the request changed.",
+	limits := [][]string{{"MEMORY LIMIT SET AFTER", "SERIES", "PASSED LATER"}}
+	for _, l := range s.Limits {
+		limits = append(limits, []string{format.Counted(l.HistoryDays, "day"), fmt.Sprint(l.Series), fmt.Sprintf("%.1f%%", 100*l.Passed)})
+	}
+	fmt.Fprintln(b.Out)
+	printer.Columns(b.Out, "", limits)
+	text := fmt.Sprintf("%d series, %s scored. Reserved is request ÷ usage, risk is usage above the request, and churn is the share of days on which the request changed. "+
+		"A limit is the lowest that snug would advise, set once and left; passing it would have been an OOM kill.",
 		s.Series, format.Counted(s.Days, "day"))
 	if b.every < backtest.Day {
 		text += fmt.Sprintf(" Each series' advice was written %.2f times a day.", s.WritesPerDay)

@@ -36,6 +36,7 @@ func TestBacktestScoresAFolderAndWritesProvisionalAdviceToo(t *testing.T) {
 		status, stdout, stderr := runBacktest(t, dir, "--advice", advice, "--set", "warm-up=7d", "--set", "cpu-max=250m", "--set", "mem-min=2Gi")
 		require.Zero(t, status, stderr)
 		assert.Regexp(t, `cpu +1.000x +100.00% of samples +1% +0.0%\nmemory +1.000x +0.00% of days +5% +0.0%`, stdout)
+		assert.Regexp(t, `PASSED LATER\n1 day +1 +0.0%\n`, stdout)
 		assert.Contains(t, stdout, "Left out: 1 series")
 		assert.Contains(t, stderr, "replayed 2 of 2 series")
 		written, err := os.ReadFile(advice)

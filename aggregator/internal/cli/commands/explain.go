@@ -91,7 +91,7 @@ func (e *env) printExplanation(x explanation, now time.Time) {
 	case x.NoAdvice != "":
 		printer.Prose(e.Out, "", "No advice: "+x.NoAdvice+".")
 	case x.Item.RequestsOnly:
-		printer.Prose(e.Out, "", "The advice is in Crane's format, which has requests and no reasons. Limits keep their ratio to the requests.")
+		printer.Prose(e.Out, "", "The advice is in Crane's format, which has requests and no reasons. A limit rises with its request, and falls only where the workload is annotated policy.snug.dev/limits=keep-ratio.")
 	case x.Provisional && wait > 0:
 		printer.Prose(e.Out, "", "The advice is provisional for "+duration.HumanDuration(wait)+" more: it rests on little history.")
 	case x.Provisional:

@@ -180,7 +180,7 @@ func (t getTable) reason(w waste.Workload, c waste.Container) string {
 		}
 	}
 	if written := w.Item.Container(c.Name); written != nil {
-		note(written.Heap.Setting != "", "heap set by "+written.Heap.Setting)
+		note(written.Heap.Name != "", "heap set by "+written.Heap.Name)
 	}
 	note(w.Item.RequestsOnly, "from Crane's annotation")
 	if wait := w.SettlesAt.Sub(t.now); w.Provisional && wait > 0 {

@@ -107,17 +107,8 @@ func TestThePlannerKeepsWhatOthersDependOnThoughTheAdviceDoesNot(t *testing.T) {
 			fixture{metadata: "ownerReferences: [{apiVersion: example.com/v1, kind: Shop, name: main, uid: x, controller: true}],"},
 			hpa(halfTheRequest, "apiVersion: example.com/v1, kind: Shop, name: main"), "app 1/2 575Mi/575Mi",
 		},
-		"a heap by envFrom": {
-			fixture{pod: container("envFrom: [{configMapRef: {name: env}}]")},
-			"{apiVersion: v1, kind: ConfigMap, metadata: {name: env}, data: {OPTS: -Xmx1536m}}", "app 131m/262m 575Mi/2Gi",
-		},
-		"a smaller heap by valueFrom": {
-			fixture{pod: container("env: [{name: X, valueFrom: {configMapKeyRef: {name: env, key: k}}}]")},
-			"{apiVersion: v1, kind: ConfigMap, metadata: {name: env}, data: {k: -Xmx512m}}", "app 131m/262m 575Mi/896Mi",
-		},
-		"an envFrom alone": {
-			fixture{pod: container("envFrom: [{configMapRef: {name: env}}]")},
-			"{apiVersion: v1, kind: ConfigMap, metadata: {name: env}, data: {COLOUR: red}}", "app 131m/262m 575Mi/575Mi",
+		"a heap that was set since": {
+			fixture{pod: container("env: [{name: X, value: -Xmx512m}]")}, "{apiVersion: v1, kind: ConfigMap, metadata: {name: env}}", "app 131m/262m 575Mi/896Mi",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -278,7 +278,7 @@ func TestFormatVersionOneIsRead(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, example().Summary(false), s.Summary(false))
 	assert.Equal(t, example().Kills(), s.Kills())
-	assert.Equal(t, 900*unit.Mi, s.Warned(epoch))
+	assert.Equal(t, 900*unit.Mi, s.Warned(epoch).Memory)
 	assert.Equal(t, Container{Requirements: workload.Requirements{Requests: unit.Resources{CPU: 500}, Limits: unit.Resources{Memory: unit.Gi}}}, s.Latest())
 }
 

@@ -49,6 +49,7 @@ func NewImport(usage []ImportedUsage, kills []*report.Kill) *Import {
 		work.day.add(int(u.Hour%24), u.Usage, &work.histogram)
 		if i == len(usage)-1 || key(usage[i+1]) != key(u) {
 			s.packed = work.day.pack(s.packed, key(u))
+			s.peaks.add(work.day.peak())
 		}
 		s.first, s.last = min(cmp.Or(s.first, u.Hour*hourMillis), u.Hour*hourMillis), max(s.last, (u.Hour+1)*hourMillis)
 	}
@@ -147,7 +148,8 @@ func (s *Series) expireImport(now time.Time, keep Retention) {
 		return
 	}
 	in := &s.imported.series
-	if before := len(in.packed); in.Expire(now, keep) {
+	if before := len(in.packed); in.Expire(now, keep) || in.OnlyPeaks() {
+		s.peaks.add(slices.Collect(in.peaks.all)...)
 		s.imported = nil
 	} else if len(in.packed) < before {
 		in.packed = bytes.Clone(in.packed)

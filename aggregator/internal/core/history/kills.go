@@ -96,19 +96,21 @@ func compareKills(a, b Kill) int {
 
 func (k Kill) alike(other Kill) bool { return k.Cause == other.Cause && k.Limit == other.Limit }
 
-// expireKills drops the kills up to a time. While later ones remain, it keeps the first at each limit that ended
-// a steady growth: a leak shows only in those, and must not be forgotten while it goes on.
-func expireKills(kills []Kill, upTo time.Time) []Kill {
-	if len(kills) == 0 || !kills[len(kills)-1].Time.After(upTo) {
-		return nil
-	}
-	kept := kills[:0]
-	for _, k := range kills {
-		if k.Time.After(upTo) || k.AtLimit() && k.Growing > 0 && !slices.ContainsFunc(kept, k.alike) {
+// expireKills drops the kills up to a time, but for their peaks. While later ones remain, it keeps the first at each limit
+// that ended a steady growth: a leak shows only in those, and must not be forgotten while it goes on.
+func (s *Series) expireKills(upTo time.Time) {
+	laterRemain := len(s.kills) > 0 && s.kills[len(s.kills)-1].Time.After(upTo)
+	kept := s.kills[:0]
+	for _, k := range s.kills {
+		if k.Time.After(upTo) || laterRemain && k.AtLimit() && k.Growing > 0 && !slices.ContainsFunc(kept, k.alike) {
 			kept = append(kept, k)
+		} else {
+			s.peaks.add(k.peak())
 		}
 	}
-	return kept
+	if s.kills = kept; !laterRemain {
+		s.kills = nil
+	}
 }
 
 func thin(kills []Kill) []Kill {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/core/stored"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/pkg/heap"
 	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -18,7 +19,24 @@ func (s *Series) Stored(container string) *stored.Series {
 	out := &stored.Series{
 		Container: container, First: s.first, Last: s.last, Days: s.packed,
 		Role: int32(s.latest.Role), Unmeasurable: s.latest.Unmeasurable, Latest: storedSize(size{Requirements: s.latest.Requirements}),
-		WarnedDay: s.warned.day, WarnedBytes: int64(s.warned.unreclaimable),
+		WarnedDay: s.warned.day, WarnedBytes: int64(s.warned.unreclaimable), Peaks: s.peaks,
+	}
+	if s.Runtimes() != 0 {
+		out.RuntimeDays = s.runtimes.lastSeen[:]
+	}
+	for _, h := range s.runtimes.heaps {
+		out.Heaps = append(out.Heaps, &stored.Heap{
+			Day: h.day, Name: h.Name, SizeBytes: int64(h.Size), Runtime: int32(h.Runtime), FromRequest: h.FromRequest, FromLimit: h.FromLimit,
+		})
+	}
+	if t := s.template; t.repository != 0 {
+		out.Template = &stored.Template{
+			RepositoryHash: t.repository, Size: storedSize(size{Requirements: t.size}), Earlier: storedSize(size{Requirements: t.earlier}),
+			CpuRaised: t.cpuRaised, MemoryRaised: t.memoryRaised,
+		}
+	}
+	if s.former != nil {
+		out.Former = s.former.Stored("")
 	}
 	for _, z := range s.sizes {
 		out.Sizes = append(out.Sizes, storedSize(z))
@@ -42,6 +60,22 @@ func FromStored(in *stored.Series) (*Series, error) {
 		first: max(in.GetFirst(), 0), last: max(in.GetLast(), 0), packed: in.GetDays(),
 		latest: Container{Role: report.Role(in.GetRole()), Requirements: sizeOf(in.GetLatest()).Requirements, Unmeasurable: in.GetUnmeasurable()},
 		warned: warning{min(max(in.GetWarnedDay(), 0), lastDay), unit.Bytes(amount(in.GetWarnedBytes()))},
+	}
+	s.peaks = in.GetPeaks()
+	copy(s.runtimes.lastSeen[:], in.GetRuntimeDays())
+	for _, h := range in.GetHeaps() {
+		s.runtimes.heaps = append(s.runtimes.heaps, dayHeap{h.GetDay(), heap.Settings{
+			Name: h.GetName(), Size: unit.Bytes(amount(h.GetSizeBytes())), Runtime: report.Runtime(h.GetRuntime()),
+			FromRequest: h.GetFromRequest(), FromLimit: h.GetFromLimit(),
+		}})
+	}
+	t := in.GetTemplate()
+	s.template = template{t.GetRepositoryHash(), sizeOf(t.GetSize()).Requirements, sizeOf(t.GetEarlier()).Requirements, t.GetCpuRaised(), t.GetMemoryRaised()}
+	if in.GetFormer() != nil {
+		var err error
+		if s.former, err = FromStored(in.GetFormer()); err != nil {
+			return s, fmt.Errorf("the former program's %w", err)
+		}
 	}
 	for _, z := range in.GetSizes() {
 		s.sizes = append(s.sizes, sizeOf(z))
@@ -82,15 +116,18 @@ func (s *Series) check() error {
 	if !slices.IsSortedFunc(s.kills, compareKills) {
 		return errors.New("history is damaged: its kills are out of order")
 	}
-	if err := checkRecords(s.packed); err != nil {
+	peaks, err := checkRecords(s.packed)
+	if err != nil {
 		return fmt.Errorf("history is damaged: %w", err)
 	}
+	// Releases up to 0.2 stored no peaks beside the days.
+	s.peaks.add(append(peaks, Peak{s.warned.day, s.warned.unreclaimable})...)
 	s.findNewest()
 	return nil
 }
 
-// checkRecords accepts only records that are in order and that pack to the same bytes again.
-func checkRecords(packed []byte) error {
+// checkRecords accepts only records that are in order and that pack to the same bytes again, and returns their peaks.
+func checkRecords(packed []byte) (peaks []Peak, err error) {
 	work := scratches.Get().(*scratch)
 	defer scratches.Put(work)
 	var end int
@@ -99,12 +136,12 @@ func checkRecords(packed []byte) error {
 		work.day.unpack(r)
 		work.record = work.day.pack(work.record[:0], keyOf(work.day.Number, r.startup()))
 		if r.key < nextKey || work.day.empty() || !bytes.Equal(work.record, packed[r.start:r.end]) {
-			return fmt.Errorf("the record at byte %d is malformed", r.start)
+			return nil, fmt.Errorf("the record at byte %d is malformed", r.start)
 		}
-		end, nextKey = r.end, r.key+1
+		end, nextKey, peaks = r.end, r.key+1, append(peaks, work.day.peak())
 	}
 	if end != len(packed) {
-		return fmt.Errorf("the record at byte %d is cut short", end)
+		return nil, fmt.Errorf("the record at byte %d is cut short", end)
 	}
-	return nil
+	return peaks, nil
 }

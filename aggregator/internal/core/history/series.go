@@ -32,6 +32,11 @@ type Series struct {
 	warned warning
 	// imported is nil in most series.
 	imported *Import
+	peaks    peaks
+	runtimes runtimes
+	template template
+	// former is the history of the program that the container ran before, if any.
+	former *Series
 }
 
 // A warning is the highest early warning of the last day that had any.
@@ -49,7 +54,8 @@ type Container struct {
 
 // Retention says how long a series keeps each kind of record.
 type Retention struct {
-	Usage, Kills time.Duration
+	// Peaks last for as long as Usage at least.
+	Usage, Kills, Peaks time.Duration
 }
 
 // Totals are exact sums over all that a series holds, start-up included.
@@ -67,11 +73,12 @@ type scratch struct {
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
 // Add counts one container's usage from start to end, all of it in the hour of start.
-// Adding the same usage twice counts it twice. It reports whether the usage set a new peak for its day, or came with a new size.
+// Adding the same usage twice counts it twice. It reports whether the usage set a new peak for its day, or came with a new size or runtime.
 func (s *Series) Add(start, end time.Time, u *report.Usage) (notable bool) {
-	newSize := s.observe(max(start.UnixMilli(), 1), max(end.UnixMilli(), 1), u)
+	notable = s.observe(max(start.UnixMilli(), 1), max(end.UnixMilli(), 1), u)
+	notable = s.runtimes.add(dayOf(start), u.GetContainer()) || notable
 	if u.GetUnmeasurable() || u.GetSampledMillis() == 0 {
-		return newSize
+		return notable
 	}
 	work := scratches.Get().(*scratch)
 	defer scratches.Put(work)
@@ -91,7 +98,11 @@ func (s *Series) Add(start, end time.Time, u *report.Usage) (notable bool) {
 	if !isNewest {
 		s.findNewest()
 	}
-	return newSize || work.day.peaks() != before
+	after := work.day.peaks()
+	if after[2] > before[2] {
+		s.peaks.add(work.day.peak())
+	}
+	return notable || after != before
 }
 
 // find returns where a key's record is, or would be, and whether its day is the last one.
@@ -161,21 +172,22 @@ func (c Container) fields() []uint64 {
 
 // AddPeak records memory that an early warning saw, ahead of the report that will carry it. It adds to no total.
 func (s *Series) AddPeak(t time.Time, unreclaimable unit.Bytes) {
-	w := warning{min(max(t.Unix(), 0)/daySeconds, lastDay), unit.Bytes(amount(int64(unreclaimable)))}
+	w := warning{dayOf(t), unit.Bytes(amount(int64(unreclaimable)))}
+	s.peaks.add(Peak{w.day, w.unreclaimable})
 	if w.unreclaimable > 0 && cmp.Or(cmp.Compare(w.day, s.warned.day), cmp.Compare(w.unreclaimable, s.warned.unreclaimable)) > 0 {
 		s.warned = w
 	}
 }
 
 // Warned is the peak that AddPeak last recorded, if its day ends after since, and else zero.
-func (s *Series) Warned(since time.Time) unit.Bytes {
+func (s *Series) Warned(since time.Time) Peak {
 	if !endsAfter(s.warned.day, since) {
-		return 0
+		return Peak{}
 	}
-	return s.warned.unreclaimable
+	return Peak{s.warned.day, s.warned.unreclaimable}
 }
 
-// Expire drops the days and kills that are older than keep allows, and reports whether nothing is left.
+// Expire drops the days, kills and peaks that are older than keep allows, and reports whether nothing is left.
 func (s *Series) Expire(now time.Time, keep Retention) (empty bool) {
 	since := now.Add(-keep.Usage)
 	cut := 0
@@ -187,14 +199,26 @@ func (s *Series) Expire(now time.Time, keep Retention) (empty bool) {
 	}
 	s.packed, s.newest = slices.Delete(s.packed, 0, cut), max(s.newest-cut, 0)
 	if len(s.packed) == 0 && s.last <= since.UnixMilli() {
-		*s = Series{kills: s.kills, warned: s.warned, imported: s.imported}
+		*s = Series{kills: s.kills, warned: s.warned, imported: s.imported, peaks: s.peaks, template: s.template, former: s.former}
 	}
-	if s.Warned(since) == 0 {
+	if s.Warned(since).Memory == 0 {
 		s.warned = warning{}
 	}
-	s.kills = expireKills(s.kills, now.Add(-keep.Kills))
+	s.expireKills(now.Add(-keep.Kills))
 	s.expireImport(now, keep)
-	return s.last == 0 && len(s.kills) == 0 && s.warned == warning{} && s.imported == nil
+	s.peaks.expire(now.Add(-max(keep.Peaks, keep.Usage)))
+	s.runtimes.expire(since)
+	if s.former != nil && (s.former.Expire(now, keep) || s.former.OnlyPeaks()) {
+		s.former = nil
+	}
+	return s.empty()
+}
+
+func (s *Series) empty() bool { return s.OnlyPeaks() && len(s.peaks) == 0 }
+
+// OnlyPeaks says that all else has expired.
+func (s *Series) OnlyPeaks() bool {
+	return s.last == 0 && len(s.kills) == 0 && s.warned == warning{} && s.imported == nil && s.former == nil
 }
 
 // First is the start of the first report or imported hour, even if its day has expired. It is zero before any.

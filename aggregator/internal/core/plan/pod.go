@@ -120,19 +120,20 @@ func (p *planner) keepQoS() *Refusal {
 	return refuse("the pods' QoS class would change from %s to %s", p.class, class)
 }
 
-// unpin sets one request a step below its limit, where the change has brought them all together.
+// unpin keeps the pods Burstable, where the change has brought all requests to their limits.
 func (p *planner) unpin() bool {
-	for _, d := range dimensions {
-		for i := range p.Containers {
-			c := &p.Containers[i]
-			from, to := d.span(c.Before), d.span(c.After)
-			to.request -= d.step
-			if c.Injected || from.request == from.limit || to.request < from.request && to.limit >= from.limit || to.request <= 0 || p.bounds(d).fault(d, to, false) != "" {
-				continue
+	for i := range p.Containers {
+		c := &p.Containers[i]
+		for parted := range workload.Unpinned(c.Before, c.After) {
+			d := memory
+			if parted.Requests.CPU != c.After.Requests.CPU {
+				d = cpu
 			}
-			c.write(d, to)
-			p.warn("%s gets a %s request of %s, just below its limit, so that the pods stay %s", c.Name, d.name, d.format(to.request), p.class)
-			return p.qos(after) == p.class
+			if to := d.span(parted); !c.Injected && p.bounds(d).fault(d, to, false) == "" {
+				c.write(d, to)
+				p.warn("%s gets a %s request of %s, just below its limit, so that the pods stay %s", c.Name, d.name, d.format(to.request), p.class)
+				return p.qos(after) == p.class
+			}
 		}
 	}
 	return false

@@ -27,7 +27,9 @@ func (p *planner) size(c *Container, advice *annotation.Container, d dimension) 
 
 	warnings := len(p.Warnings)
 	to := p.keepHeap(c, d, p.wanted(advice, d, from))
-	if p.pinned(from) {
+	// A memory request stays equal to a limit that the advice itself does not part it from.
+	staysEqual := d == memory && from.request == from.limit && from.limit > 0 && d.of(advice.Limits) <= d.of(advice.Requests)
+	if p.pinned(from) || staysEqual {
 		to = pin(d, from, to)
 	}
 	if to == from {
@@ -88,7 +90,7 @@ func (p *planner) wanted(advice *annotation.Container, d dimension, from span) s
 	return to
 }
 
-// keepHeap takes no memory that a runtime's heap may need. Advice in Crane's format knows nothing of that.
+// keepHeap takes no memory that a runtime's heap may need. The template may have set that since the advice was made.
 func (p *planner) keepHeap(c *Container, d dimension, to span) span {
 	if d != memory {
 		return to
@@ -109,7 +111,7 @@ func (p *planner) keepHeap(c *Container, d dimension, to span) span {
 	}
 	if len(kept) > 0 {
 		p.warn("%s keeps its memory %s: %s sizes its heap, and a heap that runs out is no kernel kill (the policy heap-size overrides this)",
-			c.Name, strings.Join(kept, " and "), c.was.Heap.Setting)
+			c.Name, strings.Join(kept, " and "), c.was.Heap.Name)
 	}
 	return to
 }

@@ -9,12 +9,14 @@ import (
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
-// A key is one setting. Every value is held as a float64, in which durations
+// A key is one setting. A number is held as a float64, in which durations
 // (as nanoseconds), millicores and bytes within the keys' ranges are exact.
 type key struct {
 	name  string
 	parse parser
 	set   func(*Policy, float64)
+	// setText takes the place of set, for a value that is no number.
+	setText func(*Policy, string)
 	// ceiling reads the value back, for keys that later layers may only lower.
 	ceiling func(*Policy) float64
 }
@@ -41,6 +43,7 @@ var keys = slices.Concat(
 		{name: "mem-min", parse: bytes(0), set: func(p *Policy, v float64) { p.MemMin, p.CraneMin.Memory = unit.Bytes(v), unit.Bytes(v) }},
 		ceilingKey("mem-max", bytes(1), func(p *Policy) *unit.Bytes { return &p.MemMax }),
 		numberKey("heap-size", heapSize, func(p *Policy) *unit.Bytes { return &p.HeapSize }),
+		{name: "forget-peak", parse: dates, setText: func(p *Policy, text string) { p.ForgetPeak = text }},
 		numberKey("hpa-max-target", number(0.1, 1), func(p *Policy) *float64 { return &p.HPAMaxTarget }),
 		flagKey("oom-protection", func(p *Policy) *bool { return &p.OOMProtection }),
 		numberKey("oom-bump-ratio", number(1, 10), func(p *Policy) *float64 { return &p.OOMBumpRatio }),

@@ -21,7 +21,7 @@ type setting struct {
 	container string // "" is every container
 	key       *key
 	value     float64
-	text      string // the currency, which is no number
+	text      string // for a key with setText
 }
 
 // Parse reads flat keys, as a ConfigMap or an Analytics has them. The
@@ -106,7 +106,11 @@ func (l Layer) namesAContainer() bool {
 
 func (l Layer) apply(p *Policy, container string) {
 	for _, s := range l.settings {
-		if s.container == container {
+		switch {
+		case s.container != container:
+		case s.key.setText != nil:
+			s.key.setText(p, s.text)
+		default:
 			s.key.set(p, s.value)
 		}
 	}
@@ -148,7 +152,7 @@ func (r *reader) read(written, container, name, text string) {
 		return
 	}
 	s := setting{container: container, key: keys[i], value: value}
-	if s.key == currencyKey {
+	if s.key.setText != nil {
 		s.text = strings.TrimSpace(text)
 	}
 	r.layer.settings = append(r.layer.settings, s)

@@ -25,8 +25,8 @@ type Limits string
 
 // The rules for limits.
 const (
-	KeepRatio Limits = "keep-ratio"
-	Keep      Limits = "keep"
+	Keep      Limits = "keep"       // a limit above its request is not lowered
+	KeepRatio Limits = "keep-ratio" // a limit follows its request
 )
 
 // Model says how one resource's request follows from its usage.
@@ -57,6 +57,8 @@ type Policy struct {
 	CraneMin unit.Resources
 	// HeapSize overrides what the template says of a runtime's heap. It is zero if it is not set, or else NoHeap or a size.
 	HeapSize unit.Bytes
+	// ForgetPeak lists the days in UTC whose memory does not count.
+	ForgetPeak string
 
 	// HPAMaxTarget is the highest utilisation that an HPA is advised to aim for.
 	HPAMaxTarget float64
@@ -68,6 +70,16 @@ type Policy struct {
 	ResizeMaxRatio              float64 // the most a resize may raise a limit over the template's
 	ResizeDownOnAutoscaledNodes bool
 	StartupBoost                bool
+}
+
+// Forgets says whether memory on the day of t does not count.
+func (p *Policy) Forgets(t time.Time) bool {
+	for first, last := range dateSpans(p.ForgetPeak) {
+		if date := t.UTC().Format(time.DateOnly); first <= date && date <= last {
+			return true
+		}
+	}
+	return false
 }
 
 // NoHeap is the HeapSize of a container whose runtime does not size its own memory.
@@ -82,7 +94,7 @@ const FirstAdvice = 5 * time.Minute
 func Default() Policy {
 	return Policy{
 		Mode:           Advise,
-		Limits:         KeepRatio,
+		Limits:         Keep,
 		Period:         12 * time.Hour,
 		WarmUp:         day,
 		CPU:            Model{History: 14 * day, Risk: 0.01, Margin: 0.15, TargetUtilization: 1},

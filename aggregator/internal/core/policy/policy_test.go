@@ -32,24 +32,39 @@ func annotated(t testing.TB, v values) Layer {
 
 func TestEveryKeyReachesItsField(t *testing.T) {
 	all := values{
-		"ignore": "true", "mode": "rescue", "limits": "keep", "period": "90m", "warm-up": "0",
+		"ignore": "true", "mode": "rescue", "limits": "keep-ratio", "period": "90m", "warm-up": "0",
 		"cpu-model-history-length": "7d", "cpu-risk": "0.2", "cpu-request-percentile": "0.9",
 		"cpu-request-margin-fraction": "0.3", "cpu-target-utilization": "0.8",
 		"mem-model-history-length": "1.5d", "mem-risk": "0.0001", "mem-request-percentile": "1",
 		"mem-request-margin-fraction": "0", "mem-target-utilization": "0.5",
 		"cpu-min": "10m", "cpu-max": "1.5", "mem-min": " 32Mi\n", "mem-max": "1G",
 		"oom-protection": "false", "oom-bump-ratio": "1.5", "oom-history-length": "48h",
-		"hpa-max-target": "0.8", "startup-boost": "false", "heap-size": "2Gi", "resize-max-ratio": "4", "resize-down-on-autoscaled-nodes": "true",
+		"hpa-max-target": "0.8", "startup-boost": "false", "heap-size": "2Gi", "forget-peak": "2026-03-02, 2026-03-04", "resize-max-ratio": "4", "resize-down-on-autoscaled-nodes": "true",
 		"cpu-price": "0.03", "mem-price": "0.004", "currency": "EUR",
 	}
 	require.Len(t, all, len(keys))
 	assert.Equal(t, Policy{
-		Ignore: true, Mode: Rescue, Limits: Keep, Period: 90 * time.Minute,
+		Ignore: true, Mode: Rescue, Limits: KeepRatio, ForgetPeak: "2026-03-02, 2026-03-04", Period: 90 * time.Minute,
 		CPU:    Model{History: 7 * day, Risk: 0.2, Percentile: 0.9, Margin: 0.3, TargetUtilization: 0.8},
 		Memory: Model{History: 36 * time.Hour, Risk: 0.0001, Percentile: 1, TargetUtilization: 0.5},
 		CPUMin: 10, CPUMax: 1500, MemMin: 32 << 20, MemMax: 1e9, CraneMin: unit.Resources{CPU: 10, Memory: 32 << 20}, HeapSize: 2 << 30, HPAMaxTarget: 0.8,
 		OOMBumpRatio: 1.5, OOMHistory: 2 * day, ResizeMaxRatio: 4, ResizeDownOnAutoscaledNodes: true,
 	}, Resolve("", flat(t, all)))
+}
+
+func TestForgetPeakTakesDaysAndSpans(t *testing.T) {
+	p := Resolve("", flat(t, values{"forget-peak": "2026-03-02,2026-03-30..2026-04-01"}))
+	var forgotten []string
+	for at := time.Date(2026, 3, 1, 23, 0, 0, 0, time.UTC); at.Month() < time.May; at = at.Add(day) {
+		if p.Forgets(at) {
+			forgotten = append(forgotten, at.Format("Jan 2"))
+		}
+	}
+	assert.Equal(t, []string{"Mar 2", "Mar 30", "Mar 31", "Apr 1"}, forgotten)
+	for _, bad := range []string{"03/02/2026", "2026-3-2", "2026-03-02..", "2026-03-09..2026-03-02", "2026-02-30", "yesterday"} {
+		_, _, err := Parse(values{"forget-peak": bad})
+		assert.ErrorContains(t, err, "want a day such as 2026-03-02", bad)
+	}
 }
 
 func TestLaterLayersAndNamedContainersWin(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 var (
 	cpuPriceKey = &key{name: "cpu-price", parse: price, set: func(*Policy, float64) {}}
 	memPriceKey = &key{name: "mem-price", parse: price, set: func(*Policy, float64) {}}
-	currencyKey = &key{name: "currency", parse: currency, set: func(*Policy, float64) {}}
+	currencyKey = &key{name: "currency", parse: currency, setText: func(*Policy, string) {}}
 	priceKeys   = []*key{cpuPriceKey, memPriceKey, currencyKey}
 )
 

@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"regexp"
 	"slices"
@@ -93,6 +94,33 @@ func bytes(leastMi int64) parser {
 		}
 		return float64(q.Value()), nil
 	}
+}
+
+// dateSpans yields the first and last day of each entry in a list such as "2026-03-02, 2026-04-01..2026-04-07".
+func dateSpans(list string) iter.Seq2[string, string] {
+	return func(yield func(first, last string) bool) {
+		for entry := range strings.FieldsSeq(strings.ReplaceAll(list, ",", " ")) {
+			first, last, isSpan := strings.Cut(entry, "..")
+			if !isSpan {
+				last = first
+			}
+			if !yield(first, last) {
+				return
+			}
+		}
+	}
+}
+
+// dates accepts an empty list, which takes back a weaker layer's.
+func dates(text string) (float64, error) {
+	for first, last := range dateSpans(text) {
+		from, errFrom := time.Parse(time.DateOnly, first)
+		to, errTo := time.Parse(time.DateOnly, last)
+		if errFrom != nil || errTo != nil || to.Before(from) {
+			return 0, errors.New("want a day such as 2026-03-02, a span such as 2026-03-02..2026-03-09, or several with commas between")
+		}
+	}
+	return 0, nil
 }
 
 func heapSize(text string) (float64, error) {

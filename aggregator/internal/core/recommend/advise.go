@@ -60,6 +60,8 @@ type subject struct {
 	startupCPU unit.Millicores
 	// settlesAt is when the warm-up is expected to end, or zero if that cannot be told.
 	settlesAt time.Time
+	// raisedAt is when the template was raised, if that holds a request.
+	raisedAt time.Time
 	// guaranteed is the pod's QoS class, and rescuing says that one of its containers has an OOM floor or has
 	// lost its history.
 	guaranteed, rescuing bool
@@ -120,7 +122,7 @@ func (in *Input) subjects(subjects []subject) []subject {
 			continue
 		}
 		s.role, s.written, s.injected = c.Role, c.Requirements, in.Workload.TemplatePath != nil && in.Workload.Container(name) == nil
-		s.heap, s.current = c.Heap.Overridden(heapSize(s.policy)), in.admitted(&c)
+		s.heap, s.current = s.heapOf(c), in.admitted(&c)
 		s.guaranteed = guaranteed && s.current.Fixed()
 		s.runs = in.runsSpan(s.policy)
 		s.oom = s.findFloor()
@@ -146,23 +148,29 @@ func (s *subject) assess(work *scratch) (c annotation.Container, ok bool) {
 		HeapSize:      heapSize(s.policy),
 		SuspectedLeak: s.oom.leak,
 		LastOOM:       s.oom.last,
+		Runtime:       s.series.Runtimes().String(),
+		Template:      s.template(),
 		Imported:      s.series.ImportDigest() != 0,
 	}
-	if !measured && s.oom.floor == 0 {
-		if !seen || !s.series.Latest().Unmeasurable {
-			return c, false
-		}
+	switch {
+	case measured || s.oom.floor > 0:
+	case seen && s.series.Latest().Unmeasurable:
 		const why = "Not measurable: the container's cgroup is missing or always zero, as in a sandbox."
 		c.Provisional, s.cpu.final, s.memory.final = false, true, true
 		s.cpu.reason.add(why)
 		s.memory.reason.add(why)
 		return c, true
+	case !s.series.HasFormer(): // or else the former program's advice must be replaced at once
+		return c, false
 	}
 	if !measured {
 		work.usage.Days, work.usage.Startup = work.usage.Days[:0], work.usage.Startup[:0]
 	}
 
 	s.cpu, s.memory = s.needCPU(work, c.Provisional), s.needMemory(work, c.Provisional)
+	cpuRaised, memoryRaised := s.series.Raised()
+	holdAfterRaise(&s.cpu, s, cpuRaised)
+	holdAfterRaise(&s.memory, s, memoryRaised)
 	s.startupCPU = startupCPU(work)
 	s.scaling = s.scalingOf(work.usage.Days)
 	return c, true
@@ -176,8 +184,11 @@ func (s *subject) describe(c *annotation.Container, cpu *sizing[unit.Millicores]
 	if c.Requests != (unit.Resources{}) && s.Workload.Container(s.name) != nil && s.class(annotation.Recommendation{}) == corev1.PodQOSBestEffort {
 		c.Reason.Memory += " Requests make the pod Burstable; it is BestEffort today."
 	}
+	if c.NewProgram = c.Provisional && s.series.HasFormer(); c.NewProgram {
+		c.Reason.Memory += " Its image is another program than before, so its history has started afresh."
+	}
 	c.Capped, c.Held = cpu.capped || memory.capped, heldOf(cpu, memory)
-	c.StartupCPU, c.Harm = s.boost(cpu.request), s.harm()
+	c.StartupCPU, c.Harm, c.RaisedAt = s.boost(cpu.request), s.harm(), s.raisedAt
 }
 
 // since is where a history of this length begins.

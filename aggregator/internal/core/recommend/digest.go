@@ -43,14 +43,17 @@ func (in *Input) rulesDigest(advice annotation.Recommendation) uint64 {
 	for i := range advice.Containers {
 		name := advice.Containers[i].Name
 		p := in.Policy(name)
-		d = d.text(string(p.Limits)).model(p.CPU).model(p.Memory).numbers(float64(p.HeapSize), p.HPAMaxTarget)
+		d = d.text(string(p.Limits)).text(p.ForgetPeak).model(p.CPU).model(p.Memory).numbers(float64(p.HeapSize), p.HPAMaxTarget)
 		d = d.resources(unit.Resources{CPU: p.CPUMin, Memory: p.MemMin}).resources(unit.Resources{CPU: p.CPUMax, Memory: p.MemMax})
 		d = d.imports(in, &advice.Containers[i])
 		if p.OOMProtection {
 			d = d.numbers(p.OOMBumpRatio, float64(p.OOMHistory))
 		}
 		if c := in.Workload.Container(name); c != nil {
-			d = fmt.Append(d.text(c.Heap.Setting), c.Heap.Size, c.Heap.FromRequest, c.Heap.FromLimit)
+			d = fmt.Append(d, c.Heap, c.Repository)
+		}
+		if series := in.Series[name]; series != nil {
+			d = fmt.Append(d, series.Heap(), series.Runtimes())
 		}
 	}
 	for _, t := range in.Constraints.Targets {

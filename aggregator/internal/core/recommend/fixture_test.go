@@ -15,6 +15,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/policy"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/pkg/heap"
 	"github.com/snug-dev/snug/pkg/histogram"
 	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
@@ -97,6 +98,11 @@ type load struct {
 	throttled, cpuWait, memoryWait uint64
 	// has is what the pod reports as enforced.
 	has workload.Requirements
+	// runtime is told unless untold is set. heap and repository are from the pod's own spec.
+	runtime    report.Runtime
+	untold     bool
+	heap       heap.Settings
+	repository uint32
 }
 
 func (l load) usage() *report.Usage {
@@ -105,8 +111,13 @@ func (l load) usage() *report.Usage {
 	cpu.Add(int64(l.cpu), seconds-l.burstSeconds)
 	cpu.Add(int64(l.burst), l.burstSeconds)
 	memory.Add(int64(l.memory+l.cache), seconds)
+	runtimes := []report.Runtime{l.runtime}
+	if l.untold {
+		runtimes = nil
+	}
 	return &report.Usage{
 		Container: &report.Container{
+			Runtimes: runtimes, Heap: l.heap.Report(), ImageRepositoryHash: l.repository,
 			Role: l.role, CpuRequestMillicores: int64(l.has.Requests.CPU), CpuLimitMillicores: int64(l.has.Limits.CPU),
 			MemoryRequestBytes: int64(l.has.Requests.Memory), MemoryLimitBytes: int64(l.has.Limits.Memory),
 		},
@@ -125,7 +136,7 @@ func (w *world) runEvery(interval, span time.Duration, loads ...load) *world {
 		u := l.usage()
 		for at := time.Duration(0); at < span; at += interval {
 			start := w.Now.Add(at)
-			w.series(cmp.Or(l.name, "app")).Add(start, start.Add(time.Duration(u.GetSampledMillis())*time.Millisecond), u)
+			w.series(cmp.Or(l.name, "app")).Of(u.GetContainer()).Add(start, start.Add(time.Duration(u.GetSampledMillis())*time.Millisecond), u)
 		}
 	}
 	return w.wait(span)

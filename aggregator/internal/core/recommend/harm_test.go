@@ -27,7 +27,7 @@ func size(requests, limits unit.Resources) workload.Requirements {
 func TestNoLimitKeepsAnHPAFromFiring(t *testing.T) {
 	light := load{cpu: 100, memory: 100 * mi}
 	scaled := func(target workload.Target, requests, limits unit.Resources) *world {
-		w := newWorld(t, requests, limits).run(week, light)
+		w := newWorld(t, requests, limits).set("limits=keep-ratio").run(week, light)
 		target.HPA, target.Resource = "web", cmp.Or(target.Resource, corev1.ResourceCPU)
 		w.Constraints.Targets = []workload.Target{target}
 		return w
@@ -48,35 +48,6 @@ func TestNoLimitKeepsAnHPAFromFiring(t *testing.T) {
 	w.run(day, light, load{name: "proxy", cpu: 10, memory: 20 * mi})
 	between(t, 914, 915, w.app().Limits.CPU)
 	between(t, 84, 86, w.advice("proxy").Limits.CPU)
-}
-
-func TestALimitFallsOnlyToAHeapOfKnownSize(t *testing.T) {
-	jvm := func(heap workload.Heap, limit, uses unit.Bytes) *world {
-		w := newWorld(t, res(0, limit), res(0, limit)).run(week, load{cpu: 100, memory: uses})
-		w.Workload.Containers[0].Heap = heap
-		return w
-	}
-	w := jvm(workload.Heap{Setting: "-Xmx", Size: 2 * unit.Gi}, 8*unit.Gi, 2253*mi)
-	assert.Equal(t, []unit.Bytes{2816 * mi, 2816 * mi}, []unit.Bytes{w.app().Requests.Memory, w.app().Limits.Memory})
-	assert.Equal(t, 3450*mi, jvm(workload.Heap{Setting: "-Xmx", Size: 2 * unit.Gi}, 8*unit.Gi, 3000*mi).app().Limits.Memory, "or the safe limit")
-
-	w = jvm(workload.Heap{Setting: "JAVA_OPTS"}, 2*unit.Gi, 500*mi)
-	assert.Equal(t, 2*unit.Gi, w.app().Limits.Memory)
-	assert.Contains(t, w.app().Reason.Memory, "heap-size")
-	between(t, 1450*mi, 1548*mi, w.app().Held.Heap.Memory)
-	assert.Equal(t, 896*mi, w.set("heap-size=512Mi").app().Limits.Memory)
-	assert.Equal(t, 575*mi, w.set("heap-size=none").app().Limits.Memory)
-}
-
-func TestCranesAnnotationIsSafeForAToolThatKeepsTheRatioUnderEveryPolicy(t *testing.T) {
-	for _, settings := range [][]string{{"limits=keep"}, {"limits=keep-ratio"}, {"mem-max=1Gi"}, {"limits=keep", "mem-max=1Gi"}, {"mem-request-percentile=0.5"}} {
-		for _, cpuLimit := range []unit.Millicores{0, 1000} { // Burstable and Guaranteed
-			w := newWorld(t, res(1000, 2*unit.Gi), res(cpuLimit, 2*unit.Gi)).set(settings...).run(week, load{cpu: 100, memory: 1000 * mi})
-			w.Workload.Containers[0].Heap = workload.Heap{Setting: "-Xmx", Size: 1400 * mi}
-			between(t, 2006*mi, 2*unit.Gi, w.crane()[0].Target.Memory)
-			between(t, 2006*mi, 2*unit.Gi, w.app().Limits.Memory)
-		}
-	}
 }
 
 func TestASmallContainerGetsItsOwnNeed(t *testing.T) {
@@ -171,14 +142,14 @@ func TestAfterALossNothingIsLoweredAndFloorsStay(t *testing.T) {
 	assert.False(t, c.Provisional)
 	assert.Equal(t, 1229*mi, c.Requests.Memory)
 	assert.Less(t, c.Requests.CPU, unit.Millicores(100))
-	assert.Less(t, w.run(week, quiet).app().Requests.Memory, 200*mi)
+	assert.Equal(t, 200*mi, w.run(week, quiet).app().Requests.Memory, "twice its peak")
 	assert.False(t, w.Loss.Matters(w.Input))
 }
 
 func TestWhatIsHeldAddsUpToTheWasteThatStays(t *testing.T) {
 	bursty := load{cpu: 20, burst: 900, burstSeconds: 1, memory: 200 * mi}
 	need := newWorld(t, res(2000, 0), none).run(week, bursty).app().Requests.CPU
-	w := newWorld(t, res(2000, 0), res(4000, 0)).set("cpu-min=100m").run(week, bursty)
+	w := newWorld(t, res(2000, 0), res(4000, 0)).set("cpu-min=100m", "limits=keep-ratio").run(week, bursty)
 	w.Constraints.Targets = []workload.Target{{HPA: "web", Resource: corev1.ResourceCPU, Percent: 10}}
 	assert.Equal(t, annotation.Held{Minimum: res(100-need, 0), LimitRatio: res(418, 0), HPA: res(1482, 0)}, w.app().Held)
 }

@@ -17,6 +17,8 @@ const (
 	byGuaranteed
 	byHPA
 	byHarm
+	byPeak
+	byRaise
 	holds
 )
 
@@ -37,12 +39,12 @@ func heldOf(cpu *sizing[unit.Millicores], memory *sizing[unit.Bytes]) annotation
 	}
 	return annotation.Held{
 		Minimum: by(byMinimum), Starved: by(byStarvation), Heap: by(byHeap), LimitRatio: by(byRatio), Guaranteed: by(byGuaranteed), HPA: by(byHPA),
-		Harm: by(byHarm),
+		Harm: by(byHarm), PeakMargin: by(byPeak), Raised: by(byRaise),
 	}
 }
 
 func parts(h *annotation.Held) [holds]*unit.Resources {
-	return [...]*unit.Resources{&h.Minimum, &h.Starved, &h.Heap, &h.LimitRatio, &h.Guaranteed, &h.HPA, &h.Harm}
+	return [...]*unit.Resources{&h.Minimum, &h.Starved, &h.Heap, &h.LimitRatio, &h.Guaranteed, &h.HPA, &h.Harm, &h.PeakMargin, &h.Raised}
 }
 
 func totalHeld(h annotation.Held) (total unit.Resources) {

@@ -29,7 +29,7 @@ var slight = load{cpu: 100, memory: 200 * mi}
 
 func TestImportedHistoryLowersNoLimitUntilTheAgentsHaveSeenAWarmUp(t *testing.T) {
 	requests, limits := res(1000, 1024*mi), res(2000, 2048*mi)
-	w := newWorld(t, requests, limits).set("period=7d").imports(slight)
+	w := newWorld(t, requests, limits).set("period=7d", "limits=keep-ratio", "heap-size=none").imports(slight)
 	require.True(t, w.publish())
 	a := w.published.Advice.Containers[0]
 	assert.False(t, a.Provisional)
@@ -54,7 +54,7 @@ func TestImportedHistoryOnlyRaisesAGuaranteedPod(t *testing.T) {
 	assert.Equal(t, a.Requests, a.Limits)
 	assert.Equal(t, size.CPU, a.Requests.CPU)
 	assert.Greater(t, a.Requests.Memory, size.Memory)
-	assert.Contains(t, a.Reason.CPU, "the pod is Guaranteed")
+	assert.Contains(t, a.Reason.CPU, "the request equals the limit")
 	between(t, 100, 150, w.run(day, slight).app().Requests.CPU)
 }
 

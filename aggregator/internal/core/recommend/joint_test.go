@@ -62,7 +62,7 @@ func TestARequestAndItsTargetChangeTogetherAndKeepTheScalePoint(t *testing.T) {
 	assert.EqualValues(t, 715, scaledWorld(t, none, nearScalePoint).set("hpa-max-target=0.7").applyWithHPA().Containers["app"].Requests.CPU)
 	between(t, 1200, 1500, scaledWorld(t, none, load{cpu: 1200, memory: mi}).applyWithHPA().Containers["app"].Requests.CPU)
 
-	w = scaledWorld(t, res(1000, 0), nearScalePoint)
+	w = scaledWorld(t, res(1000, 0), nearScalePoint).set("limits=keep-ratio")
 	assert.Equal(t, annotation.Size{Requests: res(578, 0), Limits: res(578, 0)}, w.applyWithHPA().Containers["app"], "the limit lets the HPA fire")
 }
 

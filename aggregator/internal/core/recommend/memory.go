@@ -1,6 +1,8 @@
 package recommend
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/history"
@@ -29,11 +31,15 @@ func needed(workingSet, unreclaimable, files unit.Bytes) unit.Bytes {
 // needMemory is what usage, kills and the policy call for. concludeMemory takes it from there.
 func (s *subject) needMemory(work *scratch, provisional bool) sizing[unit.Bytes] {
 	z := sizing[unit.Bytes]{
-		grain: unit.Mi, guaranteed: s.guaranteed, rule: s.policy.Limits,
+		basis: "its peak without page cache, plus a margin", grain: unit.Mi, guaranteed: s.guaranteed, rule: s.policy.Limits,
 		oldRequest: s.current.Requests.Memory, oldLimit: s.current.Limits.Memory, floor: s.oom.floor,
 		keepsLimit: s.keepsLimits(work.usage.Days),
 	}
-	days := history.Since(work.usage.Days, s.since(s.policy.Memory.History))
+	// Whoever made the two equal wants no memory that the node may not have.
+	if z.oldRequest == z.oldLimit {
+		z.rule = policy.KeepRatio
+	}
+	days := s.memoryDays(work.usage.Days)
 	switch {
 	case s.oom.leak:
 		// Usage only mirrors the limit here, so it has no say.
@@ -65,7 +71,8 @@ func (s *subject) needMemory(work *scratch, provisional bool) sizing[unit.Bytes]
 	if waited >= heavyMemoryPressure {
 		z.notLowered(byStarvation, "Not lowered: it waited for memory %.0f%% of a day, so it is short of page cache.", 100*waited)
 	}
-	z.basis = s.holdHeap(&z)
+	s.holdHeap(&z)
+	s.holdOverPeak(&z)
 	return z
 }
 
@@ -75,42 +82,6 @@ func (s *subject) concludeMemory(z *sizing[unit.Bytes], targets []workload.Targe
 	z.holdFor(workload.Constraints{Targets: targets}.TargetOn(corev1.ResourceMemory, s.name, s.role))
 	z.finish(s.memoryCap())
 	z.nameDefaults(s.current.LimitRange, s.written.Requests.Memory, s.written.Limits.Memory)
-}
-
-// holdHeap keeps what the heap depends on, and returns what the safe limit then rests on.
-func (s *subject) holdHeap(z *sizing[unit.Bytes]) (basis string) {
-	h := s.heap
-	basis = "its peak without page cache, plus a margin"
-	if h.Setting == "" {
-		return basis
-	}
-	// A heap that is sized from a value fills whatever that is, so usage near it is no call for more.
-	most := max(z.oldRequest, z.floor)
-	follows := h.FromRequest && z.oldRequest > 0 || h.FromLimit && z.oldLimit > 0
-	if h.FromLimit && !h.FromRequest && !z.keepsRatio() && !z.guaranteed {
-		most = max(z.oldLimit, z.floor)
-	}
-	if follows && (z.request > most || z.oldLimit > 0 && z.safe > z.oldLimit) {
-		z.request = min(z.request, most)
-		z.reason.add("Only a kill raises it further, because the heap grows to fill what it is given.")
-	}
-	leastRequest, leastLimit := h.Least(s.current.Requirements)
-	switch z.least = leastLimit; {
-	case leastLimit == 0 || !follows && leastLimit < z.safe:
-	case leastLimit < z.oldLimit:
-		z.safe, basis = leastLimit, "the heap and the runtime's own needs"
-		z.reason.add("The limit is at least %v, because %s sets a heap of %v, and a heap that runs out is no kernel kill.", leastLimit, h.Setting, h.Size.CeilMi())
-	default:
-		z.safe, basis = leastLimit, "the limit today"
-		z.reason.add("The limit is never lowered, because %s sizes the heap, and a heap that runs out is no kernel kill.", h.Setting)
-		if h.Size == 0 {
-			z.reason.add("The policy heap-size overrides this.")
-		}
-	}
-	if leastRequest > 0 {
-		z.notLowered(byHeap, "Not lowered, because %s sizes the heap.", h.Setting)
-	}
-	return basis
 }
 
 // fromMemoryUsage sets the request and the safe limit that usage alone calls for.
@@ -141,11 +112,24 @@ func (s *subject) fromMemoryUsage(z *sizing[unit.Bytes], work *scratch, days []h
 		z.reason.add("The working set reached %v: %v that cannot be reclaimed and %v of page cache, of which %v counts as needed.",
 			workingSet, unreclaimable, workingSet-unreclaimable, peak-unreclaimable)
 	}
-	_, starting := history.MemoryPeaks(history.Since(work.usage.Startup, since))
+	_, starting := history.MemoryPeaks(s.memoryDays(work.usage.Startup))
 	if starting > max(z.request, z.floor, unreclaimable) {
 		z.reason.add("Start-up is counted apart, and reaches %v.", starting)
 	}
-	z.safe = scale(max(unreclaimable, starting, s.series.Warned(since)), safeMargin).CeilMi()
+	warned := s.series.Warned(since)
+	if s.policy.Forgets(warned.Start()) {
+		warned.Memory = 0
+	}
+	z.safe = scale(max(unreclaimable, starting, warned.Memory), safeMargin).CeilMi()
+}
+
+// memoryDays are the days whose memory counts.
+func (s *subject) memoryDays(days []history.Day) []history.Day {
+	days = history.Since(days, s.since(s.policy.Memory.History))
+	if s.policy.ForgetPeak == "" {
+		return days
+	}
+	return slices.DeleteFunc(slices.Clone(days), func(d history.Day) bool { return s.policy.Forgets(d.Start()) })
 }
 
 // heapSize is the policy key as advice carries it.

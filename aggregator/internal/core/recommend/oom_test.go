@@ -128,10 +128,11 @@ func TestAMaximumCapsTheBump(t *testing.T) {
 	assert.Contains(t, w.app().Reason.Memory, "Capped at 280Mi by the largest node")
 }
 
-func TestAKeptLimitStillRisesToTheFloor(t *testing.T) {
-	c := newWorld(t, res(500, 128*mi), res(500, 256*mi)).killAt(256 * mi).set("limits=keep").app()
-	assert.Equal(t, res(500, 356*mi), c.Requests)
-	assert.Equal(t, res(501, 356*mi), c.Limits, "the pod stays Burstable")
+func TestARequestThatMeetsItsLimitLeavesThePodBurstable(t *testing.T) {
+	c := newWorld(t, res(400, 128*mi), res(500, 256*mi)).set("cpu-max=500m", "mem-max=300Mi").run(2*day, load{cpu: 490, memory: 100 * mi}).killAt(256 * mi).app()
+	assert.Equal(t, res(499, 300*mi), c.Requests)
+	assert.Equal(t, res(500, 300*mi), c.Limits)
+	assert.Contains(t, c.Reason.CPU, "stays Burstable")
 }
 
 func TestQuickRepeatsAtRaisedLimitsTakeBiggerSteps(t *testing.T) {
@@ -167,7 +168,8 @@ func TestSteadyGrowthUntilEachKillIsALeakAndRaisingStops(t *testing.T) {
 
 	mended := w.run(15*day, load{cpu: 50, memory: 200 * mi}).app()
 	assert.False(t, mended.SuspectedLeak)
-	assert.Less(t, mended.Requests.Memory, 300*mi)
+	assert.Equal(t, 720*mi, mended.Limits.Memory, "its peaks are remembered")
+	assert.Equal(t, 230*mi, w.set("forget-peak=2026-03-02..2026-04-02").run(21*day, load{cpu: 50, memory: 200 * mi}).app().Limits.Memory)
 }
 
 func TestAKillDuringWarmUpLowersNothing(t *testing.T) {

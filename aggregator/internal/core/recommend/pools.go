@@ -18,7 +18,7 @@ func AppendPool(pools []annotation.Pool, name string, in Input) []annotation.Poo
 	}
 	for i := range advice.Containers {
 		c := &advice.Containers[i]
-		c.Running, c.Held = nil, annotation.Held{}
+		c.Running, c.Held, c.Template = nil, annotation.Held{}, nil
 	}
 	return append(pools, annotation.Pool{Name: name, Containers: advice.Containers})
 }

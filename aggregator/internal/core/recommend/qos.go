@@ -32,15 +32,20 @@ func (in *Input) keepBurstable(advice annotation.Recommendation) {
 	}
 	for i := range advice.Containers {
 		c := &advice.Containers[i]
-		if c.Injected || c.Limits.CPU == 0 {
+		if c.Injected || in.Series[c.Name] == nil {
 			continue
 		}
-		if most := lowest(1, in.Policy(c.Name).CPUMax, "", in.Constraints.LargestNode.CPU); c.Limits.CPU < most.amount || c.Requests.CPU == 1 {
-			c.Limits.CPU++
-		} else {
-			c.Requests.CPU--
+		today, _ := in.container(c.Name)
+		from := in.admitted(&today).Requirements
+		for parted := range workload.Unpinned(from, workload.Requirements{Requests: c.Requests, Limits: c.Limits}) {
+			const why = " The request is just below the limit, so that the pod stays Burstable."
+			if parted.Requests.CPU != c.Requests.CPU {
+				c.Reason.CPU += why
+			} else {
+				c.Reason.Memory += why
+			}
+			c.Requests = parted.Requests
+			return
 		}
-		c.Reason.CPU += " Request and limit are 1m apart, so that the pod stays Burstable."
-		return
 	}
 }

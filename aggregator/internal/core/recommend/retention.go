@@ -17,12 +17,16 @@ const rememberedRuns = 3
 // longestHours is as far back as runs are looked for: enough for a yearly job.
 const longestHours = 4 * 366 * 24
 
-// Retention says how long a container's series must be kept. in.Workload is nil for a workload that is gone.
+// Retention says how long a container's series must be kept. A workload that is gone keeps its peaks no longer than its usage.
 func Retention(in Input, container string) history.Retention {
 	p := in.Policy(container)
 	usage := max(p.CPU.History, p.Memory.History, in.runsSpan(p))
 	// Kills outlive their floors, to be shown beside the usage.
-	return history.Retention{Usage: usage, Kills: max(usage, p.OOMHistory)}
+	keep := history.Retention{Usage: usage, Kills: max(usage, p.OOMHistory)}
+	if w := in.Workload; w != nil && (w.Container(container) != nil || w.UID != "") {
+		keep.Peaks = PeakMemory
+	}
+	return keep
 }
 
 // runsSpan reaches back to a CronJob's last runs. It is zero where the policy's lengths hold those anyway,

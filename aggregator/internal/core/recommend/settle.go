@@ -65,6 +65,10 @@ func Settle(last Published, fresh annotation.Recommendation, in Input) (next Pub
 		if old != nil && alike(old.Running, c.Running) {
 			c.Running = old.Running
 		}
+		// A template that takes the advice is no news.
+		if old != nil && !anew && old.Template != nil {
+			c.Template = old.Template
+		}
 		if anew || old == nil || old.Provisional != c.Provisional || old.Role != c.Role || old.Injected != c.Injected {
 			next.Lowered = in.Now
 		} else if settle(old, c, in.Now.Sub(last.Lowered) >= in.Policy(c.Name).Period, in.Now.Sub(last.Killed) >= killInterval) {
@@ -86,6 +90,9 @@ func Settle(last Published, fresh annotation.Recommendation, in Input) (next Pub
 	if sameAdvice(last.Advice, next.Advice) {
 		next.Advice = last.Advice
 		return next, false
+	}
+	for i := range fresh.Containers {
+		next.Advice.Containers[i].Template = fresh.Containers[i].Template
 	}
 	// It comes from the data and not from the clock, so that a restart which reads the log again publishes the same.
 	next.Advice.AsOf = last.Advice.AsOf.Add(time.Second)
@@ -134,7 +141,7 @@ func settle(old, c *annotation.Container, mayFall, mayTellKill bool) (fell bool)
 		}
 	}
 	if !newCPU && !newMemory {
-		c.Capped = old.Capped
+		c.Capped, c.RaisedAt = old.Capped, old.RaisedAt
 		// What is held back can drift under a request that stays.
 		was, is := totalHeld(old.Held), totalHeld(c.Held)
 		if !mayFall || 5*max(is.CPU-was.CPU, was.CPU-is.CPU) <= cpu.request && 5*max(is.Memory-was.Memory, was.Memory-is.Memory) <= memory.request {
@@ -156,6 +163,9 @@ func step[T amount](old, fresh numbers[T], least T, mayFall, force bool) (next n
 		// Only the limit's side is urgent. What would fall beside it waits for its turn.
 		return numbers[T]{max(old.request, fresh.request), max(old.limit, fresh.limit), fresh.safe},
 			fresh.request >= old.request
+	case mayFall && fresh.limit > 0 && fell(old.safe, fresh.safe):
+		// Beside a limit that is kept, this alone lets the request in Crane's annotation fall.
+		return numbers[T]{old.request, old.limit, fresh.safe}, false
 	default:
 		return old, false
 	}
@@ -198,8 +208,8 @@ func sameAdvice(a, b annotation.Recommendation) bool {
 }
 
 func sameContainer(a, b annotation.Container) bool {
-	same := sameOOM(a.LastOOM, b.LastOOM) && ptr.Equal(a.Harm, b.Harm)
-	a.LastOOM, b.LastOOM, a.Harm, b.Harm = nil, nil, nil, nil
+	same := sameOOM(a.LastOOM, b.LastOOM) && ptr.Equal(a.Harm, b.Harm) && ptr.Equal(a.Template, b.Template) && a.RaisedAt.Equal(b.RaisedAt)
+	a.LastOOM, a.Harm, a.Template, a.RaisedAt = b.LastOOM, b.Harm, b.Template, b.RaisedAt
 	return same && a == b
 }
 

@@ -55,9 +55,15 @@ func TestIncreasesPassAtOnceDecreasesOnceAPeriodAndTriflesNever(t *testing.T) {
 
 func TestSteadyUsageIsNotWrittenAgainThoughItsHistoryGrows(t *testing.T) {
 	w := settled(t)
+	before, writes := w.standing(), 0
 	for range 10 * 24 {
-		require.False(t, w.run(time.Hour, steady).publish())
+		if w.run(time.Hour, steady).publish() {
+			writes++
+		}
 	}
+	assert.Equal(t, 1, writes, "the margin over the peak falls once")
+	assert.Less(t, w.standing().SafeLimits.Memory, before.SafeLimits.Memory)
+	assert.Equal(t, before.Requests, w.standing().Requests)
 	assert.NotEqual(t, w.standing().Reason, w.app().Reason)
 }
 
@@ -140,7 +146,8 @@ func TestANewPolicyTemplateOrHPAIsPublishedAtOnce(t *testing.T) {
 
 func TestApplyingAdviceDoesNotCallForAnotherRollout(t *testing.T) {
 	w := settled(t)
-	w.run(4*day, steady).apply(w.published.Advice)
+	w.run(4*day, steady).publish()
+	w.apply(w.published.Advice)
 	require.NotEqual(t, w.standing().Requests, w.app().Requests)
 	assert.False(t, w.publish())
 }

@@ -2,6 +2,7 @@ package recommend
 
 import (
 	"math"
+	"slices"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/policy"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
@@ -40,8 +41,16 @@ type sizing[T amount] struct {
 	basis  string
 	heldBy [holds]T
 	// least is the limit below which a heap would not fit, whatever the caps. Zero means none.
-	least  T
+	least T
+	// kept are all the amounts below which the limit does not fall, but for usage.
+	kept   []keptLimit[T]
 	reason reason
+}
+
+type keptLimit[T amount] struct {
+	amount T
+	cause  hold
+	basis  string
 }
 
 // scale multiplies and rounds up. The allowance keeps 1.2 × 500 from becoming 601.
@@ -53,7 +62,7 @@ func (z *sizing[T]) round(value T) T { return workload.RoundUp(value, max(z.grai
 
 // keepsRatio reports whether the limit follows the request. A request written as 0 has no ratio to keep.
 func (z *sizing[T]) keepsRatio() bool {
-	return z.rule == policy.KeepRatio && z.oldLimit > 0 && z.oldRequest > 0
+	return (z.rule == policy.KeepRatio || z.guaranteed) && z.oldLimit > 0 && z.oldRequest > 0
 }
 
 func (z *sizing[T]) ratio() float64 { return float64(z.oldLimit) / float64(z.oldRequest) }
@@ -78,42 +87,54 @@ func (z *sizing[T]) notLowered(cause hold, format string, args ...any) {
 	}
 }
 
-// coverSafeLimit raises the request until the limit that follows from it is safe. Tools that read Crane's
-// annotation work the limit out from the request, so a safe limit cannot be had in any other way.
-func (z *sizing[T]) coverSafeLimit() {
-	if !z.keepsRatio() && !z.guaranteed {
-		return
+// keepLimit has the limit fall no lower than an amount, for a cause other than usage.
+func (z *sizing[T]) keepLimit(amount T, cause hold, basis string) {
+	if amount > 0 {
+		z.kept = append(slices.Clip(z.kept), keptLimit[T]{amount, cause, basis})
 	}
-	cause := byRatio
-	if z.least > 0 && z.safe == z.least {
-		cause = byHeap
-	} else if z.guaranteed {
+}
+
+// coverSafeLimit takes the kept limits into the safe one. Where the limit follows the request, it raises the request until
+// that is safe: tools that read Crane's annotation work the limit out from it.
+func (z *sizing[T]) coverSafeLimit() {
+	cause, wanted := byRatio, z.request
+	if z.guaranteed || z.oldRequest == z.oldLimit {
 		cause = byGuaranteed
 	}
-	if z.rule == policy.Keep {
-		z.notLowered(cause, "Stays at %v, since the limit is kept and the pod is Guaranteed.", z.oldRequest)
-	}
-	needed := z.round(workload.Scale(z.safe, z.oldRequest, z.oldLimit))
-	if z.safe == z.oldLimit {
-		needed = z.oldRequest
+	z.coverFor(cause)
+	for _, kept := range z.kept {
+		if kept.amount > z.safe {
+			z.safe, z.basis = kept.amount, kept.basis
+			z.coverFor(kept.cause)
+		}
 	}
 	switch {
-	case needed <= z.request:
-		return
+	case z.request == wanted:
 	case z.guaranteed:
 		z.reason.add("Raised to the safe limit of %v (%s), since the pod is Guaranteed.", z.safe, z.basis)
+	case z.oldRequest == z.oldLimit:
+		z.reason.add("Raised to the safe limit of %v (%s), since the request equals the limit.", z.safe, z.basis)
 	default:
 		z.reason.add("Raised to %v so that the limit, at %.3g times the request, stays at the safe limit of %v (%s); limits: keep would free %v.",
-			needed, z.ratio(), z.safe, z.basis, needed-z.request)
+			z.request, z.ratio(), z.safe, z.basis, z.request-wanted)
 	}
-	z.raise(needed, cause)
+}
+
+func (z *sizing[T]) coverFor(cause hold) {
+	switch {
+	case !z.keepsRatio():
+	case z.safe == z.oldLimit:
+		z.raise(z.oldRequest, cause)
+	default:
+		z.raise(z.round(workload.Scale(z.safe, z.oldRequest, z.oldLimit)), cause)
+	}
 }
 
 // finish caps the request and works out the limit.
 func (z *sizing[T]) finish(most bound[T]) {
 	const untilWarm = "until the agents have seen a whole warm-up, since imported history misses short peaks"
-	if z.keepsLimit && z.guaranteed {
-		z.notLowered(byGuaranteed, "Stays at %v %s and the pod is Guaranteed.", z.oldRequest, untilWarm)
+	if z.keepsLimit && z.keepsRatio() && z.oldRequest == z.oldLimit {
+		z.notLowered(byGuaranteed, "Stays at %v %s and the request equals the limit.", z.oldRequest, untilWarm)
 	}
 	if z.keepsLimit { // only now, or the request would rise to keep its ratio to the limit
 		z.safe = max(z.safe, z.oldLimit)
@@ -133,7 +154,9 @@ func (z *sizing[T]) finish(most bound[T]) {
 		return
 	}
 	z.limit = z.oldLimit
-	if z.keepsRatio() && z.request != z.oldRequest {
+	// A kill shows that the limit is too low, so that rises with the request under any rule.
+	afterKill := z.floor > z.oldRequest && z.oldRequest > 0
+	if z.keepsRatio() && z.request != z.oldRequest || afterKill && z.request > z.oldRequest {
 		z.limit = z.round(workload.Scale(z.request, z.oldLimit, z.oldRequest))
 		if z.floor > 0 {
 			// The floor comes from the old limit, so the whole ratio on top of it would count the ratio twice.
@@ -147,8 +170,16 @@ func (z *sizing[T]) finish(most bound[T]) {
 		z.limit = z.safe
 		z.reason.add("The limit is the safe limit, %v.", z.safe)
 	}
-	// A maximum stops a limit from rising. It does not cut into one that the container needs.
-	if ceiling := max(most.amount, min(z.oldLimit, max(z.safe, z.floor))); z.limit > ceiling {
+	// Where a request outgrows its limit, the two stay apart. Once equal, they would be taken to be meant so.
+	if z.limit <= z.request && z.request > z.oldLimit && z.oldRequest > 0 && z.oldRequest < z.oldLimit {
+		z.limit = z.round(scale(z.request, min(z.ratio(), safeMargin)))
+	}
+	// A maximum stops a limit from rising. It does not cut into one that is kept, or that the container needs.
+	ceiling := max(most.amount, z.oldLimit)
+	if z.keepsRatio() {
+		ceiling = max(most.amount, min(z.oldLimit, max(z.safe, z.floor)))
+	}
+	if z.limit > ceiling {
 		z.limit = ceiling
 		if !z.capped {
 			z.reason.add("The limit stops at %v because of %s.", ceiling, most.source)

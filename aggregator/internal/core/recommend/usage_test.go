@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/history"
+	"github.com/snug-dev/snug/aggregator/internal/core/policy"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/report"
@@ -62,7 +63,7 @@ func TestAJobThatLivesForSecondsIsSizedByItsPeakAndItsRunningTime(t *testing.T) 
 func TestNoLimitIsBelowAStartupPeak(t *testing.T) {
 	for _, rule := range []string{"limits=keep-ratio", "limits=keep"} {
 		w := newWorld(t, res(0, unit.Gi), res(0, 2*unit.Gi)).set(rule)
-		c := w.run(time.Minute, load{startup: true, cpu: 300, memory: 1127 * mi}).run(10*day, steady).app()
+		c := w.run(30*day, steady).run(time.Minute, load{startup: true, cpu: 300, memory: 1127 * mi}).run(10*day, steady).app()
 		between(t, 1127*mi, 2*unit.Gi, c.Limits.Memory)
 		between(t, 450*mi, 650*mi, c.Requests.Memory)
 		assert.Contains(t, c.Reason.Memory, "Start-up is counted apart, and reaches 1127Mi.")
@@ -78,14 +79,15 @@ func TestFrequentStartupsDoNotSetTheCPURequest(t *testing.T) {
 }
 
 func TestTheLimitStaysAboveBurstsWhoeverAppliesTheRatio(t *testing.T) {
-	w := newWorld(t, res(1000, 0), res(2000, 0)).run(3*day, load{cpu: 107, burst: 1500, burstSeconds: 4, memory: 200 * mi})
+	w := newWorld(t, res(1000, 0), res(2000, 0)).set("limits=keep-ratio").run(3*day, load{cpu: 107, burst: 1500, burstSeconds: 4, memory: 200 * mi})
 	between(t, 1500, 2000, w.app().Limits.CPU)
 	between(t, 1500, 2000, 2*w.crane()[0].Target.CPU)
 	assert.Contains(t, w.app().Reason.CPU, "limits: keep would free")
 
-	kept := w.set("limits=keep").app()
+	kept := w.set().app()
 	between(t, 200, 260, kept.Requests.CPU)
 	assert.EqualValues(t, 2000, kept.Limits.CPU)
+	between(t, 1500, 2000, 2*w.crane()[0].Target.CPU)
 }
 
 func TestCPUIsNotLoweredWhereUsageUnderstatesDemand(t *testing.T) {
@@ -132,10 +134,10 @@ func TestEveryRoleHasAdviceButCraneListsOnlyTheTemplatesOrdinaryContainers(t *te
 }
 
 func TestWithoutATemplateThePodsGiveTheRatio(t *testing.T) {
-	w := newWorld(t, none, none)
+	w := newWorld(t, none, none).set("limits=keep-ratio")
 	w.Workload = &workload.Workload{}
 	u := steady.usage()
-	u.Container = &report.Container{MemoryRequestBytes: 1 << 30, MemoryLimitBytes: 3 << 30}
+	u.Container.MemoryRequestBytes, u.Container.MemoryLimitBytes = 1<<30, 3<<30
 	w.series("app").Add(epoch, epoch.Add(time.Minute), u)
 	c := w.wait(day).app()
 	assert.False(t, c.Injected)
@@ -177,45 +179,9 @@ func TestALimitRangesDefaultIsNamedAndItsLimitMovesToo(t *testing.T) {
 		}}},
 	}}
 	c := w.app()
-	assert.Equal(t, 2*c.Requests.CPU, c.Limits.CPU)
+	between(t, c.Requests.CPU+1, 2*c.Requests.CPU, c.Limits.CPU)
 	assert.Contains(t, c.Reason.CPU, "LimitRange tenant defaults the request to 100m and the limit to 200m")
 	assert.NotContains(t, c.Reason.Memory, "LimitRange")
-}
-
-func TestALimitThatSizesAHeapIsNeverLowered(t *testing.T) {
-	w := newWorld(t, res(0, 4*unit.Gi), res(0, 5*unit.Gi)).run(3*day, load{cpu: 100, memory: 1536 * mi})
-	w.Workload.Containers[0].Heap.Setting = "-Xmx"
-	assert.Equal(t, 5*unit.Gi, w.app().Limits.Memory)
-	assert.Equal(t, 4*unit.Gi, w.crane()[0].Target.Memory, "a tool that applies the ratio keeps it too")
-	assert.Contains(t, w.app().Reason.Memory, "never lowered, because -Xmx sizes the heap")
-
-	kept := w.set("limits=keep", "mem-max=3Gi").app()
-	between(t, 1536*mi, 2*unit.Gi, kept.Requests.Memory)
-	assert.Equal(t, 5*unit.Gi, kept.Limits.Memory)
-
-	w.Workload.Containers[0].Heap.FromRequest = true
-	assert.Equal(t, 4*unit.Gi, w.set("limits=keep").app().Requests.Memory)
-}
-
-func TestAHeapThatFillsWhatItIsGivenIsRaisedOnlyByAKill(t *testing.T) {
-	for _, rule := range []string{"limits=keep-ratio", "limits=keep"} {
-		w := newWorld(t, res(0, 500*mi), res(0, 1000*mi)).set(rule)
-		c := w.Workload.Container("app")
-		c.Heap.Setting, c.Heap.FromLimit = "-XX:MaxRAMPercentage", true
-		fillAndApply := func() {
-			for range 3 {
-				w.run(day, load{cpu: 100, memory: c.Limits.Memory * 95 / 100}).apply(Advise(w.Input))
-			}
-		}
-		fillAndApply()
-		assert.Equal(t, 1000*mi, c.Limits.Memory, rule)
-
-		w.killAt(1000 * mi).apply(Advise(w.Input))
-		bumped := c.Limits.Memory
-		between(t, 1200*mi, 2400*mi, bumped)
-		fillAndApply()
-		assert.Equal(t, bumped, c.Limits.Memory, rule)
-	}
 }
 
 func TestAStartupThatSaturatesItsCPULimitDoesNotRaiseIt(t *testing.T) {
@@ -255,9 +221,9 @@ func TestTheMinimumNeverRaisesARequestThatIsEnough(t *testing.T) {
 func TestAGuaranteedPodGetsTheSafeLimitAndKeepsWholeCPUs(t *testing.T) {
 	bursty := load{cpu: 100, burst: 1200, burstSeconds: 2, memory: 1000 * mi}
 	c := newWorld(t, none, res(4000, 4*unit.Gi)).run(14*day, bursty).app()
-	assert.Equal(t, res(2000, 1150*mi), c.Requests)
+	assert.Equal(t, res(2000, 1500*mi), c.Requests)
 	assert.Equal(t, c.Requests, c.Limits)
-	assert.Equal(t, res(1380, 1150*mi), newWorld(t, none, res(3500, 4*unit.Gi)).run(14*day, bursty).app().Limits)
+	assert.Equal(t, res(1380, 1500*mi), newWorld(t, none, res(3500, 4*unit.Gi)).run(14*day, bursty).app().Limits)
 }
 
 func TestCranesRuleWeighsEachSampleByItsValue(t *testing.T) {
@@ -359,6 +325,15 @@ func TestWhatHoldsForAnyTemplateUsageAndPolicy(t *testing.T) {
 				between(t, max(c.Requests.CPU, min(c.SafeLimits.CPU, 1000)), max(p.CPUMax, limits.CPU+1), c.Limits.CPU)
 			}
 			require.GreaterOrEqual(t, c.Requests.Memory, Floor(&c))
+			if p.Limits == policy.Keep && requests.Memory < limits.Memory {
+				require.GreaterOrEqual(t, c.Limits.Memory, limits.Memory, "a limit above its request is not lowered")
+			}
+			if p.Limits == policy.Keep && requests.CPU < limits.CPU {
+				require.GreaterOrEqual(t, c.Limits.CPU, limits.CPU, "a limit above its request is not lowered")
+			}
+			if peaks := w.series("app").Peaks(time.Time{}); len(peaks) > 0 {
+				require.GreaterOrEqual(t, c.Limits.Memory, min(3*peaks[0].Memory, limits.Memory, p.MemMax))
+			}
 		}
 	})
 }

@@ -34,8 +34,10 @@ func (s *subject) warmedUp(usage history.Usage) bool {
 	if lost {
 		from = s.Loss.Time
 	}
-	s.settlesAt = from.Add(s.policy.WarmUp).Truncate(time.Second)
-	if lost || s.age() < s.policy.WarmUp {
+	if !from.IsZero() {
+		s.settlesAt = from.Add(s.policy.WarmUp).Truncate(time.Second)
+	}
+	if lost || from.IsZero() || s.age() < s.policy.WarmUp {
 		return false
 	}
 	enough, expected := s.sampledEnough(usage.Days, true)

@@ -435,8 +435,16 @@ type Series struct {
 	// The days' records, packed as they are in memory: see package history.
 	Days []byte `protobuf:"bytes,11,opt,name=days,proto3" json:"days,omitempty"`
 	// History that the agents did not report. It has only times, kills and days.
-	Imported      *Series `protobuf:"bytes,12,opt,name=imported,proto3" json:"imported,omitempty"`
-	ImportDigest  uint64  `protobuf:"fixed64,13,opt,name=import_digest,json=importDigest,proto3" json:"import_digest,omitempty"`
+	Imported     *Series `protobuf:"bytes,12,opt,name=imported,proto3" json:"imported,omitempty"`
+	ImportDigest uint64  `protobuf:"fixed64,13,opt,name=import_digest,json=importDigest,proto3" json:"import_digest,omitempty"`
+	// Each day's peak of memory, which outlasts its record: pairs of varints, for the days since the pair before and for mebibytes.
+	Peaks []byte `protobuf:"bytes,14,opt,name=peaks,proto3" json:"peaks,omitempty"`
+	// By snug.report.v1.Runtime: the last day on which a pod had it, or zero.
+	RuntimeDays []int32   `protobuf:"varint,15,rep,packed,name=runtime_days,json=runtimeDays,proto3" json:"runtime_days,omitempty"`
+	Heaps       []*Heap   `protobuf:"bytes,16,rep,name=heaps,proto3" json:"heaps,omitempty"`
+	Template    *Template `protobuf:"bytes,17,opt,name=template,proto3" json:"template,omitempty"`
+	// The history of the program that the container ran before.
+	Former        *Series `protobuf:"bytes,18,opt,name=former,proto3" json:"former,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -562,6 +570,203 @@ func (x *Series) GetImportDigest() uint64 {
 	return 0
 }
 
+func (x *Series) GetPeaks() []byte {
+	if x != nil {
+		return x.Peaks
+	}
+	return nil
+}
+
+func (x *Series) GetRuntimeDays() []int32 {
+	if x != nil {
+		return x.RuntimeDays
+	}
+	return nil
+}
+
+func (x *Series) GetHeaps() []*Heap {
+	if x != nil {
+		return x.Heaps
+	}
+	return nil
+}
+
+func (x *Series) GetTemplate() *Template {
+	if x != nil {
+		return x.Template
+	}
+	return nil
+}
+
+func (x *Series) GetFormer() *Series {
+	if x != nil {
+		return x.Former
+	}
+	return nil
+}
+
+// Heap is a snug.report.v1.Heap that pods had on one day.
+type Heap struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Day           int64                  `protobuf:"varint,1,opt,name=day,proto3" json:"day,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	SizeBytes     int64                  `protobuf:"varint,3,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
+	Runtime       int32                  `protobuf:"varint,4,opt,name=runtime,proto3" json:"runtime,omitempty"`
+	FromRequest   bool                   `protobuf:"varint,5,opt,name=from_request,json=fromRequest,proto3" json:"from_request,omitempty"`
+	FromLimit     bool                   `protobuf:"varint,6,opt,name=from_limit,json=fromLimit,proto3" json:"from_limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Heap) Reset() {
+	*x = Heap{}
+	mi := &file_stored_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Heap) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Heap) ProtoMessage() {}
+
+func (x *Heap) ProtoReflect() protoreflect.Message {
+	mi := &file_stored_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Heap.ProtoReflect.Descriptor instead.
+func (*Heap) Descriptor() ([]byte, []int) {
+	return file_stored_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Heap) GetDay() int64 {
+	if x != nil {
+		return x.Day
+	}
+	return 0
+}
+
+func (x *Heap) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Heap) GetSizeBytes() int64 {
+	if x != nil {
+		return x.SizeBytes
+	}
+	return 0
+}
+
+func (x *Heap) GetRuntime() int32 {
+	if x != nil {
+		return x.Runtime
+	}
+	return 0
+}
+
+func (x *Heap) GetFromRequest() bool {
+	if x != nil {
+		return x.FromRequest
+	}
+	return false
+}
+
+func (x *Heap) GetFromLimit() bool {
+	if x != nil {
+		return x.FromLimit
+	}
+	return false
+}
+
+// Template is what the workload's template has said of a container.
+type Template struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	RepositoryHash uint32                 `protobuf:"fixed32,1,opt,name=repository_hash,json=repositoryHash,proto3" json:"repository_hash,omitempty"`
+	Size           *Size                  `protobuf:"bytes,2,opt,name=size,proto3" json:"size,omitempty"`
+	Earlier        *Size                  `protobuf:"bytes,3,opt,name=earlier,proto3" json:"earlier,omitempty"`
+	CpuRaised      int64                  `protobuf:"varint,4,opt,name=cpu_raised,json=cpuRaised,proto3" json:"cpu_raised,omitempty"`
+	MemoryRaised   int64                  `protobuf:"varint,5,opt,name=memory_raised,json=memoryRaised,proto3" json:"memory_raised,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Template) Reset() {
+	*x = Template{}
+	mi := &file_stored_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Template) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Template) ProtoMessage() {}
+
+func (x *Template) ProtoReflect() protoreflect.Message {
+	mi := &file_stored_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Template.ProtoReflect.Descriptor instead.
+func (*Template) Descriptor() ([]byte, []int) {
+	return file_stored_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Template) GetRepositoryHash() uint32 {
+	if x != nil {
+		return x.RepositoryHash
+	}
+	return 0
+}
+
+func (x *Template) GetSize() *Size {
+	if x != nil {
+		return x.Size
+	}
+	return nil
+}
+
+func (x *Template) GetEarlier() *Size {
+	if x != nil {
+		return x.Earlier
+	}
+	return nil
+}
+
+func (x *Template) GetCpuRaised() int64 {
+	if x != nil {
+		return x.CpuRaised
+	}
+	return 0
+}
+
+func (x *Template) GetMemoryRaised() int64 {
+	if x != nil {
+		return x.MemoryRaised
+	}
+	return 0
+}
+
 type Size struct {
 	state                protoimpl.MessageState `protogen:"open.v1"`
 	CpuRequestMillicores int64                  `protobuf:"varint,1,opt,name=cpu_request_millicores,json=cpuRequestMillicores,proto3" json:"cpu_request_millicores,omitempty"`
@@ -575,7 +780,7 @@ type Size struct {
 
 func (x *Size) Reset() {
 	*x = Size{}
-	mi := &file_stored_proto_msgTypes[7]
+	mi := &file_stored_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -587,7 +792,7 @@ func (x *Size) String() string {
 func (*Size) ProtoMessage() {}
 
 func (x *Size) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_proto_msgTypes[7]
+	mi := &file_stored_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -600,7 +805,7 @@ func (x *Size) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Size.ProtoReflect.Descriptor instead.
 func (*Size) Descriptor() ([]byte, []int) {
-	return file_stored_proto_rawDescGZIP(), []int{7}
+	return file_stored_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Size) GetCpuRequestMillicores() int64 {
@@ -657,7 +862,7 @@ type Kill struct {
 
 func (x *Kill) Reset() {
 	*x = Kill{}
-	mi := &file_stored_proto_msgTypes[8]
+	mi := &file_stored_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -669,7 +874,7 @@ func (x *Kill) String() string {
 func (*Kill) ProtoMessage() {}
 
 func (x *Kill) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_proto_msgTypes[8]
+	mi := &file_stored_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -682,7 +887,7 @@ func (x *Kill) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Kill.ProtoReflect.Descriptor instead.
 func (*Kill) Descriptor() ([]byte, []int) {
-	return file_stored_proto_rawDescGZIP(), []int{8}
+	return file_stored_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Kill) GetUnixNanos() int64 {
@@ -767,7 +972,7 @@ type Ref struct {
 
 func (x *Ref) Reset() {
 	*x = Ref{}
-	mi := &file_stored_proto_msgTypes[9]
+	mi := &file_stored_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -779,7 +984,7 @@ func (x *Ref) String() string {
 func (*Ref) ProtoMessage() {}
 
 func (x *Ref) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_proto_msgTypes[9]
+	mi := &file_stored_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -792,7 +997,7 @@ func (x *Ref) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ref.ProtoReflect.Descriptor instead.
 func (*Ref) Descriptor() ([]byte, []int) {
-	return file_stored_proto_rawDescGZIP(), []int{9}
+	return file_stored_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Ref) GetGroup() string {
@@ -833,7 +1038,7 @@ type Links struct {
 
 func (x *Links) Reset() {
 	*x = Links{}
-	mi := &file_stored_proto_msgTypes[10]
+	mi := &file_stored_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -845,7 +1050,7 @@ func (x *Links) String() string {
 func (*Links) ProtoMessage() {}
 
 func (x *Links) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_proto_msgTypes[10]
+	mi := &file_stored_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -858,7 +1063,7 @@ func (x *Links) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Links.ProtoReflect.Descriptor instead.
 func (*Links) Descriptor() ([]byte, []int) {
-	return file_stored_proto_rawDescGZIP(), []int{10}
+	return file_stored_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Links) GetLinks() []*Link {
@@ -879,7 +1084,7 @@ type Link struct {
 
 func (x *Link) Reset() {
 	*x = Link{}
-	mi := &file_stored_proto_msgTypes[11]
+	mi := &file_stored_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -891,7 +1096,7 @@ func (x *Link) String() string {
 func (*Link) ProtoMessage() {}
 
 func (x *Link) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_proto_msgTypes[11]
+	mi := &file_stored_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -904,7 +1109,7 @@ func (x *Link) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Link.ProtoReflect.Descriptor instead.
 func (*Link) Descriptor() ([]byte, []int) {
-	return file_stored_proto_rawDescGZIP(), []int{11}
+	return file_stored_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Link) GetChild() *Ref {
@@ -938,7 +1143,7 @@ type Policies struct {
 
 func (x *Policies) Reset() {
 	*x = Policies{}
-	mi := &file_stored_proto_msgTypes[12]
+	mi := &file_stored_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -950,7 +1155,7 @@ func (x *Policies) String() string {
 func (*Policies) ProtoMessage() {}
 
 func (x *Policies) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_proto_msgTypes[12]
+	mi := &file_stored_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -963,7 +1168,7 @@ func (x *Policies) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Policies.ProtoReflect.Descriptor instead.
 func (*Policies) Descriptor() ([]byte, []int) {
-	return file_stored_proto_rawDescGZIP(), []int{12}
+	return file_stored_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Policies) GetPolicies() []*Policy {
@@ -984,7 +1189,7 @@ type Policy struct {
 
 func (x *Policy) Reset() {
 	*x = Policy{}
-	mi := &file_stored_proto_msgTypes[13]
+	mi := &file_stored_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -996,7 +1201,7 @@ func (x *Policy) String() string {
 func (*Policy) ProtoMessage() {}
 
 func (x *Policy) ProtoReflect() protoreflect.Message {
-	mi := &file_stored_proto_msgTypes[13]
+	mi := &file_stored_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1009,7 +1214,7 @@ func (x *Policy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Policy.ProtoReflect.Descriptor instead.
 func (*Policy) Descriptor() ([]byte, []int) {
-	return file_stored_proto_rawDescGZIP(), []int{13}
+	return file_stored_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Policy) GetHolder() *Ref {
@@ -1065,7 +1270,7 @@ const file_stored_proto_rawDesc = "" +
 	"\x10template_changed\x18\x06 \x01(\x03R\x0ftemplateChanged\"2\n" +
 	"\x04Loss\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x16\n" +
-	"\x06advice\x18\x02 \x01(\tR\x06advice\"\xbd\x03\n" +
+	"\x06advice\x18\x02 \x01(\tR\x06advice\"\x88\x05\n" +
 	"\x06Series\x12\x1c\n" +
 	"\tcontainer\x18\x01 \x01(\tR\tcontainer\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\x03R\x05first\x12\x12\n" +
@@ -1081,7 +1286,28 @@ const file_stored_proto_rawDesc = "" +
 	" \x03(\v2\x14.snug.stored.v2.KillR\x05kills\x12\x12\n" +
 	"\x04days\x18\v \x01(\fR\x04days\x122\n" +
 	"\bimported\x18\f \x01(\v2\x16.snug.stored.v2.SeriesR\bimported\x12#\n" +
-	"\rimport_digest\x18\r \x01(\x06R\fimportDigest\"\xe2\x01\n" +
+	"\rimport_digest\x18\r \x01(\x06R\fimportDigest\x12\x14\n" +
+	"\x05peaks\x18\x0e \x01(\fR\x05peaks\x12!\n" +
+	"\fruntime_days\x18\x0f \x03(\x05R\vruntimeDays\x12*\n" +
+	"\x05heaps\x18\x10 \x03(\v2\x14.snug.stored.v2.HeapR\x05heaps\x124\n" +
+	"\btemplate\x18\x11 \x01(\v2\x18.snug.stored.v2.TemplateR\btemplate\x12.\n" +
+	"\x06former\x18\x12 \x01(\v2\x16.snug.stored.v2.SeriesR\x06former\"\xa7\x01\n" +
+	"\x04Heap\x12\x10\n" +
+	"\x03day\x18\x01 \x01(\x03R\x03day\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1d\n" +
+	"\n" +
+	"size_bytes\x18\x03 \x01(\x03R\tsizeBytes\x12\x18\n" +
+	"\aruntime\x18\x04 \x01(\x05R\aruntime\x12!\n" +
+	"\ffrom_request\x18\x05 \x01(\bR\vfromRequest\x12\x1d\n" +
+	"\n" +
+	"from_limit\x18\x06 \x01(\bR\tfromLimit\"\xd1\x01\n" +
+	"\bTemplate\x12'\n" +
+	"\x0frepository_hash\x18\x01 \x01(\aR\x0erepositoryHash\x12(\n" +
+	"\x04size\x18\x02 \x01(\v2\x14.snug.stored.v2.SizeR\x04size\x12.\n" +
+	"\aearlier\x18\x03 \x01(\v2\x14.snug.stored.v2.SizeR\aearlier\x12\x1d\n" +
+	"\n" +
+	"cpu_raised\x18\x04 \x01(\x03R\tcpuRaised\x12#\n" +
+	"\rmemory_raised\x18\x05 \x01(\x03R\fmemoryRaised\"\xe2\x01\n" +
 	"\x04Size\x124\n" +
 	"\x16cpu_request_millicores\x18\x01 \x01(\x03R\x14cpuRequestMillicores\x120\n" +
 	"\x14cpu_limit_millicores\x18\x02 \x01(\x03R\x12cpuLimitMillicores\x120\n" +
@@ -1136,7 +1362,7 @@ func file_stored_proto_rawDescGZIP() []byte {
 	return file_stored_proto_rawDescData
 }
 
-var file_stored_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_stored_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_stored_proto_goTypes = []any{
 	(*Envelope)(nil),  // 0: snug.stored.v2.Envelope
 	(*Position)(nil),  // 1: snug.stored.v2.Position
@@ -1145,14 +1371,16 @@ var file_stored_proto_goTypes = []any{
 	(*Published)(nil), // 4: snug.stored.v2.Published
 	(*Loss)(nil),      // 5: snug.stored.v2.Loss
 	(*Series)(nil),    // 6: snug.stored.v2.Series
-	(*Size)(nil),      // 7: snug.stored.v2.Size
-	(*Kill)(nil),      // 8: snug.stored.v2.Kill
-	(*Ref)(nil),       // 9: snug.stored.v2.Ref
-	(*Links)(nil),     // 10: snug.stored.v2.Links
-	(*Link)(nil),      // 11: snug.stored.v2.Link
-	(*Policies)(nil),  // 12: snug.stored.v2.Policies
-	(*Policy)(nil),    // 13: snug.stored.v2.Policy
-	nil,               // 14: snug.stored.v2.Policy.SettingsEntry
+	(*Heap)(nil),      // 7: snug.stored.v2.Heap
+	(*Template)(nil),  // 8: snug.stored.v2.Template
+	(*Size)(nil),      // 9: snug.stored.v2.Size
+	(*Kill)(nil),      // 10: snug.stored.v2.Kill
+	(*Ref)(nil),       // 11: snug.stored.v2.Ref
+	(*Links)(nil),     // 12: snug.stored.v2.Links
+	(*Link)(nil),      // 13: snug.stored.v2.Link
+	(*Policies)(nil),  // 14: snug.stored.v2.Policies
+	(*Policy)(nil),    // 15: snug.stored.v2.Policy
+	nil,               // 16: snug.stored.v2.Policy.SettingsEntry
 }
 var file_stored_proto_depIdxs = []int32{
 	1,  // 0: snug.stored.v2.Envelope.position:type_name -> snug.stored.v2.Position
@@ -1161,21 +1389,26 @@ var file_stored_proto_depIdxs = []int32{
 	6,  // 3: snug.stored.v2.Workload.series:type_name -> snug.stored.v2.Series
 	4,  // 4: snug.stored.v2.Workload.published:type_name -> snug.stored.v2.Published
 	5,  // 5: snug.stored.v2.Workload.loss:type_name -> snug.stored.v2.Loss
-	7,  // 6: snug.stored.v2.Series.latest:type_name -> snug.stored.v2.Size
-	7,  // 7: snug.stored.v2.Series.sizes:type_name -> snug.stored.v2.Size
-	8,  // 8: snug.stored.v2.Series.kills:type_name -> snug.stored.v2.Kill
+	9,  // 6: snug.stored.v2.Series.latest:type_name -> snug.stored.v2.Size
+	9,  // 7: snug.stored.v2.Series.sizes:type_name -> snug.stored.v2.Size
+	10, // 8: snug.stored.v2.Series.kills:type_name -> snug.stored.v2.Kill
 	6,  // 9: snug.stored.v2.Series.imported:type_name -> snug.stored.v2.Series
-	11, // 10: snug.stored.v2.Links.links:type_name -> snug.stored.v2.Link
-	9,  // 11: snug.stored.v2.Link.child:type_name -> snug.stored.v2.Ref
-	9,  // 12: snug.stored.v2.Link.parent:type_name -> snug.stored.v2.Ref
-	13, // 13: snug.stored.v2.Policies.policies:type_name -> snug.stored.v2.Policy
-	9,  // 14: snug.stored.v2.Policy.holder:type_name -> snug.stored.v2.Ref
-	14, // 15: snug.stored.v2.Policy.settings:type_name -> snug.stored.v2.Policy.SettingsEntry
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	7,  // 10: snug.stored.v2.Series.heaps:type_name -> snug.stored.v2.Heap
+	8,  // 11: snug.stored.v2.Series.template:type_name -> snug.stored.v2.Template
+	6,  // 12: snug.stored.v2.Series.former:type_name -> snug.stored.v2.Series
+	9,  // 13: snug.stored.v2.Template.size:type_name -> snug.stored.v2.Size
+	9,  // 14: snug.stored.v2.Template.earlier:type_name -> snug.stored.v2.Size
+	13, // 15: snug.stored.v2.Links.links:type_name -> snug.stored.v2.Link
+	11, // 16: snug.stored.v2.Link.child:type_name -> snug.stored.v2.Ref
+	11, // 17: snug.stored.v2.Link.parent:type_name -> snug.stored.v2.Ref
+	15, // 18: snug.stored.v2.Policies.policies:type_name -> snug.stored.v2.Policy
+	11, // 19: snug.stored.v2.Policy.holder:type_name -> snug.stored.v2.Ref
+	16, // 20: snug.stored.v2.Policy.settings:type_name -> snug.stored.v2.Policy.SettingsEntry
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_stored_proto_init() }
@@ -1189,7 +1422,7 @@ func file_stored_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_stored_proto_rawDesc), len(file_stored_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,18 +1,15 @@
 package workload
 
 import (
+	"strings"
+
+	"github.com/snug-dev/snug/pkg/heap"
+	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
 // Heap is how a container sizes its runtime's heap, or a cache, apart from the kernel.
-type Heap struct {
-	// Setting names what sizes it, such as -Xmx or GOMEMLIMIT, or the sign that something does. It is empty if nothing does.
-	Setting string
-	// Size is the most that it takes, where that is fixed and known.
-	Size unit.Bytes
-	// FromRequest says that the memory request itself is handed to the runtime, and FromLimit that the heap grows with the limit.
-	FromRequest, FromLimit bool
-}
+type Heap heap.Settings
 
 // Beside its heap, a runtime needs this share more, and this much for its code and threads.
 const heapOverhead, runtimeMemory = 1.25, 256 * unit.Mi
@@ -25,7 +22,7 @@ func (h Heap) Least(now Requirements) (request, limit unit.Bytes) {
 	switch {
 	case h.Size > 0:
 		limit = min(now.Limits.Memory, (unit.Bytes(heapOverhead*float64(h.Size)) + runtimeMemory).CeilMi())
-	case h.Setting != "":
+	case h.Name != "":
 		limit = now.Limits.Memory
 	}
 	return request, limit
@@ -38,7 +35,42 @@ func (h Heap) Overridden(heapSize string) Heap {
 	case heapSize == "none":
 		return Heap{}
 	case heapSize != "" && size.UnmarshalText([]byte(heapSize)) == nil:
-		return Heap{Setting: "the policy heap-size", Size: size}
+		return Heap{Name: "the policy heap-size", Size: size}
 	}
 	return h
+}
+
+// runtimeNames are by report.Runtime. The last stands for any that a later agent tells apart.
+var runtimeNames = [...]struct{ id, text string }{
+	{"other", ""}, {"jvm", "a JVM"}, {"nodejs", "Node.js"}, {"dotnet", ".NET"}, {"unnamed", "a runtime"},
+}
+
+// Runtimes is how many a RuntimeSet tells apart.
+const Runtimes uint = uint(len(runtimeNames))
+
+// RuntimeSet is what a container's processes were seen to be. It is zero until an agent has told.
+type RuntimeSet uint8
+
+// With adds a runtime.
+func (s RuntimeSet) With(runtime report.Runtime) RuntimeSet { return s | 1<<runtime }
+
+// String names them as the annotation does. Beside a runtime, other processes go without saying.
+func (s RuntimeSet) String() string {
+	var ids []string
+	for i, name := range runtimeNames {
+		if s>>i&1 == 1 && (name.text != "" || s == 1) {
+			ids = append(ids, name.id)
+		}
+	}
+	return strings.Join(ids, ",")
+}
+
+// SizedByLimit names, for people, a runtime that takes its heap's size from the memory limit, since nothing in h fixes it.
+func (s RuntimeSet) SizedByLimit(h Heap) string {
+	for i, name := range runtimeNames {
+		if s>>i&1 == 1 && name.text != "" && (h.Size == 0 || h.Runtime != report.Runtime(i)) {
+			return name.text
+		}
+	}
+	return ""
 }

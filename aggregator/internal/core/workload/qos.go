@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"iter"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -34,4 +35,24 @@ func WholeCPUs(amount, had unit.Millicores) unit.Millicores {
 		return amount
 	}
 	return RoundUp(amount, unit.Core)
+}
+
+// Unpinned yields the ways to part a request from its limit, where a change has brought them together and so would make
+// a Burstable pod Guaranteed. The request gives way by the least step, and falls only with its limit.
+func Unpinned(from, to Requirements) iter.Seq[Requirements] {
+	return func(yield func(Requirements) bool) {
+		cpu, memory := to, to
+		cpu.Requests.CPU--
+		memory.Requests.Memory -= unit.Mi
+		if mayPart(from.Requests.CPU, from.Limits.CPU, cpu.Requests.CPU, to.Limits.CPU) && !yield(cpu) {
+			return
+		}
+		if mayPart(from.Requests.Memory, from.Limits.Memory, memory.Requests.Memory, to.Limits.Memory) {
+			yield(memory)
+		}
+	}
+}
+
+func mayPart[T ~int64](oldRequest, oldLimit, request, limit T) bool {
+	return oldRequest != oldLimit && request > 0 && (request >= oldRequest || limit < oldLimit)
 }

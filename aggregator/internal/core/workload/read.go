@@ -15,6 +15,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/pkg/heap"
+	"github.com/snug-dev/snug/pkg/report"
 )
 
 var (
@@ -143,7 +145,10 @@ func (w *Workload) readSpec(spec *corev1.PodSpec) {
 			role = annotation.RoleSidecar
 		}
 		r := c.Resources
-		read := Container{Name: c.Name, Role: role, Heap: heapOf(c, spec, nil), HasRequests: len(r.Requests) > 0, HasLimits: len(r.Limits) > 0, HasClaims: len(r.Claims) > 0}
+		read := Container{
+			Name: c.Name, Role: role, Heap: Heap(heap.Of(c, spec)), Repository: report.RepositoryHash(c.Image),
+			HasRequests: len(r.Requests) > 0, HasLimits: len(r.Limits) > 0, HasClaims: len(r.Claims) > 0,
+		}
 		w.Containers = append(w.Containers, read.With(r))
 	}
 	if spec.Resources != nil {

@@ -76,3 +76,9 @@ func Moves(from, to Requirements) string {
 	move("memory limit", from.Limits.Memory, to.Limits.Memory)
 	return strings.Join(all, ", ")
 }
+
+// Raises says whether a change gives more CPU, and more memory, as a request or as a limit.
+func Raises(from, to Requirements) (cpu, memory bool) {
+	return to.Requests.CPU > from.Requests.CPU || to.Limits.CPU > from.Limits.CPU,
+		to.Requests.Memory > from.Requests.Memory || to.Limits.Memory > from.Limits.Memory
+}

@@ -93,6 +93,8 @@ type Container struct {
 	// Requirements are as written, before any default.
 	Requirements
 	Heap Heap
+	// Repository is the report.RepositoryHash of its image.
+	Repository uint32
 	// Zero marks the amounts written as 0. They take no default, unlike those left out.
 	Zero Zeros
 	// HasRequests and HasLimits say that the two lists have any entry, of whatever resource, and HasClaims likewise.

@@ -3,8 +3,14 @@
 package backtest
 
 import (
+	"cmp"
+	"context"
 	"math"
+	"runtime"
+	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/history"
 	"github.com/snug-dev/snug/aggregator/internal/core/policy"
@@ -43,6 +49,7 @@ type Replay struct {
 	// Advice has each day after the first that has samples.
 	Advice      []Advice
 	CPU, Memory Figures
+	Limits      []Limit
 	// Writes is how often the published advice changed after the first day.
 	Writes int
 }
@@ -68,17 +75,42 @@ func Run(trace Trace, p policy.Policy, every time.Duration) Replay {
 			replay.Advice = append(replay.Advice, Advice{first.Add(day), r.requests})
 			cpu.startDay(float64(r.requests.CPU) / 1000)
 			memory.startDay(float64(r.requests.Memory))
+			if slices.Contains(limitSteps, day) {
+				replay.Limits = append(replay.Limits, Limit{History: day, Memory: r.lowestLimit()})
+			}
 		}
 		if step := elapsed.Truncate(every); step > settled {
 			settle(step)
 		}
 		cpu.add(sample.Cores)
 		memory.add(sample.Bytes)
+		for i, limit := range replay.Limits {
+			replay.Limits[i].Passed = limit.Passed || sample.Bytes > float64(limit.Memory)
+		}
 		r.add(sample)
 	}
 	replay.CPU = cpu.figures(float64(p.CPUMin)/1000, shareOfSamples)
 	replay.Memory = memory.figures(float64(p.MemMin), anySample)
 	return replay
+}
+
+// RunFiles replays files side by side, and calls done after each. Of several bad files it reports the first, whichever was read first.
+func RunFiles(ctx context.Context, files []string, p policy.Policy, every time.Duration, done func()) ([]Replay, error) {
+	replays, faults := make([]Replay, len(files)), make([]error, len(files))
+	group, running := errgroup.WithContext(ctx)
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i := 0; i < len(files) && running.Err() == nil; i++ {
+		group.Go(func() error {
+			var trace Trace
+			if trace, faults[i] = ReadFile(files[i]); faults[i] == nil {
+				replays[i] = Run(trace, p, every)
+				done()
+			}
+			return faults[i]
+		})
+	}
+	_ = group.Wait() // faults has them in order
+	return replays, cmp.Or(cmp.Or(faults...), ctx.Err())
 }
 
 // A replayer is an aggregator with one container, which has no requests and no limits.
@@ -96,6 +128,7 @@ const container = "trace"
 
 func newReplayer(p policy.Policy) *replayer {
 	r := &replayer{}
+	r.usage.Container = &report.Container{Runtimes: []report.Runtime{report.Runtime_RUNTIME_OTHER}}
 	r.in = recommend.Input{
 		Workload: &workload.Workload{TemplatePath: []string{}, Containers: []workload.Container{{Name: container, Role: annotation.RoleApp}}},
 		Series:   map[string]*history.Series{container: &r.series},

@@ -48,6 +48,21 @@ func TestOnlyDaysWithSamplesAreScoredAndAdviceOutlastsAGap(t *testing.T) {
 	assert.Equal(t, Advice{epoch.Add(40 * Day), advice[0].Requests}, advice[1])
 }
 
+func TestALimitThatIsSetOnceIsHeldAgainstAllThatFollows(t *testing.T) {
+	withPeak := func(day int, peak unit.Bytes) Replay {
+		var trace Trace
+		for hour := range 20 * 24 {
+			trace.Samples = append(trace.Samples, Sample{epoch.Add(time.Duration(hour) * time.Hour), 1, float64(1000 * unit.Mi)})
+		}
+		trace.Samples[day*24].Bytes = float64(peak)
+		return Run(trace, policy.Default(), Day)
+	}
+	late, early := withPeak(18, 2500*unit.Mi), withPeak(3, 4000*unit.Mi)
+	assert.Equal(t, []Limit{{Day, 3000 * unit.Mi, false}, {7 * Day, 2000 * unit.Mi, true}, {14 * Day, 1500 * unit.Mi, true}}, late.Limits)
+	assert.Equal(t, []Limit{{Day, 3000 * unit.Mi, true}, {7 * Day, 8000 * unit.Mi, false}, {14 * Day, 6000 * unit.Mi, false}}, early.Limits)
+	assert.Equal(t, []LimitFigures{{1, 3, 1.0 / 3}, {7, 3, 2.0 / 3}, {14, 3, 2.0 / 3}}, Summarise([]Replay{late, late, early}).Limits)
+}
+
 func TestFiguresFollowTheirDefinitions(t *testing.T) {
 	p := policy.Default()
 	p.CPUMin, p.CPUMax, p.MemMin, p.MemMax = 2000, 2000, 4*unit.Gi, 4*unit.Gi

@@ -67,11 +67,12 @@ func (s *score) figures(least float64, risk func(scoredDay) float64) (f Figures)
 // Summary is the figures of many traces: the geometric mean of Reserved, the mean of Risk, and Churn over all days.
 type Summary struct {
 	// Series and Days count what was scored. TooShort counts the series that end within their first day.
-	Series   int     `json:"series"`
-	Days     int     `json:"days"`
-	TooShort int     `json:"tooShort"`
-	CPU      Figures `json:"cpu"`
-	Memory   Figures `json:"memory"`
+	Series   int            `json:"series"`
+	Days     int            `json:"days"`
+	TooShort int            `json:"tooShort"`
+	CPU      Figures        `json:"cpu"`
+	Memory   Figures        `json:"memory"`
+	Limits   []LimitFigures `json:"limits"`
 	// WritesPerDay is how often one series' published advice changed.
 	WritesPerDay float64 `json:"writesPerDay"`
 }
@@ -92,7 +93,7 @@ func Summarise(replays []Replay) (s Summary) {
 	for _, f := range []*Figures{&s.CPU, &s.Memory} {
 		*f = Figures{Reserved: math.Exp(f.Reserved / series), Risk: f.Risk / series, Churn: f.Churn / steps}
 	}
-	s.WritesPerDay /= steps
+	s.WritesPerDay, s.Limits = s.WritesPerDay/steps, summariseLimits(replays)
 	return s
 }
 

@@ -50,9 +50,31 @@ func (i *Item) readAdvice(recommendation stored) (err error) {
 	crane, err := annotation.ParseCrane(value)
 	i.RequestsOnly = err == nil
 	for _, c := range crane.Containers {
-		i.Advice.Containers = append(i.Advice.Containers, annotation.Container{Name: c.Name, Role: annotation.RoleApp, Requests: c.Target})
+		i.Advice.Containers = append(i.Advice.Containers, i.fromCrane(c))
 	}
 	return err
+}
+
+// fromCrane takes another tool's advice. That knows nothing of peaks or runtimes, so it lowers no limit, unless the
+// workload itself asks for limits: keep-ratio. A limit that is left out follows its request.
+func (i *Item) fromCrane(c annotation.CraneContainer) annotation.Container {
+	advice := annotation.Container{Name: c.Name, Role: annotation.RoleApp, Requests: c.Target}
+	layer, _, _ := policy.ParseAnnotations(i.Annotations)
+	written := i.Container(c.Name)
+	if written == nil || policy.Resolve(c.Name, policy.Layer{}, layer).Limits == policy.KeepRatio {
+		return advice
+	}
+	now := i.Constraints.AdmittedContainer(written)
+	if c.Target.CPU < now.Requests.CPU {
+		advice.Limits.CPU = now.Limits.CPU
+	}
+	if c.Target.Memory < now.Requests.Memory {
+		advice.Limits.Memory = now.Limits.Memory
+		if now.Requests.Memory == now.Limits.Memory {
+			advice.Requests.Memory = now.Limits.Memory
+		}
+	}
+	return advice
 }
 
 // whyNoAdvice goes by what the user may read, which can be the object alone.

@@ -21,9 +21,11 @@ type Hold struct {
 // The holds.
 var (
 	ByHPA        = Hold{"hpa", "HPAs", "snug apply --with-hpa, and for the rest the policy hpa-max-target"}
-	ByHeap       = Hold{"heap", "heaps", "a smaller heap, or the policy heap-size or limits=keep"}
+	ByHeap       = Hold{"heap", "heaps", "the policy heap-size, or a request below the limit; snug explain names the runtime"}
+	ByPeakMargin = Hold{"peak-margin", "margins over past peaks", "time: they fall at 7, 14 and 35 days of history; or the policy forget-peak, or a request below the limit"}
+	ByRaise      = Hold{"raised", "recent raises", "time: one warm-up after the template was raised"}
 	ByLimitRatio = Hold{"limit-ratio", "limit ratios", "the policy limits=keep"}
-	ByGuaranteed = Hold{"guaranteed", "Guaranteed pods", "a request below the limit, and the policy limits=keep"}
+	ByGuaranteed = Hold{"guaranteed", "requests that equal their limits", "a request below the limit"}
 	BySidecar    = Hold{"sidecar", "injected sidecars", "their injector's settings, which snug explain gives"}
 	ByMinimum    = Hold{"minimum", "minimums", "the policies cpu-min and mem-min, or a LimitRange or pod-level request"}
 	ByStarvation = Hold{"throttling", "throttling or pressure", "a higher limit, so that usage shows the demand"}
@@ -31,7 +33,7 @@ var (
 	ByRefusal    = Hold{"refused", "changes that are refused", "what snug explain names"}
 
 	// Holds has them in the order in which they are shown.
-	Holds = []Hold{ByHPA, ByHeap, ByLimitRatio, ByGuaranteed, BySidecar, ByMinimum, ByStarvation, ByHarm, ByRefusal}
+	Holds = []Hold{ByHPA, ByHeap, ByPeakMargin, ByRaise, ByLimitRatio, ByGuaranteed, BySidecar, ByMinimum, ByStarvation, ByHarm, ByRefusal}
 )
 
 // Held is the waste that an apply leaves, over all the pods. With Freed, it is all that they request above their need.
@@ -64,6 +66,8 @@ func (i Item) Held() map[Hold]unit.Resources {
 		add(i.heldByPlanner(c, corev1.ResourceMemory, cause), unit.Resources{Memory: extra.Memory})
 		add(ByHPA, advice.Held.HPA)
 		add(ByHeap, advice.Held.Heap)
+		add(ByPeakMargin, advice.Held.PeakMargin)
+		add(ByRaise, advice.Held.Raised)
 		add(ByLimitRatio, advice.Held.LimitRatio)
 		add(ByGuaranteed, advice.Held.Guaranteed)
 		add(ByMinimum, advice.Held.Minimum)
@@ -85,7 +89,7 @@ func (i Item) heldByPlanner(c plan.Container, resource corev1.ResourceName, othe
 	case otherwise != ByMinimum:
 	case i.Constraints.TargetOn(resource, c.Name, c.Role) != nil:
 		return ByHPA
-	case resource == corev1.ResourceMemory && written != nil && written.Heap.Setting != "":
+	case resource == corev1.ResourceMemory && written != nil && written.Heap.Name != "":
 		return ByHeap
 	}
 	return otherwise

@@ -5,9 +5,8 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
+	"github.com/snug-dev/snug/aggregator/internal/core/recommend"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/annotation"
 )
@@ -40,8 +39,6 @@ type Item struct {
 	Undoable bool
 
 	suspended bool
-	// spec is kept until the ConfigMaps that it names have been read.
-	spec *corev1.PodSpec
 }
 
 func newItem(object reduced, rel *related, now time.Time) Item {
@@ -49,7 +46,8 @@ func newItem(object reduced, rel *related, now time.Time) Item {
 	item := Item{Workload: w, Constraints: rel.of(w), ManagedBy: object.managedBy, Undoable: w.Annotations[PreviousKey] != ""}
 	item.Undoable = item.Undoable || slices.ContainsFunc(item.Constraints.Targets, func(t workload.Target) bool { return t.Suspended > 0 })
 	item.suspended = object.suspended
-	switch err := item.readAdvice(rel.recommendations[w.Ref]); {
+	err := item.readAdvice(rel.recommendations[w.Ref])
+	switch item.Advice = recommend.ForTemplate(item.Advice, w, item.Constraints); {
 	case err != nil:
 		item.NoAdvice = err.Error()
 	case len(item.Advice.Containers) == 0:
@@ -57,9 +55,6 @@ func newItem(object reduced, rel *related, now time.Time) Item {
 	}
 	item.Notes = item.notes()
 	item.makePlans()
-	if slices.ContainsFunc(item.Plan.Containers, func(c plan.Container) bool { return c.After.Limits.Memory < c.Before.Limits.Memory }) {
-		item.spec = object.spec
-	}
 	return item
 }
 
@@ -71,11 +66,9 @@ func (i *Item) makePlans() {
 		settled.Containers[j].Provisional = false
 	}
 	var err error
-	i.Blocked = ""
 	if i.Plan, err = plan.Make(i.Workload, settled, i.Constraints, plan.Options{}); err != nil {
 		i.Blocked = strings.ReplaceAll(err.Error(), "\n", "; ")
 	}
-	i.WithHPA = nil
 	if settled.WithHPA != nil {
 		if joint, err := plan.Make(i.Workload, settled, i.Constraints, plan.Options{WithHPA: true}); err == nil && len(joint.Retargets) > 0 {
 			i.WithHPA = &joint

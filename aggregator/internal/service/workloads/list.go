@@ -70,7 +70,6 @@ func (c *Client) List(ctx context.Context, query Query) (Listing, error) {
 		}
 	}
 	listing := Listing{Items: newItems(all.objects, rel), Warnings: all.warnings}
-	c.readHeaps(ctx, query.Namespace, listing.Items)
 	Sort(listing.Items)
 	return listing, nil
 }

@@ -25,19 +25,13 @@ type reduced struct {
 	created           time.Time
 	suspended, hasRun bool
 	ownAdvice         bool
-	// spec is set where it names ConfigMaps.
-	spec *corev1.PodSpec
 }
 
 func newReduced(w *workload.Workload, object metav1.Object, spec corev1.PodSpec) reduced {
-	r := reduced{
+	return reduced{
 		Workload: w, managedBy: ManagedBy(object), unmeasurable: unmeasurableOn(&spec),
 		created: object.GetCreationTimestamp().Time, ownAdvice: hasOwnAdvice(object),
 	}
-	if len(workload.ConfigMapsOf(&spec)) > 0 {
-		r.spec = new(spec)
-	}
-	return r
 }
 
 func reduce(object *unstructured.Unstructured) (reduced, error) {

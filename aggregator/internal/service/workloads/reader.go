@@ -56,7 +56,5 @@ func (r *Reader) Live(ctx context.Context, ref workload.Ref) (Live, error) {
 	if err != nil {
 		return Live{}, err
 	}
-	items := []Item{newItem(read, rel, time.Now())}
-	r.client.readHeaps(ctx, ref.Namespace, items)
-	return Live{Item: items[0], Object: object, HPAs: rel.hpasOf(read.Workload), Unread: rel.unread}, nil
+	return Live{Item: newItem(read, rel, time.Now()), Object: object, HPAs: rel.hpasOf(read.Workload), Unread: rel.unread}, nil
 }

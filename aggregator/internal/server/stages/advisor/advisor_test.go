@@ -160,6 +160,11 @@ func TestTheEndOfAHistoryIsTold(t *testing.T) {
 	s.sweep(t.Context(), false)
 	require.Len(t, s.told, 1)
 	assert.False(t, (<-s.told).HasHistory)
+	assert.True(t, s.histories.Has(s.ref), "its peak is remembered")
+
+	s.clock.Step(85 * 24 * time.Hour)
+	s.sweep(t.Context(), false)
+	assert.Empty(t, s.told)
 	assert.False(t, s.histories.Has(s.ref))
 }
 

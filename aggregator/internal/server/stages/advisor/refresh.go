@@ -70,7 +70,7 @@ func (a *Advisor) tell(advice update.Advice) {
 	a.telling.Lock()
 	defer a.telling.Unlock()
 	a.histories.View(advice.Workload.Ref, func(r histories.Record) {
-		advice.Advice, advice.HasHistory = r.Published.Advice, len(r.Series) > 0
+		advice.Advice, advice.HasHistory = r.Published.Advice, r.HasHistory()
 	})
 	a.next(advice)
 }
@@ -99,7 +99,7 @@ func (a *Advisor) refresh(ref workload.Ref) (w update.Advice, changed bool) {
 	mayExpire := w.Known || a.clock.Since(a.started) > sweepInterval
 	in := a.input(ref, w.Entry, mayExpire)
 	a.histories.Edit(ref, func(r *histories.Record) bool {
-		last := r.Published
+		last, hadHistory := r.Published, r.HasHistory()
 		in.Series = r.Series
 		if r.Gone = w.Known && !w.Exists; !r.Loss.Matters(in) {
 			r.Loss = nil
@@ -109,11 +109,12 @@ func (a *Advisor) refresh(ref workload.Ref) (w update.Advice, changed bool) {
 		if w.Known && !ref.IsBuiltIn() && w.Workload.UID == "" {
 			silence = fleetingLifetime
 		}
+		noted := w.Known && recommend.NoteTemplate(in)
 		expired := mayExpire && recommend.Expire(in, silence)
 		if w.Selected && !w.Policy("").Ignore && !isFinal(w.Entry, last.Advice) {
 			r.Published, changed = recommend.Settle(last, recommend.Advise(in), in)
 		}
-		w.Advice, w.HasHistory = r.Published.Advice, len(r.Series) > 0
+		w.Advice, w.HasHistory = r.Published.Advice, r.HasHistory()
 		for _, c := range w.Advice.Containers {
 			if recommend.Floor(&c) > recommend.Floor(last.Advice.Container(c.Name)) {
 				w.Bumped = append(w.Bumped, c)
@@ -122,8 +123,8 @@ func (a *Advisor) refresh(ref workload.Ref) (w update.Advice, changed bool) {
 				w.Harmed = append(w.Harmed, c)
 			}
 		}
-		changed = changed || expired && !w.HasHistory
-		return expired || changed || !reflect.DeepEqual(last, r.Published)
+		changed = changed || hadHistory && !w.HasHistory
+		return noted || expired || changed || !reflect.DeepEqual(last, r.Published)
 	})
 	if refusal != nil && !w.HasHistory {
 		w.NoRoom, changed = refusal.Error()+", and none of them is of a workload that is gone: see `snug status`", true

@@ -33,7 +33,7 @@ func (h *Histories) AddReport(r *update.Report) {
 				continue
 			}
 			e, counted = opened, append(counted, opened)
-			notable := series.Add(r.Start, r.End, usage)
+			notable := series.Of(usage.GetContainer()).Add(r.Start, r.End, usage)
 			pod.Quiet = pod.Quiet && !notable && e.Published.Covers(usage) && r.Start.Sub(series.First()) > matureAfter
 		}
 	}
@@ -60,6 +60,7 @@ func (h *Histories) AddUrgent(u update.Urgent) (repeat bool) {
 		return false
 	}
 
+	series = series.Of(u.GetContainer())
 	if warning := u.GetWarning(); warning != nil {
 		series.AddPeak(time.Unix(0, u.GetUnixNanos()), unit.Bytes(warning.GetUnreclaimableBytes()))
 		return false

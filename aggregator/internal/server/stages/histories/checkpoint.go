@@ -90,7 +90,7 @@ func encodeToFit(buf []byte, record Record) ([]byte, error) {
 			return data, err
 		}
 		for _, series := range record.Series {
-			series.Expire(series.Last(), history.Retention{Usage: keep, Kills: math.MaxInt64})
+			series.Expire(series.Last(), history.Retention{Usage: keep, Kills: math.MaxInt64, Peaks: recommend.PeakMemory})
 		}
 	}
 }

@@ -28,6 +28,16 @@ type Record struct {
 	Gone bool
 }
 
+// HasHistory is false where only past peaks are left, from which no advice can be made.
+func (r *Record) HasHistory() bool {
+	for _, series := range r.Series {
+		if !series.OnlyPeaks() {
+			return true
+		}
+	}
+	return false
+}
+
 func (r *Record) empty() bool { return len(r.Series) == 0 && r.Loss == nil }
 
 type entry struct {

@@ -82,6 +82,7 @@ func (p *Pools) Advise(in recommend.Input, harms func(pool string) map[string]*a
 	for _, name := range p.names[ref] {
 		p.histories.Edit(inPool(ref, name), func(r *histories.Record) bool {
 			in.Series, in.Harms = r.Series, harms(name)
+			recommend.NoteTemplate(in)
 			if recommend.Expire(in, 0); len(r.Series) == 0 {
 				names = slices.DeleteFunc(names, func(other string) bool { return other == name })
 			} else if len(names) > 1 {

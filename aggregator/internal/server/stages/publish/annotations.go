@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"hash/maphash"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -107,7 +108,8 @@ func (p *Publisher) wantedAnnotations(a update.Advice, current *object) (map[str
 		wanted[annotation.CraneKey] = &crane
 		return wanted, err
 	}
-	if p.config.CraneAnnotation && ours && (a.IgnoresAny || none || a.Written.Imported) {
+	newProgram := slices.ContainsFunc(a.Advice.Containers, func(c annotation.Container) bool { return c.NewProgram })
+	if p.config.CraneAnnotation && ours && (a.IgnoresAny || none || a.Written.Imported || newProgram) {
 		wanted[annotation.CraneKey] = nil
 	}
 	return wanted, nil
