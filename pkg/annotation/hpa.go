@@ -21,10 +21,14 @@ type HPATarget struct {
 	// Resource is cpu or memory. Container is empty where the metric covers the whole pod.
 	Resource  string `json:"resource"`
 	Container string `json:"container,omitempty"`
-	// Utilization is the advised averageUtilization.
+	// Utilization is the advised averageUtilization. Zero means that none comes near, and ScalePoint is the AverageValue.
 	Utilization int32 `json:"utilization"`
 	// ScalePoint is request × target: the usage of one pod at which the HPA is content. It is below CurrentScalePoint
 	// only for a workload that has stayed at its minimum.
 	ScalePoint        unit.Resources `json:"scalePoint"`
 	CurrentScalePoint unit.Resources `json:"currentScalePoint"`
+	// TopLoad is ScalePoint × maxReplicas: the most that all pods can use before the HPA runs out of replicas. It is below
+	// CurrentTopLoad only where it is still 10 times the busiest load on record.
+	TopLoad        unit.Resources `json:"topLoad,omitzero"`
+	CurrentTopLoad unit.Resources `json:"currentTopLoad,omitzero"`
 }

@@ -31,6 +31,7 @@ const (
 	rolling    phase = "rolling"    // it is written, and the HPA's last step waits for the rollout
 	done       phase = "done"       // all is written
 	unfinished phase = "unfinished" // it is written but for the HPA's last step, which nothing waits for
+	overtaken  phase = "overtaken"  // it was written, and another change has replaced it before the HPA's last step
 	cancelled  phase = "cancelled"  // nothing was written
 	failed     phase = "failed"     // the Failure says what was written, if anything
 )
@@ -42,6 +43,7 @@ type outcome struct {
 	Done    string   `json:"done,omitempty"`
 	Effect  string   `json:"effect,omitempty"`
 	Scaler  string   `json:"scaler,omitempty"`
+	Notes   []string `json:"notes,omitempty"`
 	Failure *failure `json:"failure,omitempty"`
 }
 
@@ -94,11 +96,6 @@ func (s *saves) start(id string, accepted []string) (<-chan error, error) {
 			return nil, badInput("this refusal was not accepted: %s", refusal.Reason)
 		}
 	}
-	for _, earlier := range s.byID { // its last step would be for requests that this change replaces
-		if earlier.Phase == rolling && earlier.change.Item.Ref == started.change.Item.Ref {
-			earlier.stop()
-		}
-	}
 	ctx, stop := context.WithCancel(context.Background())
 	started.Phase, started.stop = writing, stop
 	written := make(chan error, 1)
@@ -113,6 +110,7 @@ func (s *saves) run(ctx context.Context, running *save, written chan<- error) {
 	reach := func(p phase, err error) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
+		running.Notes = running.change.Notes
 		if running.Phase = p; err != nil {
 			running.Failure = failureOf(err)
 		}
@@ -131,9 +129,12 @@ func (s *saves) run(ctx context.Context, running *save, written chan<- error) {
 	if written <- err; err != nil || !running.change.NeedsFinish() {
 		return
 	}
-	if err := s.client.Finish(ctx, running.change); err != nil {
+	switch err := s.client.Finish(ctx, running.change); {
+	case errors.Is(err, change.ErrOvertaken):
+		reach(overtaken, err)
+	case err != nil:
 		reach(unfinished, err)
-	} else {
+	default:
 		reach(done, nil)
 	}
 }
@@ -180,7 +181,7 @@ func (s *saves) close() (outcomes []string) {
 		switch found.Phase {
 		case cancelled:
 			text = "nothing was written"
-		case failed:
+		case failed, overtaken:
 			text = found.Failure.Message
 		case unfinished:
 			text = "it is changed, but " + found.Scaler + " keeps an AverageValue target, which scales alike. " +

@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -122,4 +123,40 @@ func TestWhatIsAppliedIsWhatWasShown(t *testing.T) {
 	require.Equal(t, "3", requested())
 
 	require.Contains(t, serve(s, request(s, "/api/outcome?id=earlier", "")).Body.String(), `"state":"unknown"`)
+}
+
+func TestASecondChangeDoesNotEndTheWaitForARollout(t *testing.T) {
+	c, ctx := cluster.New(t), t.Context()
+	s, err := New(Options{Config: c.Config})
+	require.NoError(t, err)
+	defer s.Close()
+	const pod = "metadata: {name: old, labels: {app: web}}, spec: {containers: [{name: app, image: app, resources: {requests: {cpu: 1}}}]}"
+	require.NoError(t, c.Apply(ctx, `---
+{apiVersion: apps/v1, kind: Deployment, spec: {selector: {matchLabels: {app: web}}, template: {`+pod+`}}, metadata: {name: web, annotations: {
+  snug.dev/recommendation: '{"version": 1, "containers": [{"name": "app", "requests": {"cpu": "1"}}], "withHPA": {"containers": {"app": {"requests": {"cpu": "556m"}}},
+    "targets": [{"hpa": "web", "resource": "cpu", "utilization": 89, "scalePoint": {"cpu": "500m"}, "currentScalePoint": {"cpu": "500m"}}]}}'}}}
+---
+{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: web}, spec: {maxReplicas: 9, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web},
+  metrics: [{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 50}}}]}}
+---
+{apiVersion: v1, kind: Pod, `+pod+`}`))
+	show := func(choice string) string {
+		var p preview
+		w := serve(s, request(s, "/api/preview", `{"workload": {"group": "apps", "kind": "Deployment", "namespace": "default", "name": "web"}, `+choice+`}`))
+		require.NoError(t, json.Unmarshal(w.Body.Bytes(), &p))
+		require.NotEmpty(t, p.ID, w.Body.String())
+		return p.ID
+	}
+	confirm := func(id string) int { return serve(s, request(s, "/api/apply", `{"id": "`+id+`"}`)).Code }
+
+	first, stale := show(`"withHPA": "utilization"`), show(`"nodeSelector": "pool=a"`)
+	require.Equal(t, http.StatusOK, confirm(first))
+	require.Equal(t, http.StatusConflict, confirm(stale))
+	require.Equal(t, http.StatusOK, confirm(show(`"nodeSelector": "pool=b"`)))
+	require.NoError(t, c.Client.CoreV1().Pods("default").Delete(ctx, "old", metav1.DeleteOptions{}))
+	require.Eventually(t, func() bool { return s.saves.outcome(first).Phase != rolling }, time.Minute, 10*time.Millisecond)
+	require.Equal(t, done, s.saves.outcome(first).Phase)
+	target, err := c.Kubectl(ctx, "", "get", "hpa/web", "-o=jsonpath={.spec.metrics[0].resource.target.averageUtilization}")
+	require.NoError(t, err)
+	require.Equal(t, "89", target)
 }

@@ -62,6 +62,7 @@ type target struct {
 	MinReplicas int32               `json:"minReplicas"`
 	MaxReplicas int32               `json:"maxReplicas"`
 	ScalePoint  int64               `json:"scalePoint"`
+	TopLoad     int64               `json:"topLoad"`
 	// NewScalePoint is that of the joint advice.
 	NewScalePoint int64 `json:"newScalePoint,omitempty"`
 }
@@ -152,7 +153,7 @@ func targetsOf(item *workloads.Item) (targets []target) {
 	for _, t := range item.Constraints.Targets {
 		shown := target{
 			HPA: t.HPA, Resource: t.Resource, Container: t.Container, Percent: t.Percent, Suspended: t.Suspended > 0,
-			MinReplicas: t.MinReplicas, MaxReplicas: t.MaxReplicas, ScalePoint: item.ScalePoint(t),
+			MinReplicas: t.MinReplicas, MaxReplicas: t.MaxReplicas, ScalePoint: item.ScalePoint(t), TopLoad: t.TopLoad(item.ScalePoint(t)),
 		}
 		for _, r := range ptr.Deref(item.WithHPA, plan.Plan{}).Retargets {
 			if r.Target == t {

@@ -19,13 +19,14 @@ import (
 
 type applyCommand struct {
 	*env
-	selected selection
-	options  change.Options
-	all, yes bool
-	dryRun   string
-	timeout  time.Duration
-	output   *outputFlag
-	source   sourceFlags
+	selected      selection
+	options       change.Options
+	all, yes      bool
+	withNamespace bool
+	dryRun        string
+	timeout       time.Duration
+	output        *outputFlag
+	source        sourceFlags
 
 	client *change.Client
 	failed error
@@ -62,11 +63,12 @@ With --to, edit the manifests, Kustomize overlays and Helm values in a checkout,
 	flags.Var((*forceFlag)(&a.options.Force), "force", "Pass the refusals that can be forced: all, or those named, as in --force=provisional,nodes,unchecked,managed,edited")
 	flags.Lookup("force").NoOptDefVal = "true"
 	flags.BoolVar(&a.options.RaiseOnly, "raise-only", false, "Apply the increases and leave out the decreases")
-	flags.StringVar((*string)(&a.options.WithHPA), "with-hpa", "", "Change the requests that an HPA holds, and its targets with them; =value leaves the targets as an AverageValue")
+	flags.StringVar((*string)(&a.options.WithHPA), "with-hpa", "", "Change the requests that an HPA holds, and its targets with them; =value, or -o patch, leaves the targets as an AverageValue")
 	flags.Lookup("with-hpa").NoOptDefVal = string(change.Utilization)
 	flags.DurationVar(&a.timeout, "timeout", 30*time.Minute, "How long to wait for the rollouts after which an HPA gets its new targets")
 	flags.BoolVar(&a.options.Undo, "undo", false, "Restore the values from before the last apply")
 	flags.StringToStringVar(&a.options.NodeSelector, "node-selector", nil, "Also move the pods to the nodes with these labels, as key=value")
+	flags.BoolVar(&a.withNamespace, "with-namespace", false, "Name the namespace in each document of -o patch, for manifests that state theirs")
 	a.source.add(cmd)
 	cmd.MarkFlagsMutuallyExclusive("all", "selector")
 	cmd.MarkFlagsMutuallyExclusive("undo", "node-selector")
@@ -95,7 +97,7 @@ func (a *applyCommand) run(ctx context.Context, args []string) (err error) {
 		return err
 	}
 	a.client = change.New(reading)
-	a.options.ForSource = a.output.format != "" || a.source.dir != ""
+	a.options.ForSource, a.options.AtOnce = a.output.format != "" || a.source.dir != "", a.output.format == "patch"
 	if a.source.dir != "" && a.options.WithHPA == change.Value {
 		a.options.WithHPA = change.Utilization // a value is written anyway, and the percentage is for charts that cannot hold one
 	}
@@ -130,33 +132,19 @@ func (a *applyCommand) prepare(ctx context.Context) ([]*change.Change, error) {
 	} else if len(items) == 0 {
 		a.selected.printNoneFound(a.env)
 	}
-	var changes []*change.Change
-	batch, skipped := a.client.Batch(a.options), 0
-	for _, item := range items {
-		// Among many, a workload with nothing to apply is no failure.
-		if len(a.selected.named) == 0 && (a.options.Undo && !item.Undoable || !a.options.Undo && item.NoAdvice != "") {
-			skipped++
-			continue
+	all, err := a.client.PrepareAll(ctx, items, len(a.selected.named) > 0, a.options)
+	for _, failure := range all.Failed {
+		if c := failure.Change; c != nil && c.Plan.Changed() && !a.options.ForSource {
+			a.printDiff(a.selected.name(c.Item.Ref), c)
 		}
-		c, err := batch.Prepare(ctx, item.Ref)
-		if ctx.Err() != nil {
-			return nil, ctx.Err()
-		}
-		if err != nil {
-			if c != nil && c.Plan.Changed() && !a.options.ForSource {
-				a.printDiff(a.selected.name(item.Ref), c)
-			}
-			a.report(item, err)
-			continue
-		}
-		changes = append(changes, c)
+		a.report(failure.Item, failure.Err)
 	}
-	if skipped > 0 && a.options.Undo {
-		fmt.Fprintf(a.ErrOut, "Skipped %s with nothing to undo.\n", format.Counted(skipped, "workload"))
-	} else if skipped > 0 {
-		fmt.Fprintf(a.ErrOut, "Skipped %s with no advice: `snug get` says why.\n", format.Counted(skipped, "workload"))
+	if all.Skipped > 0 && a.options.Undo {
+		fmt.Fprintf(a.ErrOut, "Skipped %s with nothing to undo.\n", format.Counted(all.Skipped, "workload"))
+	} else if all.Skipped > 0 {
+		fmt.Fprintf(a.ErrOut, "Skipped %s with no advice: `snug get` says why.\n", format.Counted(all.Skipped, "workload"))
 	}
-	return changes, nil
+	return all.Changes, err
 }
 
 // report gives each refusal a line of its own.

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/format"
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/service/change"
 )
 
@@ -32,74 +32,64 @@ func (a *applyCommand) commit(ctx context.Context, changes []*change.Change) err
 			return err
 		}
 	}
-	batch, done := a.client.Batch(a.options), "patched"
-	if a.options.Undo {
-		done = "restored"
-	}
-	var written []*change.Change
-	for i, c := range pending {
-		var err error
-		var suffix string
+	progress := &commitProgress{applyCommand: a}
+	for _, c := range pending {
 		switch a.dryRun {
 		case "client":
-			suffix = " (dry run)"
+			progress.Written(c, nil)
 		case "server":
-			suffix, err = " (server dry run)", a.client.Try(ctx, c)
-		default:
-			err = batch.Commit(ctx, c)
+			progress.Written(c, a.client.Try(ctx, c))
 		}
-		if errors.Is(err, context.Canceled) {
-			return a.interrupted(len(written), pending[i:])
-		}
-		if err != nil {
-			a.report(c.Item, err)
-			continue
-		}
-		written = append(written, c)
-		fmt.Fprintf(a.Out, "%s %s%s\n", a.selected.name(c.Item.Ref), done, suffix)
 	}
-	if a.dryRun == "none" {
-		a.finish(ctx, written)
+	if a.dryRun != "none" {
+		return nil
+	}
+	var left []string
+	for _, c := range a.client.CommitAll(ctx, pending, a.timeout, progress) {
+		left = append(left, a.selected.name(c.Item.Ref))
+	}
+	if len(left) > 0 {
+		return fmt.Errorf("interrupted: %s changed, as listed above, and %d not: %s. The same command does the rest",
+			format.Counted(progress.written, "workload"), len(left), format.Some(left))
 	}
 	return nil
 }
 
-// finish gives each HPA its utilisation targets once its workload has rolled.
-func (a *applyCommand) finish(ctx context.Context, written []*change.Change) {
-	ctx, cancel := context.WithTimeout(ctx, a.timeout)
-	defer cancel()
-	var finishing sync.WaitGroup
-	var printing sync.Mutex
-	for _, c := range written {
-		if c.NeedsFinish() {
-			fmt.Fprintf(a.ErrOut, "Waiting for the rollout of %s. It is safe to stop: %s scales alike meanwhile.\n", a.selected.name(c.Item.Ref), c.Scaler)
-		}
-	}
-	for _, c := range written {
-		if c.Scaler == nil {
-			continue
-		}
-		finishing.Go(func() {
-			err := a.client.Finish(ctx, c)
-			printing.Lock()
-			defer printing.Unlock()
-			if err != nil {
-				a.report(c.Item, err)
-			} else {
-				fmt.Fprintf(a.Out, "%s patched\n", a.selected.name(c.Scaler.Ref))
-			}
-		})
-	}
-	finishing.Wait()
+// commitProgress prints each step of the changes as it ends.
+type commitProgress struct {
+	*applyCommand
+	written int
 }
 
-func (a *applyCommand) interrupted(done int, left []*change.Change) error {
-	names := make([]string, len(left))
-	for i, c := range left {
-		names[i] = a.selected.name(c.Item.Ref)
+func (p *commitProgress) Written(c *change.Change, err error) {
+	done := "patched"
+	if p.options.Undo {
+		done = "restored"
 	}
-	return fmt.Errorf("interrupted: %s changed, as listed above, and %d not: %s. The same command does the rest",
-		format.Counted(done, "workload"), len(left), format.Some(names))
+	if err == nil {
+		p.written++
+	}
+	p.print(c, c.Item.Ref, done+map[string]string{"client": " (dry run)", "server": " (server dry run)"}[p.dryRun], err)
+}
+
+func (p *commitProgress) Waiting(c *change.Change) {
+	fmt.Fprintf(p.ErrOut, "Waiting for the rollout of %s. It is safe to stop: %s scales alike meanwhile.\n", p.selected.name(c.Item.Ref), c.Scaler)
+}
+
+func (p *commitProgress) Finished(c *change.Change, err error) {
+	p.print(c, c.Scaler.Ref, "patched", err)
+}
+
+func (p *commitProgress) print(c *change.Change, object workload.Ref, done string, err error) {
+	if err != nil {
+		p.report(c.Item, err)
+	} else {
+		fmt.Fprintln(p.Out, p.selected.name(object), done)
+	}
+	for _, note := range c.Notes {
+		p.printWarning(note)
+	}
+	c.Notes = nil
 }
 
 func (a *applyCommand) confirm(ctx context.Context, question string) error {

@@ -22,6 +22,11 @@ func (e *env) printScaling(x explanation, now time.Time) {
 			goal = t.Quantity(point).String() + " a pod"
 		}
 		fmt.Fprintf(e.Out, "\n%s: %d to %d replicas, at a %s target of %s\n", e.styled(bold, "HPA "+t.HPA), t.MinReplicas, t.MaxReplicas, t.Metric(), goal)
+		top := fmt.Sprintf("Its top load is %s: beyond that, each of its %d pods uses more than the target.", t.Quantity(t.TopLoad(point)), t.MaxReplicas)
+		if t.Paused {
+			top += " " + t.Scaler() + " is paused, and scales like this again when it resumes."
+		}
+		printer.Prose(e.Out, "  ", top)
 		hours := workloads.ScaledHours(x.History, t)
 		if len(hours) < leastOutline {
 			continue

@@ -139,12 +139,26 @@ func TestPodsThatNoNodeCouldHoldAreRefusedUnlessForced(t *testing.T) {
 	s.create("{apiVersion: v1, kind: Node, metadata: {name: small, labels: {pool: small}}, status: {allocatable: {cpu: 2, memory: 4Gi}}}")
 	s.create("{apiVersion: v1, kind: Node, metadata: {name: big}, spec: {unschedulable: true}, status: {allocatable: {cpu: 8, memory: 32Gi}}}")
 	db, web := s.workload(fixture{name: "db", advice: "[{name: app, requests: {memory: 6Gi}}]"}), s.workload(fixture{})
-	s.fails("memory 6Gi of the 4Gi allocatable; 1 of 2 nodes are cordoned", "apply", "deploy/db", "--yes")
+	assert.Regexp(t, "memory 6Gi of the .*; 1 of 2 nodes are cordoned", s.snug("apply", "deploy/db", "--yes").err)
 	s.fails("2 of 2 nodes fail its node selector", "apply", "deploy/web", "--yes", "--node-selector", "pool=smal")
 	s.untouched(db)
 	s.untouched(web)
 	s.ok("apply", "deploy/db", "--yes", "--force")
 	assert.Equal(t, "app 1/2 6Gi/12Gi", s.sizes(db))
+}
+
+func TestANodeMustAlsoHoldItsDaemonSetsAndThePodsOverhead(t *testing.T) {
+	s := newSite(t)
+	s.create("{apiVersion: v1, kind: Node, metadata: {name: tight, labels: {pool: tight}}, status: {allocatable: {cpu: 64, memory: 100Gi}}}")
+	require.NoError(t, s.Apply(t.Context(), "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: vm}, handler: vm, overhead: {podFixed: {memory: 30Gi}}}"))
+	const pod = "nodeSelector: {pool: tight}, containers: [{name: app, image: app, resources: {requests: {memory: 30Gi}}}]"
+	const advice = "[{name: app, requests: {memory: 75Gi}}]"
+	s.workload(fixture{pod: pod, advice: advice})
+	s.workload(fixture{name: "vm", pod: "runtimeClassName: vm, " + pod, advice: advice})
+	s.ok("apply", "deploy/web", "--dry-run")
+	s.fails("no node could hold a pod", "apply", "deploy/vm", "--dry-run")
+	s.workload(fixture{kind: "DaemonSet", pod: pod})
+	s.fails("beside DaemonSets", "apply", "deploy/web", "--dry-run")
 }
 
 func TestApplyActsWithTheUsersOwnRights(t *testing.T) {

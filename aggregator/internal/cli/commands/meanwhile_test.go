@@ -97,6 +97,10 @@ func TestWhatChangesBetweenThePreviewAndTheWriteStopsTheWrite(t *testing.T) {
 		"replicas grow under a quota": {
 			says: "8 pods of 250m", before: func(s *site) { s.quota("1900m", "1") }, meanwhile: func(s *site) { s.kubectl("scale", "deploy/web", "--replicas=8") },
 		},
+		"the rollout is paused": {says: "someone has edited its spec.paused", meanwhile: func(s *site) { s.kubectl("rollout", "pause", "deploy/web") }},
+		"the strategy is edited": {says: "someone has edited its spec.strategy", meanwhile: func(s *site) {
+			s.kubectl("patch", "deploy/web", "-p", `{"spec": {"strategy": {"type": "RollingUpdate"}}}`)
+		}},
 		"an HPA is added": {says: "HPA scaler scales at 50% of it", meanwhile: func(s *site) { s.create(hpa(halfTheRequest)) }},
 		"the pool's only node is relabelled": {pool: "pool=spot", says: "no node could hold a pod", meanwhile: func(s *site) {
 			s.kubectl("label", "--overwrite", "node/only", "pool=other")

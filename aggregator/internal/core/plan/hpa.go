@@ -22,6 +22,15 @@ type Retarget struct {
 	Utilization int32 `json:"utilization,omitempty"`
 }
 
+// Final is the target as the change leaves it.
+func (r Retarget) Final() workload.Target {
+	t := r.Target
+	if t.Percent, t.Value, t.Suspended, t.SuspendedOf = r.Utilization, 0, 0, 0; t.Percent == 0 {
+		t.Value = r.ScalePoint
+	}
+	return t
+}
+
 // freedTarget is a target that no longer holds its requests.
 type freedTarget struct {
 	workload.Target
@@ -52,6 +61,9 @@ func (p *planner) takeJointAdvice(advice annotation.Recommendation) annotation.R
 		}
 		a := joint.Targets[at]
 		if a.ScalePoint != a.CurrentScalePoint {
+			if t.TopLoad(t.Of(a.ScalePoint)) < t.Of(a.TopLoad) {
+				p.refuse(refuse("HPA %s has a maxReplicas of %d, and the advice was made for more: it follows within a minute", t.HPA, t.MaxReplicas))
+			}
 			point = min(point, t.Of(a.ScalePoint))
 		}
 		p.freed, taken = append(p.freed, freedTarget{t, point, a.Utilization}), workload.Plus(taken, t.Amount(1))
@@ -81,13 +93,16 @@ func (p *planner) takeJointAdvice(advice annotation.Recommendation) annotation.R
 // Requested is the request that a target's utilisation is a share of today.
 func (p Plan) Requested(t workload.Target) int64 { return p.requested(before, t) }
 
+// WillRequest is the same after the change.
+func (p Plan) WillRequest(t workload.Target) int64 { return p.requested(after, t) }
+
 func (p Plan) requested(at moment, t workload.Target) (sum int64) {
-	pod := p.workload.Pod
-	if at == after {
-		pod = p.pod
+	d := cpu
+	if t.Resource != d.name {
+		d = memory
 	}
-	if t.Container == "" && t.Of(pod.Requests) > 0 {
-		return t.Of(pod.Requests)
+	if pod := (&planner{Plan: p}).podLevel(at, d).request; t.Container == "" && pod > 0 {
+		return pod
 	}
 	for _, c := range p.Containers {
 		if t.Covers(c.Name, c.Role) {
@@ -105,10 +120,56 @@ func (p *planner) retarget() {
 			continue
 		}
 		r := Retarget{Target: t.Target, ScalePoint: min(t.ScalePoint(was), max(t.least, will*int64(t.most)/100))}
-		if !p.opts.AsValue {
+		switch {
+		case p.opts.AsValue:
+		case r.ScalePoint == t.ScalePoint(was):
+			r.Utilization = t.UtilizationOf(was, will)
+		default:
 			r.Utilization = workload.Utilization(r.ScalePoint, will)
 		}
 		p.Retargets = append(p.Retargets, r)
+	}
+}
+
+// restoreTargets goes back to earlier percentages. Any other target keeps its scale point if its request moves, as
+// does one whose earlier percentage is zero.
+func (p *planner) restoreTargets(earlier map[string]int32) {
+	for _, t := range p.constraints.Targets {
+		was, will := p.requested(before, t), p.requested(after, t)
+		percent, listed := earlier[t.Metric()]
+		if percent == 0 && (!t.OfRequest() || !listed && was == will || t.ScalePoint(was) == 0) {
+			continue
+		}
+		if percent = cmp.Or(percent, t.UtilizationOf(was, will)); percent > 0 && percent == t.Percent {
+			continue
+		}
+		r := Retarget{Target: t, ScalePoint: t.ScalePoint(was), Utilization: percent}
+		if p.opts.AsValue && percent > 0 {
+			r.ScalePoint, r.Utilization = workload.Scale(will, int64(percent), 100), 0
+		}
+		p.Retargets = append(p.Retargets, r)
+	}
+}
+
+// keepPodRequest takes back the change of a resource that would move a pod-level request which is only a default, and
+// which an HPA divides by. An init container, or a first request, can do that. An OOM floor may still raise it.
+func (p *planner) keepPodRequest(advice annotation.Recommendation, d dimension) {
+	at := slices.IndexFunc(p.constraints.Targets, func(t workload.Target) bool { return t.OfRequest() && t.Resource == d.name && t.Container == "" })
+	was, will := p.podLevel(before, d).request, p.podLevel(after, d).request
+	killed := slices.ContainsFunc(advice.Containers, func(a annotation.Container) bool { return floor(&a, d) > 0 })
+	if at < 0 || was == 0 || will == was || will > was && killed {
+		return
+	}
+	t := p.constraints.Targets[at]
+	p.warn("the containers keep their %s: the pod's request would go from %s to %s, and HPA %s scales at %d%% of it",
+		d.name, d.format(was), d.format(will), t.HPA, cmp.Or(t.Percent, t.Suspended))
+	for i := range p.Containers {
+		c := &p.Containers[i]
+		d.set(&c.After, d.span(c.Before))
+		d.set(&c.will.Requirements, d.span(c.was.Requirements))
+		zero, _ := d.zeros(&c.will)
+		wasZero, _ := d.zeros(&c.was)
+		*zero = *wasZero
 	}
 }
 

@@ -107,6 +107,7 @@ func Make(w *workload.Workload, advice annotation.Recommendation, c workload.Con
 	}
 	p.growPod()
 	for _, d := range dimensions {
+		p.keepPodRequest(advice, d)
 		p.letHPAsFire(d)
 		p.fitPodMaximum(advice, d)
 	}
@@ -118,7 +119,7 @@ func Make(w *workload.Workload, advice annotation.Recommendation, c workload.Con
 
 // Earlier is what a template had before a change.
 type Earlier struct {
-	// Containers are by name.
+	// Containers are by name, and include the injected ones that the Annotations size.
 	Containers map[string]corev1.ResourceRequirements
 	// Annotations are empty where there was none.
 	Annotations map[string]string
@@ -128,9 +129,9 @@ type Earlier struct {
 	Utilizations map[string]int32
 }
 
-// Restore plans a return to what the template had. It is checked like any plan.
-func Restore(w *workload.Workload, earlier Earlier, c workload.Constraints, opts Options) (Plan, error) {
-	p := newPlanner(w, annotation.Recommendation{}, c, opts)
+// Restore plans a return to what the template had. It is checked like any plan. The advice only tells of injected containers.
+func Restore(w *workload.Workload, advice annotation.Recommendation, earlier Earlier, c workload.Constraints, opts Options) (Plan, error) {
+	p := newPlanner(w, advice, c, opts)
 	for i := range p.Containers {
 		container := &p.Containers[i]
 		if resources, found := earlier.Containers[container.Name]; found {
@@ -142,11 +143,7 @@ func Restore(w *workload.Workload, earlier Earlier, c workload.Constraints, opts
 	p.Annotations = maps.Clone(earlier.Annotations)
 	maps.DeleteFunc(p.Annotations, func(key, value string) bool { return w.MeshAnnotations[key] == value })
 	p.pod = ptr.Deref(earlier.Pod, p.pod)
-	for _, t := range c.Targets {
-		if percent := earlier.Utilizations[t.Metric()]; percent > 0 && percent != t.Percent {
-			p.Retargets = append(p.Retargets, Retarget{Target: t, ScalePoint: t.ScalePoint(p.requested(before, t)), Utilization: percent})
-		}
-	}
+	p.restoreTargets(earlier.Utilizations)
 	p.check()
 	return p.Plan, p.Err()
 }

@@ -68,6 +68,9 @@ func (r rules[T]) conclude(subjects []*subject, targets []workload.Target, joint
 			size(busiest, least, t)
 		}
 	}
+	for _, t := range targets {
+		addNoRequests(subjects, sized, t)
+	}
 	return sized
 }
 

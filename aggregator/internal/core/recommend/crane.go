@@ -37,7 +37,7 @@ func Crane(advice annotation.Recommendation, in Input) annotation.Crane {
 
 // craneTarget is a request from which a tool that keeps today's ratio gets a safe limit, whatever the policy says of limits.
 func craneTarget[T amount](grain T, advised numbers[T], request, limit, minimum T, hpa *workload.Target) T {
-	if hpa != nil && advised.request > 0 { // anything more would undo the hold
+	if hpa != nil { // anything more would undo the hold
 		return advised.request
 	}
 	target := max(advised.request, workload.RoundUp(minimum, grain))

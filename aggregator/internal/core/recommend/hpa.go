@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/pkg/unit"
 )
 
 // target returns the HPA target that the container's request of a resource feeds, or nil.
@@ -28,7 +29,32 @@ func (in *Input) requested(t workload.Target) (sum int64) {
 			sum += t.Of(admitted.Requests)
 		}
 	}
+	if in.dividesByDefault(t) {
+		return cmp.Or(sum, t.Of(in.Workload.Pod.Limits))
+	}
 	return sum
+}
+
+// dividesByDefault says that a target is a share of the pod-level request that the API server fills in beside any
+// pod-level limit: the sum of the containers' requests, or else that limit.
+func (in *Input) dividesByDefault(t workload.Target) bool {
+	return t.Container == "" && !in.dividesByPod(t) && in.Workload.Pod.Limits != unit.Resources{}
+}
+
+// addNoRequests leaves containers without a request where a first one would move what an HPA divides by.
+func addNoRequests[T amount](subjects []*subject, sized []sizing[T], t workload.Target) {
+	in := subjects[0].Input
+	requested, needed := T(in.requested(t)), T(requestedWith(subjects, sized, t))
+	if !t.OfRequest() || !in.dividesByDefault(t) || requested == 0 {
+		return
+	}
+	for i := range sized {
+		if z := &sized[i]; z.oldRequest == 0 && z.request > 0 && z.floor <= requested {
+			z.heldBy = [holds]T{byHPA: max(requested-needed, 0)}
+			z.request, z.held, needed = 0, true, requested
+			z.reason.add("Held with no request, since HPA %s targets %d%% of the pod's %v, which a request would change.", t.HPA, cmp.Or(t.Percent, t.Suspended), requested)
+		}
+	}
 }
 
 // shareOfLoad is how much of a pod's usage the container must be able to reach for the whole to get to an amount. The

@@ -18,12 +18,18 @@ const (
 	farBelowShare, idleMargin = 0.5, 1.2
 	// A workload has sat at maxReplicas if it was there for this share of its hours.
 	atMaxShare = 0.02
+	// A scale point falls no further than leaves maxReplicas pods room for this many times the busiest load.
+	topLoadMargin = 10
+	// roundingRoom makes up for a percentage that is rounded down.
+	roundingRoom = 1.02
 )
 
 // scaling is what a container's history says of an HPA's work.
 type scaling struct {
 	// peak is the busiest minute of any pod, and the highest working set.
 	peak unit.Resources
+	// load is the most that all pods can have used together: an hour's peak, as if each of its pods had had it at once.
+	load unit.Resources
 	// atMax is the share of the hours in which maxReplicas pods ran.
 	atMax float64
 }
@@ -33,9 +39,11 @@ func (s *subject) scalingOf(days []history.Day) (found scaling) {
 		return found
 	}
 	var hours, atMax float64
-	most := s.Constraints.Targets[0].MaxReplicas
+	fewest, most := s.Constraints.Targets[0].MinReplicas, s.Constraints.Targets[0].MaxReplicas
 	for _, h := range history.Hours(days) {
-		found.peak = unit.Resources{CPU: max(found.peak.CPU, ceil[unit.Millicores](h.CPUHigh.Upper())), Memory: max(found.peak.Memory, h.WorkingSet)}
+		cpu, pods := ceil[unit.Millicores](h.CPUHigh.Upper()), max(h.Pods(), float64(fewest), 1)
+		found.peak = unit.Resources{CPU: max(found.peak.CPU, cpu), Memory: max(found.peak.Memory, h.WorkingSet)}
+		found.load = unit.Resources{CPU: max(found.load.CPU, scale(cpu, pods)), Memory: max(found.load.Memory, scale(h.WorkingSet, pods))}
 		if hours++; most > 0 && h.Pods() > float64(most)-0.25 {
 			atMax++
 		}
@@ -44,10 +52,11 @@ func (s *subject) scalingOf(days []history.Day) (found scaling) {
 	return found
 }
 
-func peakOf(subjects []*subject, t workload.Target) (sum int64) {
+// recorded adds up the peaks and the loads of the containers that a target covers.
+func recorded(subjects []*subject, t workload.Target) (sum struct{ peak, load int64 }) {
 	for _, s := range subjects {
 		if t.Covers(s.name, s.role) {
-			sum += t.Of(s.scaling.peak)
+			sum.peak, sum.load = sum.peak+t.Of(s.scaling.peak), sum.load+t.Of(s.scaling.load)
 		}
 	}
 	return sum
@@ -60,7 +69,7 @@ func farBelow(subjects []*subject, t workload.Target, scalePoint int64) bool {
 			return false
 		}
 	}
-	return float64(peakOf(subjects, t)) < farBelowShare*float64(scalePoint)
+	return float64(recorded(subjects, t).peak) < farBelowShare*float64(scalePoint)
 }
 
 // atMaximum says that the HPA has wanted more pods than it may have. With one size only, idle pods are no sign of that.
@@ -115,7 +124,8 @@ func (r rules[T]) adviseJointly(j *joint, subjects []*subject) {
 		}
 		point := t.ScalePoint(in.requested(t))
 		if in.Workload.Replicas <= int(t.MinReplicas) && farBelow(subjects, t, point) {
-			point = int64(max(scale(T(peakOf(subjects, t)), idleMargin), 1))
+			forTopLoad := scale(T(recorded(subjects, t).load), roundingRoom*topLoadMargin/float64(max(t.MaxReplicas, 1)))
+			point = min(point, int64(max(scale(T(recorded(subjects, t).peak), idleMargin), forTopLoad, 1)))
 		}
 		values[i].Percent, values[i].Suspended, values[i].Value = 0, 0, point
 	}
@@ -145,14 +155,21 @@ func (r rules[T]) adviseJointly(j *joint, subjects []*subject) {
 		target := annotation.HPATarget{
 			HPA: t.HPA, Resource: string(t.Resource), Container: t.Container, Utilization: workload.Utilization(point, will),
 			ScalePoint: t.Amount(point), CurrentScalePoint: t.Amount(before),
+			TopLoad: t.Amount(t.TopLoad(point)), CurrentTopLoad: t.Amount(t.TopLoad(before)),
 		}
 		targets, worthIt = append(targets, target), worthIt || t.Suspended > 0 || moved(was, will, leastFall)
+		round, goal := sized[busiest(subjects, t)].round, fmt.Sprintf("%d%% of %v", target.Utilization, T(will))
+		if target.Utilization == 0 {
+			goal = fmt.Sprintf("an AverageValue beside a request of %v", T(will))
+		}
 		if point < before {
-			why.add("It has stayed at minReplicas, far below the %v a pod at which HPA %s scales. Its busiest pod used %v, so %d%% of a request of %v adds no replica.",
-				sized[busiest(subjects, t)].round(T(before)), t.HPA, T(peakOf(subjects, t)), target.Utilization, T(will))
+			why.add("It has stayed at minReplicas, far below the %v a pod at which HPA %s scales. Its busiest pod used %v, so %s adds no replica.",
+				round(T(before)), t.HPA, T(recorded(subjects, t).peak), goal)
+			why.add("The top load, at %d replicas, falls from %v to %v, which is at least %d times the busiest load on record, %v.",
+				t.MaxReplicas, round(T(t.TopLoad(before))), round(T(t.TopLoad(point))), topLoadMargin, round(T(recorded(subjects, t).load)))
 		} else {
-			why.add("HPA %s scales at %v a pod, which is %d%% of %v and %d%% of %v, so replicas follow the load as before.",
-				t.HPA, sized[busiest(subjects, t)].round(T(before)), workload.Utilization(before, was), T(was), target.Utilization, T(will))
+			why.add("HPA %s scales at %v a pod, which is %d%% of %v and %s, so replicas follow the load as before, up to the top load of %v.",
+				t.HPA, round(T(before)), t.UtilizationOf(was, was), T(was), goal, round(T(t.TopLoad(before))))
 		}
 	}
 	if !worthIt {

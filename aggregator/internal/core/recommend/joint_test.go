@@ -39,7 +39,9 @@ func (w *world) applyWithHPA() *annotation.WithHPA {
 			return a.Resource == string(t.Resource) && a.Container == t.Container
 		})
 		if at >= 0 {
-			w.Constraints.Targets[i].Percent = joint.Targets[at].Utilization
+			if w.Constraints.Targets[i].Percent = joint.Targets[at].Utilization; joint.Targets[at].Utilization == 0 {
+				w.Constraints.Targets[i].Value = t.Of(joint.Targets[at].ScalePoint)
+			}
 			point := w.Constraints.Targets[i].ScalePoint(w.requested(t))
 			assert.LessOrEqual(w.t, point, t.Of(joint.Targets[at].ScalePoint), "the HPA never wants fewer pods")
 			assert.InDelta(w.t, t.Of(joint.Targets[at].ScalePoint), point, float64(w.requested(t))/100+1)
@@ -57,7 +59,8 @@ func TestARequestAndItsTargetChangeTogetherAndKeepTheScalePoint(t *testing.T) {
 	assert.EqualValues(t, 1000, w.crane()[0].Target.CPU)
 	joint := w.applyWithHPA()
 	assert.Equal(t, map[string]annotation.Size{"app": {Requests: res(556, 0)}}, joint.Containers)
-	assert.Equal(t, []annotation.HPATarget{{HPA: "web", Resource: "cpu", Utilization: 89, ScalePoint: res(500, 0), CurrentScalePoint: res(500, 0)}}, joint.Targets)
+	assert.Equal(t, []annotation.HPATarget{{HPA: "web", Resource: "cpu", Utilization: 89, ScalePoint: res(500, 0), CurrentScalePoint: res(500, 0),
+		TopLoad: res(10000, 0), CurrentTopLoad: res(10000, 0)}}, joint.Targets)
 
 	assert.EqualValues(t, 715, scaledWorld(t, none, nearScalePoint).set("hpa-max-target=0.7").applyWithHPA().Containers["app"].Requests.CPU)
 	between(t, 1200, 1500, scaledWorld(t, none, load{cpu: 1200, memory: mi}).applyWithHPA().Containers["app"].Requests.CPU)
@@ -81,12 +84,43 @@ func TestAtTheMinimumTheScalePointFallsOnlyToTheRecordedLoad(t *testing.T) {
 	idle := load{cpu: 50, memory: 450 * mi}
 	w := scaledWorld(t, res(2000, 0), idle)
 	w.Workload.Replicas = 2
+	w.Constraints.Targets[0].MaxReplicas = 100
 	joint := w.run(time.Minute, load{cpu: 150, memory: 450 * mi}).applyWithHPA()
 	between(t, 180, 190, joint.Targets[0].ScalePoint.CPU)
 	between(t, 200, 215, joint.Containers["app"].Requests.CPU)
 	assert.Contains(t, joint.Reason, "minReplicas")
 
 	assert.EqualValues(t, 556, scaledWorld(t, none, idle).applyWithHPA().Containers["app"].Requests.CPU, "above the minimum, something else scales it")
+}
+
+func TestTheTopLoadStaysAtTenTimesTheBusiestLoad(t *testing.T) {
+	idle := func(maxReplicas int32) *annotation.WithHPA {
+		w := newWorld(t, res(1000, unit.Gi), none).runEvery(time.Hour, week, slices.Repeat([]load{{seconds: 3600, cpu: 50, memory: mi}}, 12)...)
+		w.Workload.Replicas = 12
+		w.Constraints.Targets = []workload.Target{{HPA: "web", Resource: corev1.ResourceCPU, Percent: 70, MinReplicas: 12, MaxReplicas: maxReplicas}}
+		joint := w.applyWithHPA()
+		assert.GreaterOrEqual(t, w.Constraints.Targets[0].ScalePoint(int64(w.Workload.Containers[0].Requests.CPU))*int64(maxReplicas), int64(6000))
+		return joint
+	}
+	joint := idle(40)
+	assert.EqualValues(t, 28000, joint.Targets[0].CurrentTopLoad.CPU)
+	between(t, 6000, 6600, joint.Targets[0].TopLoad.CPU)
+	assert.Contains(t, joint.Reason, "The top load, at 40 replicas, falls from 28")
+	between(t, 6000, 6600, idle(12).Targets[0].TopLoad.CPU)
+
+	w := scaledWorld(t, none, load{cpu: 200, memory: mi})
+	w.Workload.Replicas, w.Constraints.Targets[0].MaxReplicas = 2, 4
+	assert.Equal(t, res(2000, 0), w.applyWithHPA().Targets[0].TopLoad, "today's is less than that, and stays")
+}
+
+func TestAFirstRequestWouldLowerAPodLevelDefault(t *testing.T) {
+	w := newWorld(t, none, none).run(week, load{cpu: 100, memory: 450 * mi})
+	w.Workload.Pod = size(none, res(2000, 0))
+	w.Constraints.Targets = []workload.Target{{HPA: "web", Resource: corev1.ResourceCPU, Percent: 50, MinReplicas: 1, MaxReplicas: 20}}
+	assert.Zero(t, w.app().Requests.CPU)
+	assert.Contains(t, w.app().Reason.CPU, "HPA web targets 50% of the pod's 2")
+	assert.NotZero(t, w.app().Requests.Memory)
+	assert.Zero(t, w.crane()[0].Target.CPU)
 }
 
 func TestAtTheMaximumNothingIsLowered(t *testing.T) {

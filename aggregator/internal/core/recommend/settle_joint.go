@@ -22,7 +22,8 @@ func settleWithHPA(old, fresh *annotation.WithHPA, mayFall bool) *annotation.Wit
 	}
 	for i, t := range fresh.Targets {
 		was, is := old.Targets[i].ScalePoint, t.ScalePoint
-		if old.Targets[i].CurrentScalePoint != t.CurrentScalePoint || differs(annotation.Size{Requests: was}, annotation.Size{Requests: is}) {
+		sameHPA := old.Targets[i].CurrentScalePoint == t.CurrentScalePoint && old.Targets[i].CurrentTopLoad == t.CurrentTopLoad
+		if !sameHPA || differs(annotation.Size{Requests: was}, annotation.Size{Requests: is}) {
 			return fresh
 		}
 	}

@@ -1,15 +1,11 @@
 package workload
 
 import (
-	"encoding/json"
 	"math"
 	"path"
-	"slices"
 
-	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/utils/ptr"
 
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/unit"
@@ -17,15 +13,20 @@ import (
 
 // Target is an HPA's goal for CPU or memory.
 type Target struct {
-	HPA      string
-	Resource corev1.ResourceName
+	HPA string
+	// ScaledObject names the object from which KEDA makes the HPA. Paused says that there is no HPA now, but will be again.
+	ScaledObject string
+	Paused       bool
+	Resource     corev1.ResourceName
 	// Container is empty where the target covers the whole pod.
 	Container string
 	// Percent is usage ÷ request. It is zero for an AverageValue target, whose Value is in millicores or bytes a pod.
 	Percent int32
 	Value   int64
 	// Suspended is the Percent that snug has replaced with Value while pods of two sizes run together, or zero.
-	Suspended int32
+	// SuspendedOf is the request that it is a share of, where that is known.
+	Suspended   int32
+	SuspendedOf int64
 	// Tolerance is how far above the target usage must be for the HPA to add pods, where the HPA says.
 	Tolerance                float64
 	MinReplicas, MaxReplicas int32
@@ -35,10 +36,9 @@ const (
 	defaultTolerance = 0.1
 	// scaleMargin keeps a throttled pod's usage clear of the tolerance.
 	scaleMargin = 1.05
+	// mostRounding is the share of a scale point that may be lost to a whole percentage.
+	mostRounding = 0.05
 )
-
-// SuspendedKey is the annotation on an HPA that has each Target's Suspended, as JSON, by its Metric.
-const SuspendedKey = "snug.dev/utilization"
 
 // Metric names the target within its HPA, as "cpu" or "app/cpu".
 func (t Target) Metric() string { return path.Join(t.Container, string(t.Resource)) }
@@ -71,8 +71,35 @@ func (t Target) Quantity(amount int64) *resource.Quantity {
 }
 
 // Utilization is the target that gives a scale point. It is rounded down, so that the HPA never wants fewer pods.
+// It is zero where no whole percentage comes near, so that the target has to be an AverageValue.
 func Utilization(scalePoint, requested int64) int32 {
-	return int32(min(max(100*scalePoint/max(requested, 1), 1), math.MaxInt32))
+	percent := min(100*scalePoint/max(requested, 1), math.MaxInt32)
+	if float64(Scale(requested, percent, 100)) < (1-mostRounding)*float64(scalePoint) {
+		return 0
+	}
+	return int32(percent)
+}
+
+// UtilizationOf is the percentage that stands for the target once its request has gone from one amount to another.
+func (t Target) UtilizationOf(was, will int64) int32 {
+	switch {
+	case t.Percent > 0 && was == will:
+		return t.Percent
+	case t.Suspended > 0 && t.SuspendedOf == will:
+		return t.Suspended
+	}
+	return Utilization(t.ScalePoint(was), will)
+}
+
+// TopLoad is the most that all the pods can use while the HPA keeps each at a scale point.
+func (t Target) TopLoad(scalePoint int64) int64 { return Scale(scalePoint, int64(t.MaxReplicas), 1) }
+
+// Scaler names the object that holds the target, for people.
+func (t Target) Scaler() string {
+	if t.ScaledObject != "" {
+		return "ScaledObject " + t.ScaledObject
+	}
+	return "HPA " + t.HPA
 }
 
 // Covers says whether a container counts towards the target.
@@ -108,70 +135,4 @@ func (c Constraints) TargetOn(resource corev1.ResourceName, container string, ro
 // instead. An OOM floor above the request overrides that. The target may be nil.
 func Holds[T ~int64](target *Target, request, floor T) bool {
 	return target != nil && request > 0 && floor <= request
-}
-
-// TargetsOf returns the object that an HPA scales, and its targets for CPU and memory.
-func TargetsOf(hpa *autoscalingv2.HorizontalPodAutoscaler) (scaled Ref, targets []Target) {
-	ref := hpa.Spec.ScaleTargetRef
-	common := Target{HPA: hpa.Name, MinReplicas: ptr.Deref(hpa.Spec.MinReplicas, 1), MaxReplicas: hpa.Spec.MaxReplicas}
-	if b := hpa.Spec.Behavior; b != nil && b.ScaleUp != nil && b.ScaleUp.Tolerance != nil {
-		common.Tolerance = b.ScaleUp.Tolerance.AsApproximateFloat64()
-	}
-	var suspended map[string]int32
-	_ = json.Unmarshal([]byte(hpa.Annotations[SuspendedKey]), &suspended) // most have none
-	add := func(resource corev1.ResourceName, container string, goal autoscalingv2.MetricTarget) {
-		t := common
-		t.Resource, t.Container = resource, container
-		switch { // as in the controller, a value wins over a utilisation, whatever the type says
-		case resource != corev1.ResourceCPU && resource != corev1.ResourceMemory:
-			return
-		case goal.AverageValue == nil:
-			t.Percent = ptr.Deref(goal.AverageUtilization, 0)
-		case resource == corev1.ResourceCPU:
-			t.Value = goal.AverageValue.MilliValue()
-		default:
-			t.Value = goal.AverageValue.Value()
-		}
-		if t.Value > 0 {
-			t.Suspended = suspended[t.Metric()]
-		}
-		targets = append(targets, t)
-	}
-	if len(hpa.Spec.Metrics) == 0 {
-		add(corev1.ResourceCPU, "", autoscalingv2.MetricTarget{AverageUtilization: new(int32(80))})
-	}
-	for _, metric := range hpa.Spec.Metrics {
-		if m := metric.Resource; m != nil {
-			add(m.Name, "", m.Target)
-		}
-		if m := metric.ContainerResource; m != nil {
-			add(m.Name, m.Container, m.Target)
-		}
-	}
-	return RefTo(ref.APIVersion, ref.Kind, hpa.Namespace, ref.Name), targets
-}
-
-// Scalers are the HPAs' targets of one namespace, by the object that each HPA names.
-type Scalers map[Ref][]Target
-
-// Of returns the targets that scale a workload's pods: those of an HPA on it, or on an object above it that hands its
-// replicas down. ownersOf is asked only where some HPA scales a custom object.
-func (s Scalers) Of(w *Workload, ownersOf func(Ref) []Ref) []Target {
-	const mostLevels = 3
-	targets, custom := s[w.Ref], false
-	if len(w.Owners) > 0 {
-		for scaled := range s {
-			custom = custom || !scaled.IsBuiltIn()
-		}
-	}
-	for level, owners := 0, w.Owners; custom && level < mostLevels && len(targets) == 0; level++ {
-		var above []Ref
-		for _, owner := range owners {
-			if targets = slices.Concat(targets, s[owner]); len(targets) == 0 && !owner.IsBuiltIn() && owner.Group != "" {
-				above = append(above, ownersOf(owner)...)
-			}
-		}
-		owners = above
-	}
-	return targets
 }

@@ -5,7 +5,7 @@ import {fill, h} from './dom.js';
 import {failure, notice, quote} from './parts.js';
 import {keyOf, workloadLink} from './route.js';
 
-/** @typedef {{phase: string, done?: string, effect?: string, scaler?: string, failure?: {state: string, message: string}}} Outcome */
+/** @typedef {{phase: string, done?: string, effect?: string, scaler?: string, notes?: string[], failure?: {state: string, message: string}}} Outcome */
 /**
  * @typedef {object} Save
  * @property {string} id
@@ -49,7 +49,7 @@ export function followSaves(element, onChange) {
 
 /** @param {string} id @param {string[]} accept  the refusals that the user has accepted @param {import('./route.js').Ref} workload */
 export function save(id, accept, workload) {
-  [...shown.keys()].filter((earlier) => keyOf(earlier.workload) === keyOf(workload) && earlier.outcome.phase !== 'writing').forEach(dismiss);
+  [...shown.keys()].filter((earlier) => keyOf(earlier.workload) === keyOf(workload) && !['writing', 'rolling'].includes(earlier.outcome.phase)).forEach(dismiss);
   // An answer can be lost after the write, so only the outcome counts.
   follow({id, workload, outcome: {phase: 'shown'}}, call('apply', {id, accept}).catch(() => {}));
 }
@@ -102,7 +102,7 @@ function draw(save) {
 
 /** @param {Save} save */
 function describe({outcome, cancelling, lost}) {
-  const {phase, done = '', effect, scaler} = outcome;
+  const {phase, done = '', effect, scaler, notes = []} = outcome;
   const late = cancelling && 'It was too late to cancel. ';
   if (phase === 'unfinished' || phase === 'rolling' && lost) {
     return notice('warning', done, `The HPA’s last step is not known to be done, so ${scaler} may keep an AverageValue target, ` +
@@ -114,7 +114,9 @@ function describe({outcome, cancelling, lost}) {
       return notice('info', done, late, `Waiting for the rollout. ${scaler} has an AverageValue target until every pod has the new ` +
         'requests. That scales alike, so it is safe to close this page or to stop snug ui.');
     case 'done':
-      return notice('done', done, late, scaler ? `${scaler} has its new target.` : effect);
+      return notice('done', done, late, scaler ? `${scaler} has its new target.` : effect, notes.map(quote));
+    case 'overtaken':
+      return notice('info', done, `A later change has replaced it, before ${scaler} got its new target.`, quote(outcome.failure?.message ?? ''));
     case 'cancelled':
       return notice('info', 'Nothing was changed.', cancelling ? 'You cancelled it in time.' : 'The request did not reach snug ui.');
     case 'failed':

@@ -9,7 +9,7 @@ import {card} from './parts.js';
 
 /**
  * @typedef {{hpa: string, resource: 'cpu' | 'memory', container: string, percent: number, minReplicas: number, maxReplicas: number,
- *   scalePoint: number, newScalePoint?: number}} Target
+ *   scalePoint: number, topLoad: number, newScalePoint?: number}} Target
  */
 
 /** @param {any} page @param {any[][] | undefined} scaled  one pod's hours for each target @param {string} none */
@@ -27,7 +27,7 @@ export function scalingCard({targets, withHPA, heldBack}, scaled, none) {
 
 /** @param {Target} target @param {any[]} hours @param {string} none */
 function charts(target, hours, none) {
-  const {container, percent, minReplicas, maxReplicas, scalePoint, newScalePoint = scalePoint} = target;
+  const {container, percent, minReplicas, maxReplicas, scalePoint, topLoad, newScalePoint = scalePoint} = target;
   const {label, exact: format, base} = target.resource === 'cpu' ? CPU : MEMORY;
   /** @param {string} field @param {import('./charts.js').Scale} scale @param {string} what */
   const chart = (field, scale, what) =>
@@ -37,7 +37,7 @@ function charts(target, hours, none) {
   if (newScalePoint !== scalePoint) points.push({kind: 'advice', label: 'new point', value: newScalePoint});
   const usage = {label: `${label} of one pod`, format, base, levels: points};
   return h('div.grid.two.scaling', {},
-    h('div.resource', {}, h('div.resource-head', {}, h('h3', {}, 'Replicas'), `${minReplicas} to ${maxReplicas}`),
+    h('div.resource', {}, h('div.resource-head', {}, h('h3', {}, 'Replicas'), `${minReplicas} to ${maxReplicas}, for a top load of ${format(topLoad)}`),
       chart('pods', {label: 'Replicas', format: number, base: 10, levels: bounds}, 'Mean replicas')),
     h('div.resource', {},
       h('div.resource-head', {}, h('h3', {}, container ? `${label} of ${container}` : usage.label),

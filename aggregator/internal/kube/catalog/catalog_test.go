@@ -146,6 +146,31 @@ func TestAnHPAOnAnOwnerScalesTheWorkloadToo(t *testing.T) {
 	s.await(web, func(c *assert.CollectT, e Entry) { assert.Len(c, e.Constraints.Targets, 1) })
 }
 
+func TestAScaledObjectHoldsWhileItsHPAIsGone(t *testing.T) {
+	s := newSite(t)
+	s.apply(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: scaledobjects.keda.sh}, spec: {
+  group: keda.sh, scope: Namespaced, names: {kind: ScaledObject, plural: scaledobjects},
+  versions: [{name: v1alpha1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`)
+	_, err := s.cluster.Kubectl(t.Context(), "", "wait", "--for=condition=Established", "--timeout=3m", "crd/scaledobjects.keda.sh")
+	require.NoError(t, err)
+	web := s.start(Config{}).deployment("web", "")
+	s.apply(`{apiVersion: keda.sh/v1alpha1, kind: ScaledObject, metadata: {namespace: NS, name: web},
+  spec: {scaleTargetRef: {name: web}, triggers: [{type: cpu, metricType: Utilization, metadata: {value: "30"}}]}}`)
+	want := workload.Target{HPA: "keda-hpa-web", ScaledObject: "web", Paused: true, Resource: corev1.ResourceCPU, Percent: 30, MinReplicas: 1, MaxReplicas: 100}
+	has := func(c *assert.CollectT, e Entry) { assert.Equal(c, []workload.Target{want}, e.Constraints.Targets) }
+	s.await(web, has)
+
+	s.apply(`{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {namespace: NS, name: keda-hpa-web},
+  spec: {maxReplicas: 100, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web},
+    metrics: [{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 30}}}]}}`)
+	want.Paused = false
+	s.await(web, has)
+
+	require.NoError(t, s.cluster.Client.AutoscalingV2().HorizontalPodAutoscalers(s.ns).Delete(t.Context(), "keda-hpa-web", metav1.DeleteOptions{}))
+	want.Paused = true
+	s.await(web, has)
+}
+
 func TestAVirtualNodeIsNotTheLargest(t *testing.T) {
 	s := newSite(t).start(Config{})
 	for name, labels := range map[string]map[string]string{"virtual": {"type": "virtual-kubelet"}, "real": nil} {

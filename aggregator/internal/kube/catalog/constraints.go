@@ -9,12 +9,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube/informer"
 )
 
-// scaler is an HPA.
+// scaler is an HPA or a ScaledObject.
 type scaler struct {
 	scales  workload.Ref
 	targets []workload.Target
@@ -23,6 +24,7 @@ type scaler struct {
 func (c *Catalog) followConstraints() {
 	core := c.clients.Typed.CoreV1()
 	c.nodes = informer.New("nodes", informer.From(core.Nodes()), reduceNode, c.nodeChanged)
+	scaledObjects := informer.Optional(informer.From(c.clients.Dynamic.Resource(workload.ScaledObjectResource)), func(error) {})
 	c.sources = append(c.sources, c.nodes,
 		informer.New("limitranges", informer.From(core.LimitRanges("")), func(r *corev1.LimitRange) *corev1.LimitRange {
 			return &corev1.LimitRange{ObjectMeta: metav1.ObjectMeta{Namespace: r.Namespace, Name: r.Name}, Spec: r.Spec}
@@ -31,7 +33,13 @@ func (c *Catalog) followConstraints() {
 			func(hpa *autoscalingv2.HorizontalPodAutoscaler) *scaler {
 				scales, targets := workload.TargetsOf(hpa)
 				return &scaler{scales, targets}
-			}, c.scalerChanged))
+			}, func(name informer.Name, before, after *scaler) { c.scalerChanged(name, name.Name, before, after) }),
+		informer.New(workload.ScaledObjectResource.Resource, scaledObjects, func(object *unstructured.Unstructured) *scaler {
+			scales, targets := workload.TargetsOfScaledObject(object)
+			return &scaler{scales, targets}
+		}, func(name informer.Name, before, after *scaler) {
+			c.scalerChanged(name, pausedPrefix+name.Name, before, after)
+		}))
 }
 
 func (c *Catalog) constraintsOf(w *workload.Workload) workload.Constraints {
@@ -60,19 +68,29 @@ func (c *Catalog) limitRangeChanged(name informer.Name, before, after *corev1.Li
 	c.changedIn(name.Namespace)
 }
 
-func (c *Catalog) scalerChanged(name informer.Name, before, after *scaler) {
+// pausedPrefix keeps a ScaledObject apart from an HPA of the same name.
+const pausedPrefix = "ScaledObject/"
+
+// scalerKey names the object that a target was read from.
+func scalerKey(t workload.Target) string {
+	if t.Paused {
+		return pausedPrefix + t.ScaledObject
+	}
+	return t.HPA
+}
+
+func (c *Catalog) scalerChanged(name informer.Name, key string, before, after *scaler) {
 	if before != nil && after != nil && before.scales == after.scales && slices.Equal(before.targets, after.targets) {
 		return
 	}
-	nameOf := func(t workload.Target) string { return t.HPA }
 	c.mu.Lock()
 	scalers := workload.Scalers{} // a new one, since readers keep the old
 	maps.Copy(scalers, c.scalers[name.Namespace])
 	if before != nil {
-		replace(scalers, before.scales, name.Name, nil, nameOf)
+		replace(scalers, before.scales, key, nil, scalerKey)
 	}
 	if after != nil {
-		replace(scalers, after.scales, name.Name, after.targets, nameOf)
+		replace(scalers, after.scales, key, after.targets, scalerKey)
 	}
 	if c.scalers[name.Namespace] = scalers; len(scalers) == 0 {
 		delete(c.scalers, name.Namespace)

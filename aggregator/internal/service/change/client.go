@@ -3,11 +3,19 @@
 package change
 
 import (
+	"time"
+
 	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 )
 
 // Client is safe for concurrent use.
-type Client struct{ *workloads.Client }
+type Client struct {
+	*workloads.Client
+	// poll is how often a rollout is looked at.
+	poll time.Duration
+}
 
 // New returns a client that writes as the same user.
-func New(reading *workloads.Client) *Client { return &Client{reading} }
+func New(reading *workloads.Client) *Client {
+	return &Client{Client: reading, poll: 500 * time.Millisecond}
+}

@@ -2,7 +2,6 @@ package change
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -11,13 +10,9 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/recommend"
-	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 )
 
@@ -25,8 +20,6 @@ const (
 	commitAttempts = 5
 	// commitMaxAge is how old a namespace's HPAs, LimitRanges and quotas may be at the moment of writing.
 	commitMaxAge = time.Second
-	// writeTimeout bounds a write, which goes on even if the user has given up waiting, so that its outcome is known.
-	writeTimeout = 30 * time.Second
 )
 
 var (
@@ -67,9 +60,9 @@ func (b *Batch) Commit(ctx context.Context, shown *Change) error {
 			return err
 		}
 		// A failed test looks like any invalid patch. If it was one, the next plan is made from what the object has now.
-		if rejection = b.client.write(ctx, now, nil); !apierrors.IsInvalid(rejection) {
-			if rejection == nil {
-				now.Plan.Reserve(b.quotas[now.Item.Namespace].quotas)
+		if rejection = b.client.commit(ctx, now); !apierrors.IsInvalid(rejection) {
+			if shown.written, shown.Notes = now.written, now.Notes; rejection == nil {
+				now.Plan.Reserve(b.namespaces[now.Item.Namespace].quotas)
 			}
 			return rejection
 		}
@@ -82,7 +75,14 @@ func (c *Client) Try(ctx context.Context, change *Change) error {
 	if change.Plan.Err() != nil || !change.Plan.Changed() {
 		return change.Plan.Err()
 	}
-	return c.write(ctx, change, []string{metav1.DryRunAll})
+	record, err := change.record(time.Now())
+	if err == nil && change.Scaler != nil {
+		err = c.tryScaler(ctx, change)
+	}
+	if err == nil {
+		_, err = c.dryRun(ctx, change.Item.Ref, change.operations(record))
+	}
+	return err
 }
 
 // since says, for people, how a fresh plan differs from the one that was shown.
@@ -120,6 +120,11 @@ func (c *Change) since(shown *Change) (differences []string) {
 			}
 		}
 	}
+	for _, field := range rolloutFields {
+		if !reflect.DeepEqual(copyOf(c.Object.Object["spec"])[field], copyOf(shown.Object.Object["spec"])[field]) {
+			differences = append(differences, "someone has edited its spec."+field+", which decides how its pods are replaced")
+		}
+	}
 	if c.Scaler != nil && shown.Scaler != nil && !reflect.DeepEqual(c.Scaler.Object.Object["spec"], shown.Scaler.Object.Object["spec"]) {
 		differences = append(differences, "someone has edited "+c.Scaler.String())
 	}
@@ -134,50 +139,43 @@ func (c *Change) since(shown *Change) (differences []string) {
 	return differences
 }
 
-func (c *Client) write(ctx context.Context, change *Change, dryRun []string) error {
-	if change.Scaler != nil {
-		return c.writeBoth(ctx, change, dryRun)
-	}
-	return c.writeWorkload(ctx, change, dryRun)
-}
-
-func (c *Client) writeWorkload(ctx context.Context, change *Change, dryRun []string) error {
+func (c *Client) commit(ctx context.Context, change *Change) error {
 	record, err := change.record(time.Now())
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
-	defer cancel()
-	err = c.patch(ctx, change.Item.Ref, change.operations(record), dryRun)
-	if _, answered := errors.AsType[*apierrors.StatusError](err); err == nil || dryRun != nil || answered && !mayHaveWritten(err) {
-		return err
-	}
-	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), writeTimeout/3)
-	defer cancel()
-	object, readErr := c.Object(ctx, change.Item.Ref)
 	switch {
-	case readErr != nil:
-		return fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
-	case object.GetAnnotations()[workloads.PreviousKey] == record:
-		return nil
+	case err != nil:
+	case change.Scaler != nil:
+		err = c.writeBoth(ctx, change, record)
+	default:
+		err = c.write(ctx, change.Item.Ref, change.operations(record), func(now *unstructured.Unstructured) (bool, error) { return change.hasRecord(now, record) })
 	}
-	return err
-}
-
-// mayHaveWritten says that an answer can have come from a proxy, or before the write ended.
-func mayHaveWritten(err error) bool {
-	return apierrors.IsTimeout(err) || apierrors.IsInternalError(err) || apierrors.IsServiceUnavailable(err) || apierrors.IsUnexpectedServerError(err)
-}
-
-func (c *Client) patch(ctx context.Context, ref workload.Ref, operations []plan.Operation, dryRun []string) error {
-	resource, err := c.Resource(ref.GroupKind(), ref.Namespace)
 	if err != nil {
 		return err
 	}
-	patch, err := json.Marshal(operations)
-	if err != nil {
-		return err
+	if change.options.Undo && !change.onlyRetargets() {
+		change.note(c.giveBack(ctx, change.Item.Ref, change.undone.Owners))
 	}
-	_, err = resource.Patch(ctx, ref.Name, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: kube.FieldManager, DryRun: dryRun})
-	return err
+	if change.Scaler != nil && !change.NeedsFinish() { // targets that stay values need no rollout
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
+		defer cancel()
+		change.note(c.finish(ctx, change))
+	}
+	return nil
+}
+
+// hasRecord tells from the record whether a write that got no answer has landed.
+func (c *Change) hasRecord(now *unstructured.Unstructured, record string) (bool, error) {
+	switch now.GetAnnotations()[workloads.PreviousKey] {
+	case c.Item.Annotations[workloads.PreviousKey]:
+		return false, nil
+	case record:
+		return true, nil
+	}
+	return false, fmt.Errorf("%w: the answer was lost, and someone else has changed it since", ErrUnknownOutcome)
+}
+
+// note keeps what went wrong after the change itself was written.
+func (c *Change) note(err error) {
+	if err != nil {
+		c.Notes = append(c.Notes, err.Error())
+	}
 }

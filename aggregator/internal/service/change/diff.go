@@ -6,8 +6,11 @@ import (
 	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/pkg/unit"
 )
 
 // Difference is one value that a change sets, exactly as the pods will get it.
@@ -55,13 +58,28 @@ func (c *Change) Diff() []Difference {
 		diff = append(diff, Difference{Field: "nodeSelector." + key, Label: "node selector " + key, Before: c.Selector[key], After: c.Plan.NodeSelector[key]})
 	}
 	for _, r := range c.Plan.Retargets {
-		t, holder := r.Target, "HPA "+r.Target.HPA
-		if c.Scaler != nil {
-			holder = c.Scaler.String()
-		}
-		diff = append(diff, Difference{Field: "target." + t.Metric(), Label: t.Metric() + " target of " + holder, Before: goalOf(t).text(t), After: finalGoal(r).text(t)})
+		t, final := r.Target, r.Final()
+		diff = append(diff, Difference{Field: "target." + t.Metric(), Label: t.Metric() + " target of " + t.Scaler(), Before: goalText(t), After: goalText(final)},
+			topLoad(t, t.ScalePoint(c.Plan.Requested(t)), final.ScalePoint(c.Plan.WillRequest(t))))
 	}
 	return diff
+}
+
+// topLoad is what follows from two scale points for a workload at its most replicas.
+func topLoad(t workload.Target, was, will int64) Difference {
+	from, to := t.Amount(t.TopLoad(was)), t.Amount(t.TopLoad(will))
+	field, label := "target."+t.Metric()+".topLoad", fmt.Sprintf("top load, at %d pods", t.MaxReplicas)
+	if t.Resource == corev1.ResourceCPU {
+		return amounts(field, label, from.CPU, to.CPU)
+	}
+	return amounts(field, label, workload.RoundUp(from.Memory, unit.Mi), workload.RoundUp(to.Memory, unit.Mi))
+}
+
+// onlyRetargets says that the template stays as it is.
+func (c *Change) onlyRetargets() bool {
+	template := c.Plan
+	template.Retargets = nil
+	return !template.Changed()
 }
 
 func amounts[T interface {

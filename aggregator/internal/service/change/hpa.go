@@ -3,206 +3,225 @@ package change
 import (
 	"cmp"
 	"context"
-	"encoding/json"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"sigs.k8s.io/yaml"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-	"github.com/snug-dev/snug/aggregator/internal/kube"
-	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 )
 
-// A change of requests and targets is two objects and a rollout. So that the HPA never wants fewer pods than before,
-// wherever the change is cut short, it goes in three steps:
+// A change of requests and targets is two objects and a rollout. So that the scale point holds wherever the change is
+// cut short, it goes in three steps:
 //
-//  1. Each target becomes the AverageValue that it comes to, which no request moves. An annotation says what it was.
+//  1. Each target becomes the AverageValue that it comes to, which no request moves.
 //  2. The template changes.
 //  3. Once no pod has the old requests, each target becomes a utilisation again.
+//
+// Two runs could cross: one takes step 3 between the other's steps 1 and 2. So each change has an ID.
+//
+//   - Before step 1, it claims the workload by putting the ID in an annotation. Step 2 demands that claim, and removes it.
+//   - Step 1 puts the ID on the HPA, so it always moves the HPA's resource version.
+//   - Whoever writes a utilisation reads the HPA, then makes sure of the template and that it has no claim, and then
+//     writes the HPA at the version that it read.
+//
+// A run whose step 1 came before that read has then lost its claim, and one whose step 1 comes later fails the write.
+// Nobody waits for a claim: a later run replaces it, so a crash blocks nothing.
 
-// ErrRolloutUnfinished says that the third step is still to come.
-var ErrRolloutUnfinished = errors.New("its pods do not all have the new requests yet")
+// ErrOvertaken says that another change has replaced this one before all its steps were taken.
+var ErrOvertaken = errors.New("another change has overtaken this one")
 
-// planScaler finds the object to edit for the plan's retargets, or refuses.
-func (b *Batch) planScaler(ctx context.Context, c *Change, live workloads.Live) {
-	if b.options.WithHPA != NoHPA && slices.Contains(live.Unread, workloads.UnreadHPAs) {
-		name := "its HPA"
-		if joint := c.Item.Advice.WithHPA; joint != nil {
-			name = "HPA " + joint.Targets[0].HPA
-		}
-		c.refuse("", "%s cannot be read: you may not list HorizontalPodAutoscalers", name)
-	}
-	names := live.HPAs
-	if len(names) > 1 && (b.options.WithHPA != NoHPA || len(c.Plan.Retargets) > 0) {
-		c.refuse("", "the HPAs %s all scale it, and work against each other: keep one", strings.Join(names, ", "))
-		return
-	}
-	if len(c.Plan.Retargets) == 0 {
-		return
-	}
-	s, err := b.client.scalerOf(ctx, c.Item.Namespace, c.Plan.Retargets[0].Target.HPA)
-	if err != nil {
-		c.refuse("", "%s cannot be read: %v", s, err)
-		return
-	}
-	c.Scaler = s
+// errClaimed stands for a claim that was in the way, and is worth another try.
+var errClaimed = errors.New("another change of it is under way")
+
+// kedaTimeout is how long KEDA may take to pass a target on to its HPA.
+const kedaTimeout = 10 * time.Second
+
+// targets gives one for each retarget.
+func (c *Change) targets(pick func(plan.Retarget) workload.Target) (targets []workload.Target) {
 	for _, r := range c.Plan.Retargets {
-		if s.goal(r.Target) != goalOf(r.Target) {
-			c.refuse("", "%s does not have one %s target of %s, as HPA %s does: it may have just been edited", s, r.Target.Metric(), goalOf(r.Target).text(r.Target), r.Target.HPA)
-		}
+		targets = append(targets, pick(r))
 	}
-	if by := workloads.ManagedBy(s.Object); by != "" && by != c.Item.ManagedBy && !b.options.ForSource {
-		c.refuse(plan.Managed, "%s manages %s and would revert the change", by, s)
-	}
+	return targets
 }
 
-// suspended is the annotation for the time of the rollout. It is empty where the targets stay values.
-func (c *Change) suspended() string {
-	percents := map[string]int32{}
-	for _, r := range c.Plan.Retargets {
-		if c.options.Undo {
-			percents[r.Target.Metric()] = r.Utilization
-		} else if r.Utilization > 0 {
-			percents[r.Target.Metric()] = cmp.Or(r.Target.Percent, r.Target.Suspended)
-		}
+func original(r plan.Retarget) workload.Target { return r.Target }
+
+// suspended is a target after the first step. It remembers the percentage that an undo goes back to.
+func (c *Change) suspended(r plan.Retarget) workload.Target {
+	t, was := r.Target, c.Plan.Requested(r.Target)
+	if percent := t.UtilizationOf(was, was); c.options.Undo && r.Utilization > 0 {
+		t.Suspended, t.SuspendedOf = r.Utilization, c.Plan.WillRequest(t)
+	} else if percent > 0 {
+		t.Suspended, t.SuspendedOf = percent, was
 	}
-	if len(percents) == 0 {
-		return ""
-	}
-	text, _ := json.Marshal(percents) // strings and numbers always encode
-	return string(text)
+	t.Percent, t.Value = 0, r.ScalePoint
+	return t
+}
+
+// twoWrites is one attempt at the first two steps.
+type twoWrites struct {
+	*Change
+	client     *Client
+	id, record string
+	// wroteScaler says that the first step was taken, and unsure that the second got no answer.
+	wroteScaler, unsure bool
 }
 
 // writeBoth takes the first two steps, and takes the first back if the second fails.
-func (c *Client) writeBoth(ctx context.Context, change *Change, dryRun []string) error {
-	s := change.Scaler
-	bridge := s.operations(s.list(change.Plan.Retargets, valueGoal), change.suspended())
-	if err := c.patch(ctx, s.Ref, bridge, []string{metav1.DryRunAll}); err != nil {
-		return fmt.Errorf("%s cannot be patched: %w", s, err)
-	}
-	if err := c.writeWorkload(ctx, change, []string{metav1.DryRunAll}); err != nil || dryRun != nil {
+func (c *Client) writeBoth(ctx context.Context, change *Change, record string) error {
+	if err := c.tryScaler(ctx, change); err != nil {
 		return err
 	}
+	w := twoWrites{Change: change, client: c, id: rand.Text(), record: record}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*writeTimeout)
 	defer cancel()
-	if err := c.patch(ctx, s.Ref, bridge, nil); err != nil {
+	for _, step := range []func(context.Context) error{w.claim, w.suspend, w.awaitKEDA, w.writeTemplate} {
+		if err := step(ctx); err != nil {
+			return w.takeBack(ctx, err)
+		}
+	}
+	return nil
+}
+
+func (c *Client) tryScaler(ctx context.Context, change *Change) error {
+	s := change.Scaler
+	if _, err := c.dryRun(ctx, s.Ref, s.operations("", change.targets(change.suspended))); err != nil {
 		return fmt.Errorf("%s cannot be patched: %w", s, err)
 	}
-	err := c.awaitKEDA(ctx, change)
-	if err == nil {
-		err = c.writeWorkload(ctx, change, nil)
-	}
-	if err == nil || errors.Is(err, ErrUnknownOutcome) {
-		return err
-	}
-	restoreErr := c.editScaler(ctx, change, func(now *Scaler) ([]any, string) {
-		return now.list(change.Plan.Retargets, func(r plan.Retarget) goal { return goalOf(r.Target) }), s.Object.GetAnnotations()[workload.SuspendedKey]
-	})
-	if restoreErr != nil {
-		return fmt.Errorf("%v; %s keeps an AverageValue target that scales alike, since it could not be put back: %v", err, s, restoreErr)
+	return nil
+}
+
+func claimOf(object *unstructured.Unstructured) string {
+	return object.GetAnnotations()[workload.ChangeKey]
+}
+
+// claimOperations replace the claim that the object had when it was read. An empty ID removes it.
+func claimOperations(object *unstructured.Unstructured, id string) []plan.Operation {
+	e := editor{object: object, guarded: true}
+	e.expect("metadata", "uid")
+	e.annotate(map[string]string{workload.ChangeKey: id}, "metadata")
+	return e.operations
+}
+
+// dropClaim makes the second step of the change that has claimed the workload fail.
+func (c *Client) dropClaim(ctx context.Context, ref workload.Ref, object *unstructured.Unstructured) error {
+	err := c.patch(ctx, ref, claimOperations(object, ""))
+	if apierrors.IsInvalid(err) {
+		return errClaimed
 	}
 	return err
 }
 
-// awaitKEDA gives KEDA time to pass the first step on to its HPA. Without that, only a smaller request is safe.
-func (c *Client) awaitKEDA(ctx context.Context, change *Change) error {
-	if !change.Scaler.isKEDA() {
-		return nil
-	}
-	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 5*time.Second, true, func(ctx context.Context) (bool, error) {
-		hpa, err := c.Typed.AutoscalingV2().HorizontalPodAutoscalers(change.Item.Namespace).Get(ctx, change.Plan.Retargets[0].Target.HPA, metav1.GetOptions{})
+func (w *twoWrites) claim(ctx context.Context) error {
+	operations := claimOperations(w.Object, w.id)
+	_ = unstructured.SetNestedField(w.Object.Object, w.id, "metadata", "annotations", workload.ChangeKey) // it has metadata
+	return w.client.write(ctx, w.Item.Ref, operations, func(now *unstructured.Unstructured) (bool, error) { return claimOf(now) == w.id, nil })
+}
+
+// suspend is the first step. The dry run between its read and its write shows that the workload is still as planned.
+func (w *twoWrites) suspend(ctx context.Context) error {
+	return retry.OnError(backoff, isTransient, func() error {
+		s, err := w.client.scaler(ctx, w.Scaler.Ref)
 		if err != nil {
-			return false, err
+			return err
 		}
-		_, targets := workload.TargetsOf(hpa)
-		return !slices.ContainsFunc(change.Plan.Retargets, func(r plan.Retarget) bool { return slices.Contains(targets, r.Target) && r.Target.Percent > 0 }), nil
-	})
-	before, after := change.Plan.Before.Requests, change.Plan.After.Requests
-	if err != nil && slices.ContainsFunc(change.Plan.Retargets, func(r plan.Retarget) bool { return r.Target.Of(after) > r.Target.Of(before) }) {
-		return fmt.Errorf("KEDA has not passed the change of %s on to its HPA: %v", change.Scaler, err)
-	}
-	return nil
-}
-
-// editScaler goes on from the first step, unless someone has edited those targets since.
-func (c *Client) editScaler(ctx context.Context, change *Change, edit func(*Scaler) (list []any, suspended string)) (err error) {
-	now := &Scaler{Ref: change.Scaler.Ref}
-	if now.Object, err = c.Object(ctx, now.Ref); err != nil {
-		return err
-	}
-	for _, r := range change.Plan.Retargets {
-		if now.goal(r.Target) != valueGoal(r) {
-			return fmt.Errorf("someone has edited its %s target meanwhile, and that is left as it is", r.Target.Metric())
-		}
-	}
-	return c.patch(ctx, now.Ref, now.operations(edit(now)), nil)
-}
-
-// NeedsFinish says that Commit leaves a step for Finish.
-func (c *Change) NeedsFinish() bool { return c.Scaler != nil && c.suspended() != "" }
-
-// Finish waits for the rollout of a committed change, for as long as ctx allows, and takes the third step.
-func (c *Client) Finish(ctx context.Context, change *Change) error {
-	if !change.NeedsFinish() {
-		return nil
-	}
-	err := wait.PollUntilContextCancel(ctx, 500*time.Millisecond, true, func(ctx context.Context) (bool, error) { return c.rolledOut(ctx, change) })
-	if ctx.Err() != nil {
-		err = ErrRolloutUnfinished
-	}
-	if err != nil {
-		return fmt.Errorf("%w. Meanwhile %s has an AverageValue target, which scales alike, and the same command finishes the change", err, change.Scaler)
-	}
-	if err := c.editScaler(ctx, change, func(now *Scaler) ([]any, string) { return now.list(change.Plan.Retargets, finalGoal), "" }); err != nil {
-		return fmt.Errorf("%s: %w", change.Scaler, err)
-	}
-	return nil
-}
-
-// rolledOut goes by what the HPA does: the requests in the specs of the pods that the workload selects.
-func (c *Client) rolledOut(ctx context.Context, change *Change) (bool, error) {
-	fields, _, _ := unstructured.NestedMap(change.Object.Object, "spec", "selector")
-	var selector metav1.LabelSelector
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &selector); err != nil || len(selector.MatchLabels)+len(selector.MatchExpressions) == 0 {
-		return false, errors.New("its pods cannot be found, since it has no label selector")
-	}
-	done := true
-	_, podLevel := change.Plan.Pod()
-	err := kube.Each(ctx, c.Typed.CoreV1().Pods(change.Item.Namespace).List, metav1.FormatLabelSelector(&selector), func(pod *corev1.Pod) error {
-		if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded {
+		if w.wroteScaler = s.changeID() == w.id; w.wroteScaler { // only the answer was lost
 			return nil
 		}
-		running := workload.FromPod(pod)
-		for _, r := range change.Plan.Retargets {
-			t := r.Target
-			done = done && (t.Of(podLevel.Requests) == 0 || t.Of(podLevel.Requests) == t.Of(running.Pod.Requests))
-			for _, planned := range change.Plan.Containers {
-				if has := running.Container(planned.Name); has != nil && t.Covers(planned.Name, planned.Role) && (!planned.Injected || planned.Changed()) {
-					done = done && t.Of(has.Requests) == t.Of(planned.After.Requests)
-				}
+		if !s.has(w.targets(original)...) {
+			return fmt.Errorf("%w: someone has edited %s", ErrStale, s)
+		}
+		if w.written, err = w.client.dryRun(ctx, w.Item.Ref, w.operations(w.record)); err != nil {
+			return err
+		}
+		w.Scaler = s
+		err = w.client.setTargets(ctx, s, w.id, w.targets(w.suspended))
+		w.wroteScaler = err == nil
+		return err
+	})
+}
+
+// awaitKEDA waits until the first step has reached the HPA. A paused ScaledObject has none.
+func (w *twoWrites) awaitKEDA(ctx context.Context) error {
+	if !w.Scaler.isKEDA() {
+		return nil
+	}
+	ref := scalerRef(w.Item.Namespace, workload.Target{HPA: w.Plan.Retargets[0].Target.HPA})
+	err := wait.PollUntilContextTimeout(ctx, w.client.poll/5, kedaTimeout, true, func(ctx context.Context) (bool, error) {
+		hpa, err := w.client.scaler(ctx, ref)
+		if err != nil && !isTransient(err) && !apierrors.IsNotFound(err) {
+			return false, err
+		}
+		return apierrors.IsNotFound(err) || err == nil && hpa.has(w.targets(w.suspended)...), nil
+	})
+	if err != nil {
+		return fmt.Errorf("KEDA has not passed the change of %s on to HPA %s, so nothing was changed: %v", w.Scaler, ref.Name, err)
+	}
+	return nil
+}
+
+func (w *twoWrites) writeTemplate(ctx context.Context) error {
+	err := w.client.patch(ctx, w.Item.Ref, w.operations(w.record))
+	w.unsure = mayHaveWritten(err)
+	return err
+}
+
+// takeBack cleans up after a step that failed. It returns nil if the second step turns out to have been taken.
+func (w *twoWrites) takeBack(ctx context.Context, cause error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
+	defer cancel()
+	outcome := cause
+	err := retry.OnError(backoff, isTransient, func() error {
+		s, scalerErr := w.client.scaler(ctx, w.Scaler.Ref)
+		object, err := w.client.Object(ctx, w.Item.Ref)
+		if err != nil {
+			return err
+		}
+		if claimOf(object) == w.id { // without it, a write that is still on its way fails
+			if err := w.client.dropClaim(ctx, w.Item.Ref, object); err != nil {
+				return err
 			}
+			unstructured.RemoveNestedField(object.Object, "metadata", "annotations", workload.ChangeKey)
+		} else if w.unsure {
+			if written, err := w.hasRecord(object, w.record); written || err != nil {
+				outcome = err
+				return nil
+			}
+		}
+		w.unsure = false
+		switch mine := scalerErr == nil && s.changeID() == w.id; {
+		case scalerErr != nil:
+			return scalerErr
+		case !mine && (!w.wroteScaler || s.has(w.targets(original)...)):
+		case !mine || claimOf(object) != "" || !w.sameRequests(object, w.Object):
+			outcome = fmt.Errorf("%w: this one gave %s an AverageValue target, which scales alike, and left the workload alone", ErrOvertaken, s)
+		default:
+			return w.restore(ctx, s)
 		}
 		return nil
 	})
-	return done, err
+	switch {
+	case err != nil && w.unsure:
+		return fmt.Errorf("%w: %v. %s has an AverageValue target, which scales alike", ErrUnknownOutcome, cause, w.Scaler)
+	case err != nil:
+		return fmt.Errorf("%v; %s may keep an AverageValue target, which scales alike, since it could not be put back: %v", cause, w.Scaler, err)
+	}
+	return outcome
 }
 
-// ScalerPatch is the Scaler's part of the change as YAML, or nil. A list of metrics or triggers is only ever replaced whole.
-func (c *Change) ScalerPatch(withNamespace bool) ([]byte, error) {
-	if c.Scaler == nil {
-		return nil, nil
+// restore gives the scaler what it had before the first step.
+func (w *twoWrites) restore(ctx context.Context, now *Scaler) error {
+	before := w.targets(func(r plan.Retarget) workload.Target { return w.Scaler.target(r.Target.Metric()) })
+	if err := w.client.setTargets(ctx, now, cmp.Or(w.Scaler.changeID(), w.id), before); err != nil {
+		return err
 	}
-	patch := header(c.Scaler.Object, withNamespace)
-	patch["spec"] = map[string]any{c.Scaler.listPath()[1]: c.Scaler.list(c.Plan.Retargets, finalGoal)}
-	return yaml.Marshal(patch)
+	w.note(w.client.giveBack(ctx, now.Ref, w.ownersOf(w.Scaler.Object)))
+	return nil
 }

@@ -2,6 +2,7 @@ package change
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 	"github.com/snug-dev/snug/pkg/annotation"
 )
@@ -22,7 +24,8 @@ func (c *Change) Strategic() bool { return c.Item.IsBuiltIn() }
 // namespace, so the caller says whether to name it.
 func (c *Change) Patch(withNamespace bool) ([]byte, error) {
 	if !c.Strategic() {
-		return yaml.Marshal(c.templateOperations(false))
+		patch, err := yaml.Marshal(c.templateOperations(false))
+		return fmt.Appendf(nil, "# A JSON patch of %s: use `kubectl patch --type=json`, or give it a target in Kustomize.\n%s", workloads.Name(c.Item.Ref), patch), err
 	}
 	patch := header(c.Object, withNamespace)
 	if err := json.Unmarshal(c.Plan.Patch(), &patch); err != nil {
@@ -31,8 +34,21 @@ func (c *Change) Patch(withNamespace bool) ([]byte, error) {
 	return yaml.Marshal(patch)
 }
 
+// ScalerPatch is the Scaler's part of the change as YAML, or nil. A list of metrics or triggers is only ever replaced whole.
+func (c *Change) ScalerPatch(withNamespace bool) ([]byte, error) {
+	if c.Scaler == nil {
+		return nil, nil
+	}
+	patch := header(c.Scaler.Object, withNamespace)
+	patch["spec"] = map[string]any{c.Scaler.listField(): c.Scaler.list(c.targets(plan.Retarget.Final))}
+	if c.Scaler.Object.GetAnnotations()[workload.SuspendedKey] != "" {
+		patch["metadata"].(map[string]any)["annotations"] = map[string]any{workload.SuspendedKey: nil, workload.ChangeKey: nil}
+	}
+	return yaml.Marshal(patch)
+}
+
 func header(object *unstructured.Unstructured, withNamespace bool) map[string]any {
-	metadata := map[string]string{"name": object.GetName()}
+	metadata := map[string]any{"name": object.GetName()}
 	if withNamespace {
 		metadata["namespace"] = object.GetNamespace()
 	}
@@ -84,6 +100,8 @@ func (e *editor) annotate(annotations map[string]string, metadata ...string) {
 		} else if old != nil {
 			e.expect(at...)
 			e.add("remove", nil, at...)
+		} else if e.guarded {
+			e.expect(at...)
 		}
 	}
 }
@@ -92,13 +110,16 @@ func (e *editor) annotate(annotations map[string]string, metadata ...string) {
 func (c *Change) operations(record string) []plan.Operation {
 	e := editor{object: c.Object, guarded: true, operations: c.templateOperations(true)}
 	e.expect("metadata", "uid")
+	for _, field := range rolloutFields {
+		e.expect("spec", field)
+	}
 	if c.Scaler == nil { // an HPA changes them all the time
 		e.expect("spec", "replicas")
 	}
 	if c.Item.Annotations[annotation.Key] != "" && !c.options.Undo && c.Scaler == nil { // or the HPA's edit may change it
 		e.expect("metadata", "annotations", annotation.Key)
 	}
-	e.annotate(map[string]string{workloads.PreviousKey: record}, "metadata")
+	e.annotate(map[string]string{workloads.PreviousKey: record, workload.ChangeKey: ""}, "metadata")
 	return e.operations
 }
 

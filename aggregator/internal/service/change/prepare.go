@@ -47,6 +47,9 @@ type Options struct {
 	NodeSelector map[string]string
 	// ForSource says that the change goes to the workload's source, so no reconciler will revert it.
 	ForSource bool
+	// AtOnce says that the workload and its HPA will be changed together, and not in steps. The old pods would meet a
+	// new percentage, so the targets become values.
+	AtOnce bool
 }
 
 // Validate checks what the user typed. Prepare does so too.
@@ -80,24 +83,28 @@ type Change struct {
 	Object *unstructured.Unstructured
 	// Scaler is set where the plan has Retargets.
 	Scaler *Scaler
+	// Notes say what went wrong after the change itself was written.
+	Notes []string
 
 	options Options
-	// keepsRecord says that an undo is of a change that never got as far as its record.
-	keepsRecord bool
+	// undone is the record that an undo takes back. It is empty for a change that never got as far as its record.
+	undone record
+	// written is the workload as a committed change with a Scaler left it.
+	written *unstructured.Unstructured
 }
 
 // Batch prepares or commits several workloads, and shares each quota among them. It is for one goroutine and one pass.
 type Batch struct {
-	client  *Client
-	options Options
-	reader  *workloads.Reader
-	quotas  map[string]*quotaList
-	nodes   *nodeList
+	client     *Client
+	options    Options
+	reader     *workloads.Reader
+	namespaces map[string]*namespaceState
+	nodes      *nodeList
 }
 
 // Batch starts a batch, which reads each namespace's objects and the nodes once.
 func (c *Client) Batch(options Options) *Batch {
-	return &Batch{client: c, options: options, reader: c.Reader(), quotas: map[string]*quotaList{}}
+	return &Batch{client: c, options: options, reader: c.Reader(), namespaces: map[string]*namespaceState{}}
 }
 
 // Prepare plans the change of one workload, and changes nothing. Beside refusals, the Change shows what was refused.
@@ -109,7 +116,7 @@ func (c *Client) Prepare(ctx context.Context, ref workload.Ref, options Options)
 func (b *Batch) Prepare(ctx context.Context, ref workload.Ref) (*Change, error) {
 	change, err := b.plan(ctx, ref)
 	if err == nil {
-		change.Plan.Reserve(b.quotas[ref.Namespace].quotas)
+		change.Plan.Reserve(b.namespaces[ref.Namespace].quotas)
 	}
 	return change, err
 }
@@ -135,13 +142,16 @@ func (b *Batch) plan(ctx context.Context, ref workload.Ref) (*Change, error) {
 	if err := b.readCapacity(ctx, ref.Namespace); err != nil {
 		return nil, err
 	}
-	quotas := b.quotas[ref.Namespace]
+	if err := b.addOverhead(ctx, spec); err != nil {
+		return nil, err
+	}
+	namespace := b.namespaces[ref.Namespace]
 	rollout, effect, notes := rolloutOf(object, item.Workload)
 	change := &Change{Item: item, Selector: spec.NodeSelector, Effect: effect, Object: object, options: b.options}
 	options := plan.Options{Force: b.options.Force, RaiseOnly: b.options.RaiseOnly, Cluster: &plan.Cluster{
-		Spec: spec, NodeSelector: b.options.NodeSelector, Nodes: b.nodes.nodes, Quotas: quotas.quotas, Rollout: rollout,
+		Spec: spec, NodeSelector: b.options.NodeSelector, Nodes: b.nodes.nodes, Daemons: b.nodes.daemons, Quotas: namespace.quotas, Rollout: rollout,
 	}}
-	options.WithHPA, options.AsValue = b.options.WithHPA != NoHPA, b.options.WithHPA == Value
+	options.WithHPA, options.AsValue = b.options.WithHPA != NoHPA, b.options.AtOnce || b.options.WithHPA == Value && !b.options.Undo
 	if !b.options.Undo {
 		change.Plan, _ = plan.Make(item.Workload, item.Advice, item.Constraints, options) // the plan has its refusals
 		change.Plan.Warnings = slices.Concat(item.Notes, change.Plan.Warnings)
@@ -151,8 +161,11 @@ func (b *Batch) plan(ctx context.Context, ref workload.Ref) (*Change, error) {
 	b.planScaler(ctx, change, live)
 	if change.Plan.Changed() {
 		change.Plan.Warnings = append(change.Plan.Warnings, notes...)
-		change.checkRights(slices.Concat(live.Unread, quotas.unread, b.nodes.unread))
+		change.checkRights(slices.Concat(live.Unread, namespace.unread, b.nodes.unread))
 		change.checkManaged()
+		for _, vpa := range namespace.vpas.Of(item.Workload) {
+			change.Plan.Warnings = append(change.Plan.Warnings, "VPA "+vpa+" sizes its pods too, and will override these values: set that one's updateMode to Off")
+		}
 	}
 	return change, change.Plan.Err()
 }
@@ -180,8 +193,12 @@ func (c *Change) checkManaged() {
 		c.refuse(plan.Managed, "%s manages it and would revert the undo; revert the change in its source", item.ManagedBy)
 	case item.ManagedBy != "":
 		c.refuse(plan.Managed, "%s manages it and would revert the change; in a checkout of its source, run `%s`", item.ManagedBy, SourceCommand(item.Ref, c.options))
-	case release != "":
-		c.Plan.Warnings = append(c.Plan.Warnings, "put the new values in Helm release "+release+" too, or its next upgrade will undo them or conflict")
+	case release == "" || c.options.Undo:
+	case appliedBy(c.Object, "helm"):
+		c.Plan.Warnings = append(c.Plan.Warnings, "put the new values in Helm release "+release+" too, or its next upgrade will fail with a conflict. "+
+			"To go back to the chart's, run `snug apply --undo` first, or `helm upgrade --force-conflicts`")
+	default:
+		c.Plan.Warnings = append(c.Plan.Warnings, "put the new values in Helm release "+release+" too, or its next upgrade will undo them")
 	}
 }
 

@@ -10,6 +10,9 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 )
 
+// rolloutFields are those of a workload's spec that decide what a change does to its pods.
+var rolloutFields = []string{"paused", "strategy", "updateStrategy"}
+
 // rolloutOf says how the workload would replace its pods, what then becomes of them, and what else the user should know.
 func rolloutOf(object *unstructured.Unstructured, w *workload.Workload) (_ plan.Rollout, effect string, notes []string) {
 	field := func(path ...string) any {

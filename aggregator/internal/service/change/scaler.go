@@ -1,28 +1,27 @@
 package change
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
-	"github.com/snug-dev/snug/aggregator/internal/kube/owner"
 	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 )
-
-var scaledObjectKind = schema.GroupKind{Group: "keda.sh", Kind: "ScaledObject"}
 
 // Scaler is the object that holds a workload's targets: its HPA, or the ScaledObject from which KEDA makes that.
 type Scaler struct {
 	Ref    workload.Ref
 	Object *unstructured.Unstructured
+
+	targets []workload.Target
 }
 
 func (s *Scaler) String() string {
@@ -32,42 +31,97 @@ func (s *Scaler) String() string {
 	return "HPA " + s.Ref.Name
 }
 
-func (s *Scaler) isKEDA() bool { return s.Ref.GroupKind() == scaledObjectKind }
+func (s *Scaler) isKEDA() bool { return s.Ref.GroupKind() == workload.ScaledObjectKind }
 
-func (s *Scaler) listPath() []string {
+// listField is the field of the spec that has the targets.
+func (s *Scaler) listField() string {
 	if s.isKEDA() {
-		return []string{"spec", "triggers"}
+		return "triggers"
 	}
-	return []string{"spec", "metrics"}
+	return "metrics"
 }
 
-// scalerOf reads the object behind an HPA.
-func (c *Client) scalerOf(ctx context.Context, namespace, hpa string) (s *Scaler, err error) {
-	s = &Scaler{Ref: workload.Ref{Group: workloads.HPAKind.Group, Kind: workloads.HPAKind.Kind, Namespace: namespace, Name: hpa}}
-	if s.Object, err = c.Object(ctx, s.Ref); err != nil {
+func scalerRef(namespace string, t workload.Target) workload.Ref {
+	kind, name := workloads.HPAKind, t.HPA
+	if t.ScaledObject != "" {
+		kind, name = workload.ScaledObjectKind, t.ScaledObject
+	}
+	return workload.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: namespace, Name: name}
+}
+
+func (c *Client) scaler(ctx context.Context, ref workload.Ref) (s *Scaler, err error) {
+	s = &Scaler{Ref: ref}
+	if s.Object, err = c.Object(ctx, ref); err != nil {
 		return s, err
 	}
-	if parent := owner.Of(s.Object); parent.GroupKind() == scaledObjectKind {
-		s.Ref = parent
-		s.Object, err = c.Object(ctx, parent)
+	if s.isKEDA() {
+		_, s.targets = workload.TargetsOfScaledObject(s.Object)
+		return s, nil
 	}
+	var hpa autoscalingv2.HorizontalPodAutoscaler
+	err = runtime.DefaultUnstructuredConverter.FromUnstructured(s.Object.Object, &hpa)
+	_, s.targets = workload.TargetsOf(&hpa)
 	return s, err
 }
 
-// A goal is one target as an object states it: a utilisation, or else a value.
-type goal struct {
-	percent int32
-	value   int64
-}
-
-func (g goal) text(t workload.Target) string {
-	if g.percent > 0 {
-		return fmt.Sprintf("%d%%", g.percent)
+// planScaler finds the object to edit for the plan's retargets, or refuses.
+func (b *Batch) planScaler(ctx context.Context, c *Change, live workloads.Live) {
+	if b.options.WithHPA != NoHPA && slices.Contains(live.Unread, workloads.UnreadHPAs) {
+		name := "its HPA"
+		if joint := c.Item.Advice.WithHPA; joint != nil {
+			name = "HPA " + joint.Targets[0].HPA
+		}
+		c.refuse("", "%s cannot be read: you may not list HorizontalPodAutoscalers", name)
 	}
-	return t.Quantity(g.value).String() + " a pod"
+	if len(live.HPAs) > 1 && (b.options.WithHPA != NoHPA || len(c.Plan.Retargets) > 0) {
+		c.refuse("", "the HPAs %s all scale it, and work against each other: keep one", strings.Join(live.HPAs, ", "))
+		return
+	}
+	if len(c.Plan.Retargets) == 0 {
+		return
+	}
+	s, err := b.client.scaler(ctx, scalerRef(c.Item.Namespace, c.Plan.Retargets[0].Target))
+	if err != nil {
+		c.refuse("", "%s cannot be read: %v", s, err)
+		return
+	}
+	c.Scaler = s
+	for _, r := range c.Plan.Retargets {
+		if !s.has(r.Target) {
+			c.refuse("", "%s does not have one %s target of %s: it may have just been edited", s, r.Target.Metric(), goalText(r.Target))
+		}
+	}
+	if by := workloads.ManagedBy(s.Object); by != "" && by != c.Item.ManagedBy && !b.options.ForSource {
+		c.refuse(plan.Managed, "%s manages %s and would revert the change", by, s)
+	}
 }
 
-func goalOf(t workload.Target) goal { return goal{t.Percent, t.Value} }
+func goalText(t workload.Target) string {
+	if t.Percent > 0 {
+		return fmt.Sprintf("%d%%", t.Percent)
+	}
+	return t.Quantity(t.Value).String() + " a pod"
+}
+
+// target is what the object says of a metric. It is zero unless exactly one item is for that.
+func (s *Scaler) target(metric string) workload.Target {
+	found := slices.DeleteFunc(slices.Clone(s.targets), func(t workload.Target) bool { return t.Metric() != metric })
+	if len(found) != 1 {
+		return workload.Target{}
+	}
+	return found[0]
+}
+
+// has says that the object has the percentage or the value of each target.
+func (s *Scaler) has(targets ...workload.Target) bool {
+	return !slices.ContainsFunc(targets, func(want workload.Target) bool {
+		t := s.target(want.Metric())
+		return t.Percent != want.Percent || t.Value != want.Value
+	})
+}
+
+// changeID is that of the change which last suspended a target, if any still is.
+func (s *Scaler) changeID() string { return workload.SuspensionIn(s.Object.GetAnnotations()).ID }
 
 // entry is the part of a list's item that holds a target's goal, or nil if the item is another's.
 func (s *Scaler) entry(item any, t workload.Target) map[string]any {
@@ -90,37 +144,16 @@ func (s *Scaler) entry(item any, t workload.Target) map[string]any {
 	return nil
 }
 
-// goal reads what the object says of a target. It is zero unless exactly one item is for that.
-func (s *Scaler) goal(t workload.Target) (g goal) {
-	list, _, _ := unstructured.NestedSlice(s.Object.Object, s.listPath()...)
-	list = slices.DeleteFunc(list, func(item any) bool { return s.entry(item, t) == nil })
-	if len(list) != 1 {
-		return g
-	}
-	entry := s.entry(list[0], t)
-	target := copyOf(entry["target"])
-	amount, isValue := cmp.Or(target["averageValue"], target["averageUtilization"]), target["averageValue"] != nil
-	if metadata := copyOf(entry["metadata"]); s.isKEDA() {
-		amount, isValue = metadata["value"], cmp.Or(metadata["type"], entry["metricType"]) == "AverageValue"
-	}
-	quantity, _ := resource.ParseQuantity(fmt.Sprint(amount)) // one that cannot be read matches nothing
-	if isValue {
-		return goal{value: t.Of(workload.ResourcesOf(corev1.ResourceList{t.Resource: quantity}))}
-	}
-	return goal{percent: int32(quantity.Value())}
-}
-
-// list is the object's metrics or triggers, with a goal for each retarget and all else as it is.
-func (s *Scaler) list(retargets []plan.Retarget, goalFor func(plan.Retarget) goal) []any {
-	list, _, _ := unstructured.NestedSlice(s.Object.Object, s.listPath()...)
-	for _, r := range retargets {
-		g := goalFor(r)
-		kind, field, amount := "Utilization", "averageUtilization", any(int64(g.percent))
-		if g.percent == 0 {
-			kind, field, amount = "AverageValue", "averageValue", r.Target.Quantity(g.value).String()
+// list is the object's metrics or triggers, with these targets and all else as it is.
+func (s *Scaler) list(targets []workload.Target) []any {
+	list, _, _ := unstructured.NestedSlice(s.Object.Object, "spec", s.listField())
+	for _, t := range targets {
+		kind, field, amount := "Utilization", "averageUtilization", any(int64(t.Percent))
+		if t.Percent == 0 {
+			kind, field, amount = "AverageValue", "averageValue", t.Quantity(t.Value).String()
 		}
 		for _, item := range list {
-			switch entry := s.entry(item, r.Target); {
+			switch entry := s.entry(item, t); {
 			case entry == nil:
 			case s.isKEDA():
 				metadata := copyOf(entry["metadata"])
@@ -135,23 +168,25 @@ func (s *Scaler) list(retargets []plan.Retarget, goalFor func(plan.Retarget) goa
 	return list
 }
 
-// valueGoal does not depend on requests, so it is safe while pods of two sizes run together. finalGoal follows it.
-func valueGoal(r plan.Retarget) goal { return goal{value: r.ScalePoint} }
-
-func finalGoal(r plan.Retarget) goal {
-	if r.Utilization == 0 {
-		return valueGoal(r)
+// operations set targets in the name of a change.
+func (s *Scaler) operations(id string, targets []workload.Target) []plan.Operation {
+	all := slices.DeleteFunc(slices.Clone(s.targets), func(t workload.Target) bool {
+		return slices.ContainsFunc(targets, func(set workload.Target) bool { return set.Metric() == t.Metric() })
+	})
+	annotations := map[string]string{}
+	maps.Copy(annotations, s.Object.GetAnnotations())
+	for key, value := range workload.SuspensionAnnotations(id, append(all, targets...)) {
+		if annotations[key] = value; value == "" {
+			delete(annotations, key)
+		}
 	}
-	return goal{percent: r.Utilization}
+	return []plan.Operation{
+		{Op: "add", Path: plan.Pointer("spec", s.listField()), Value: s.list(targets)},
+		{Op: "add", Path: plan.Pointer("metadata", "annotations"), Value: annotations},
+	}
 }
 
-// operations set the list and the annotation of suspended targets, if the object is still as it was read.
-func (s *Scaler) operations(list []any, suspended string) []plan.Operation {
-	e := editor{object: s.Object, guarded: true}
-	e.expect("metadata", "uid")
-	e.swap(e.field(s.listPath()...), list, s.listPath()...)
-	if suspended != s.Object.GetAnnotations()[workload.SuspendedKey] {
-		e.annotate(map[string]string{workload.SuspendedKey: suspended}, "metadata")
-	}
-	return e.operations
+// setTargets fails with a conflict if anything has written the object since it was read.
+func (c *Client) setTargets(ctx context.Context, s *Scaler, id string, targets []workload.Target) error {
+	return c.patch(ctx, s.Ref, ifUnchanged(s.Object, s.operations(id, targets)...))
 }

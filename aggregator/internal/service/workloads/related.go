@@ -1,6 +1,7 @@
 package workloads
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -11,13 +12,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/kube/owner"
 )
 
-// rules are the LimitRanges and HPAs of one namespace, or of all.
+// rules are the LimitRanges, HPAs and ScaledObjects of one namespace, or of all.
 type rules struct {
 	limitRanges map[string][]*corev1.LimitRange
 	scalers     map[string]workload.Scalers
@@ -51,16 +53,35 @@ func (c *Client) rules(ctx context.Context, namespace string) (rules, error) {
 		return r, err
 	}
 	err = kube.Each(ctx, c.Typed.AutoscalingV2().HorizontalPodAutoscalers(namespace).List, "", func(hpa *autoscalingv2.HorizontalPodAutoscaler) error {
-		if r.scalers[hpa.Namespace] == nil {
-			r.scalers[hpa.Namespace], r.names[hpa.Namespace] = workload.Scalers{}, workload.Scalers{}
-		}
 		ref, targets := workload.TargetsOf(hpa)
-		r.scalers[hpa.Namespace][ref] = append(r.scalers[hpa.Namespace][ref], targets...)
-		r.names[hpa.Namespace][ref] = append(r.names[hpa.Namespace][ref], workload.Target{HPA: hpa.Name})
+		addTargets(r.scalers, ref, targets...)
+		addTargets(r.names, ref, workload.Target{HPA: hpa.Name})
 		return nil
 	})
-	err = Optional(err, UnreadHPAs, &r.unread)
+	if err := Optional(err, UnreadHPAs, &r.unread); err != nil {
+		return r, err
+	}
+	err = kube.Each(ctx, c.Dynamic.Resource(workload.ScaledObjectResource).Namespace(namespace).List, "", func(object *unstructured.Unstructured) error {
+		ref, targets := workload.TargetsOfScaledObject(object)
+		addTargets(r.scalers, ref, targets...)
+		return nil
+	})
+	if apierrors.IsForbidden(err) { // which is also the answer where KEDA is not installed
+		_, unserved := c.Typed.Discovery().ServerResourcesForGroupVersion(workload.ScaledObjectResource.GroupVersion().String())
+		err = cmp.Or(unserved, err)
+	}
+	if apierrors.IsNotFound(err) {
+		return r, nil
+	}
+	err = Optional(err, "ScaledObjects", &r.unread)
 	return r, err
+}
+
+func addTargets(byNamespace map[string]workload.Scalers, scaled workload.Ref, targets ...workload.Target) {
+	if byNamespace[scaled.Namespace] == nil {
+		byNamespace[scaled.Namespace] = workload.Scalers{}
+	}
+	byNamespace[scaled.Namespace][scaled] = append(byNamespace[scaled.Namespace][scaled], targets...)
 }
 
 // UnreadHPAs is in Live.Unread where the user may not list HPAs.

@@ -25,6 +25,7 @@ rules:
   # Policy, and what bounds advice.
   - {apiGroups: [""], resources: [namespaces, nodes, limitranges], verbs: [list, watch]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
+  - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list, watch]}
   - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [list, watch]}
   # Whether a node's pods fit elsewhere.
   - {apiGroups: [""], resources: [pods], verbs: [get, list]}

@@ -23,6 +23,7 @@ rules:
   # Policy, and what could refuse a pod.
   - {apiGroups: [""], resources: [namespaces, nodes, limitranges, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
+  - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list, watch]}
   - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [list, watch]}
   # The room on the node of a DaemonSet's pod, and whether the pods that it sized are still there.
   - {apiGroups: [""], resources: [pods], verbs: [list]}
