@@ -20,10 +20,10 @@ BENCH ?= Headline
 tool = "$$(go run ./test/tools/which $(1))"
 mkimage := go run ./test/image/mkimage -version $(VERSION)
 
-.PHONY: help build test lint lint-go lint-generated generate demo e2e e2e-slow browser guests oldest lab bench image push dist clean FORCE
+.PHONY: help build test lint lint-go lint-generated generate demo e2e e2e-slow browser guests oldest release-check lab bench image push dist clean FORCE
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 build: bin/snug-agent bin/snug-aggregator bin/snug ## Build the three programs into bin/
 
@@ -72,6 +72,14 @@ browser: ## Test the dashboard in Chromium
 
 guests: ## Run the agent's tests on arm64, SELinux, swap and other kernels, in QEMU (RUN=regexp)
 	go test -tags guests -count=1 -timeout 2h -run '$(RUN)' ./test/guests
+
+release-check: ## Run all that a release must pass: .ci/run, e2e, e2e-slow, guests, and the fault and hands-off seeds (hours)
+	.ci/run
+	CI=true $(MAKE) e2e RUN=
+	CI=true $(MAKE) e2e-slow RUN=
+	CI=true $(MAKE) guests RUN=
+	SNUG_FAULT_SEEDS=1-100 $(MAKE) bench BENCH='Headline(Faults|HandsOff)' PKG='./test/faults ./test/handsoff'
+	@awk '{for (i = 2; i <= NF; i++) if ($$i ~ /_wrong$$/) {seen++; wrong += $$(i-1)}} END {exit seen != 2 || wrong}' dist/bench.txt
 
 lab: bin/lab ## Keep a cluster of two QEMU nodes running, for make e2e to reuse
 	bin/lab $(LAB_FLAGS)

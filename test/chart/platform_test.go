@@ -122,7 +122,7 @@ func TestSizeForNodes(t *testing.T) {
 
 func TestAnUpgradeFromTheReleaseKeepsTheUsersValues(t *testing.T) {
 	if tools.Run("git", "-C", tools.Repo(), "cat-file", "-e", tools.LastRelease) != nil {
-		t.Skipf("this copy of the project has no commit %s", tools.LastRelease)
+		cluster.Unavailable(t, "this copy of the project has no commit "+tools.LastRelease)
 	}
 	released := t.TempDir()
 	require.NoError(t, tools.Run("sh", "-ec", `git -C "$1" archive "$2:deploy/helm/snug" | tar -xC "$3"`, "-", tools.Repo(), tools.LastRelease, released))

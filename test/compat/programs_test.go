@@ -52,7 +52,7 @@ func (r release) build(t *testing.T) checkout {
 		return today(t)
 	}
 	if err := tools.Run("git", "-C", tools.Repo(), "cat-file", "-e", r.commit); err != nil {
-		t.Skipf("this copy of the project has no commit %s", r.commit)
+		cluster.Unavailable(t, "this copy of the project has no commit "+r.commit)
 	}
 	dir, err := tools.Release(r.commit)
 	require.NoError(t, err)

@@ -33,11 +33,25 @@ const killed = "killed"
 
 var workloads = []workload{
 	{
-		name: "oversized", story: "asks for 2 cores and 1Gi, uses 200m and 150Mi",
-		container:   node.Container{Requests: unit.Resources{CPU: 2 * unit.Core, Memory: unit.Gi}, Load: []string{"cpu=200m", "hold=150Mi"}},
-		expectation: "less of both",
+		name: "oversized", story: "asks for 2 cores and 1Gi with a limit of 2Gi, uses 200m and 150Mi",
+		container: node.Container{
+			Requests: unit.Resources{CPU: 2 * unit.Core, Memory: unit.Gi}, Limits: unit.Resources{Memory: 2 * unit.Gi},
+			Load: []string{"cpu=200m", "hold=150Mi"},
+		},
+		expectation: "less of both, and the same limit",
 		meets: func(advice *annotation.Container, current node.Container) bool {
-			return advice.Requests.CPU < current.Requests.CPU && advice.Requests.Memory < current.Requests.Memory
+			return advice.Requests.CPU < current.Requests.CPU && advice.Requests.Memory < current.Requests.Memory && advice.Limits == current.Limits
+		},
+	},
+	{
+		name: "equal", story: "has 2Gi as both request and limit, uses 100Mi",
+		container: node.Container{
+			Requests: unit.Resources{CPU: 100, Memory: 2 * unit.Gi}, Limits: unit.Resources{Memory: 2 * unit.Gi},
+			Load: []string{"cpu=20m", "hold=100Mi"},
+		},
+		expectation: "three times its peak as both",
+		meets: func(advice *annotation.Container, _ node.Container) bool {
+			return advice.Requests.Memory == advice.Limits.Memory && advice.Limits.Memory >= 300*unit.Mi && advice.Limits.Memory < 400*unit.Mi
 		},
 	},
 	{
@@ -104,7 +118,7 @@ func (s *site) show(ctx context.Context) error {
 		return err
 	}
 
-	step("All three have advice. Now %s goes over its limit", killed)
+	step("All have advice. Now %s goes over its limit", killed)
 	kill, err := s.provokeKill(ctx, pods[killed], func() error {
 		return await("the OOM bump", func() bool { return advice[killed].container.LastOOM != nil })
 	})
@@ -160,7 +174,10 @@ func summarize(advice map[string]advised, kill *report.Kill) (err error) {
 		current, advised := w.container, advice[w.name].container
 		limit := "none"
 		if current.Limits.Memory > 0 {
-			limit = fmt.Sprint(current.Limits.Memory, " → ", advised.Limits.Memory)
+			limit = current.Limits.Memory.String()
+		}
+		if advised.Limits.Memory != current.Limits.Memory {
+			limit += " → " + advised.Limits.Memory.String()
 		}
 		fmt.Fprintf(table, "%s\t%s → %s\t%s → %s\t%s\n", w.name,
 			current.Requests.CPU, advised.Requests.CPU, current.Requests.Memory, advised.Requests.Memory, limit)

@@ -18,6 +18,7 @@ func TestSnug(t *testing.T) {
 
 	t.Run("running", func(t *testing.T) {
 		together(t, "KnownLoadsGetTheRightAdviceAndNoPodRolls", s.knownLoads)
+		together(t, "ALimit", s.limits)
 		together(t, "AutoShrinksAnOversizedDeployment", s.autoShrinks)
 		together(t, "memory", func(t *testing.T) {
 			t.Run("kills", func(t *testing.T) {

@@ -23,9 +23,9 @@ import (
 
 func TestSlowAnUpgradeFromTheReleaseKeepsHistory(t *testing.T) {
 	s := attach(t)
-	release, err := tools.Release(tools.FirstRelease)
+	release, err := tools.Release(tools.LastRelease)
 	require.NoError(t, err)
-	released, err := image.Snug(filepath.Join(release, "bin"), runtime.GOARCH, tools.FirstRelease)
+	released, err := image.Snug(filepath.Join(release, "bin"), runtime.GOARCH, tools.LastRelease)
 	require.NoError(t, err)
 	s.install(t, filepath.Join(release, "deploy/helm/snug"), released)
 	witness, _ := s.startWitness(t, s.nodes[0])
@@ -37,7 +37,7 @@ func TestSlowAnUpgradeFromTheReleaseKeepsHistory(t *testing.T) {
 		const ids = `aggregator.podSecurityContext={"runAsNonRoot": true, "runAsUser": 1000680000, "runAsGroup": 0, "fsGroup": 1000680000}`
 		s.helm(t, "upgrade", "snug", chart, "--reset-then-reuse-values", s.imageFlag(t, todaysImage(t)), "--set-json", ids)
 	})
-	s.awaitReports(t, func(node nodeStatus) bool { return !strings.Contains(node.AgentVersion, tools.FirstRelease) })
+	s.awaitReports(t, func(node nodeStatus) bool { return !strings.Contains(node.AgentVersion, tools.LastRelease) })
 	t.Log(s.snug(t, "status", "--check"))
 }
 
