@@ -36,7 +36,7 @@ func TestTheWebhookIsOffByDefaultAndCannotBlockAPod(t *testing.T) {
 	}
 }
 
-func TestAnUpgradeKeepsTheWebhooksCertificatesAndAnUninstallRemovesIt(t *testing.T) {
+func TestAnUpgradeKeepsWhatOthersAddToTheWebhookAndAnUninstallRemovesIt(t *testing.T) {
 	for _, version := range helms {
 		c := cluster.Shared(t)
 		namespace, run := release(t, version)
@@ -48,10 +48,18 @@ func TestAnUpgradeKeepsTheWebhooksCertificatesAndAnUninstallRemovesIt(t *testing
 		_, err = client.Update(t.Context(), configuration, metav1.UpdateOptions{FieldManager: "snug"})
 		require.NoError(t, err)
 
+		configuration, err = client.Get(t.Context(), name, metav1.GetOptions{})
+		require.NoError(t, err)
+		selector := configuration.Webhooks[0].NamespaceSelector
+		selector.MatchExpressions = append(selector.MatchExpressions, metav1.LabelSelectorRequirement{Key: "control-plane", Operator: "NotIn", Values: []string{"true"}})
+		_, err = client.Update(t.Context(), configuration, metav1.UpdateOptions{FieldManager: "admissionsenforcer"})
+		require.NoError(t, err)
+
 		run("upgrade", "snug", chart, "--reuse-values", "--set=extraLabels.team=a")
 		configuration, err = client.Get(t.Context(), name, metav1.GetOptions{})
 		require.NoError(t, err)
 		assert.Equal(t, "published", string(configuration.Webhooks[0].ClientConfig.CABundle), version)
+		assert.Equal(t, selector, configuration.Webhooks[0].NamespaceSelector, version)
 
 		run("uninstall", "snug")
 		left, err := c.Kubectl(t.Context(), "", "get", "mutatingwebhookconfigurations,clusterroles,clusterrolebindings,priorityclasses", "-o=name")

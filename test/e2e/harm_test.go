@@ -52,7 +52,7 @@ func (w *workload) isRestored(t *testing.T) {
 	// It outgrows the lowered limit, and stays so far below the template's request that its usage alone would not restore that.
 	lowered := memoryOf(pod.Spec.Containers[0].Resources).limit
 	cluster.Run(t, exec.Command(tools.Need(t, "kubectl"), "--kubeconfig", w.Kubeconfig, "--cache-dir", w.Dir, "-n", w.namespace,
-		"exec", pod.Name, "--", "load", "grow=2Mi,"+(lowered-30*unit.Mi).String(), "wait=10s", "exit"))
+		"exec", pod.Name, "--", "load", "grow=2Mi,"+(lowered-20*unit.Mi).String(), "wait=10s", "exit"))
 	later := w.awaitPod(t, "the earlier size is back", enforcedMemory(restored))
 	assert.Equal(t, pod.UID, later.UID)
 	t.Logf("%d restarts", later.Status.ContainerStatuses[0].RestartCount)
@@ -78,9 +78,8 @@ func (w *workload) staysRestored(t *testing.T) {
 	assert.True(t, restored(memoryOf(pod.Spec.Containers[0].Resources)), pod.Spec.Containers[0].Resources.String())
 }
 
-// fullPageCache has a working set that calls for a limit below its usage, which the kubelet refuses.
-func (s *site) fullPageCache(t *testing.T) {
-	w := s.start(t, workload{node: s.nodeWithCgroupV2(t), mode: "auto", args: "hold=20Mi write=250Mi,/state", resources: roomy})
+// hasNoStuckResize is for a container whose advice is a limit below its page cache, which the kubelet refuses.
+func (w *workload) hasNoStuckResize(t *testing.T) {
 	defer w.events(t)
 	w.awaitEvent(t, "ResizeFailed")
 
@@ -89,7 +88,7 @@ func (s *site) fullPageCache(t *testing.T) {
 	}
 	for _, what := range []string{"the request is lowered, and no resize is left", "it stays so"} {
 		await(t, what, func(ctx context.Context) error {
-			pods, err := s.pods(ctx, w.namespace, "")
+			pods, err := w.pods(ctx, w.namespace, "")
 			if err != nil {
 				return err
 			}

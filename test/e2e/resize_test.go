@@ -58,18 +58,18 @@ func (s *site) autoShrinks(t *testing.T) {
 	first := w.awaitPod(t, "the pod runs", running)
 	advice, _ := w.awaitAdvice(t, "settled advice", func(c annotation.Container) bool { return settled(c) && c.Requests.Memory < 100*unit.Mi })
 
-	// The status has what the kubelet enforces. CPU may hold on a node so busy that the container waits for it.
+	// The status has what the kubelet has taken on. CPU may hold on a node so busy that the container waits for it.
 	pod := w.awaitPod(t, "the pod has shrunk", func(status corev1.ContainerStatus) error {
 		enforced := cmp.Or(status.Resources, &corev1.ResourceRequirements{})
-		limit, cpu := unit.Bytes(enforced.Limits.Memory().Value()), unit.Millicores(enforced.Requests.Cpu().MilliValue())
-		if limit == 0 || limit > 200*unit.Mi || cpu > 2*advice.Requests.CPU {
-			return fmt.Errorf("its memory limit is %v and its CPU request %v", limit, cpu)
+		request, cpu := memoryOf(*enforced).request, cpuOf(*enforced)
+		if request == 0 || request > 200*unit.Mi || cpu > 2*advice.Requests.CPU {
+			return fmt.Errorf("it requests %v and %v", request, cpu)
 		}
 		return nil
 	})
 	assert.Equal(t, first.UID, pod.UID)
 	assert.Zero(t, pod.Status.ContainerStatuses[0].RestartCount)
-	assert.GreaterOrEqual(t, unit.Bytes(pod.Spec.Containers[0].Resources.Limits.Memory().Value()), advice.SafeLimits.Memory)
+	assert.Equal(t, 800*unit.Mi, memoryOf(pod.Spec.Containers[0].Resources).limit, "a limit is kept")
 	w.awaitEvent(t, "Resized") // it follows the status
 	w.requireTemplateUntouched(t)
 }

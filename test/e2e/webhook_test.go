@@ -3,10 +3,12 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -21,13 +23,17 @@ import (
 )
 
 const (
-	roomy        = "{requests: {cpu: 100m, memory: 300Mi}, limits: {memory: 600Mi}}"
+	roomy        = "{requests: {cpu: 60m, memory: 300Mi}, limits: {memory: 600Mi}}"
 	roomyRequest = 300 * unit.Mi
 	roomyLimit   = 600 * unit.Mi
-	// mostCPU keeps the CPU that emulation adds from filling a node with requests.
-	mostCPU unit.Millicores = 60
+	roomyCPU     = unit.Millicores(60)
+	// capCPU keeps the CPU that emulation adds from filling a node with requests.
+	capCPU = "cpu-max=60m"
+	// lowerLimits lets a little growth reach a limit.
+	lowerLimits = "limits=keep-ratio"
 )
 
+// All workloads start together, so that one warm-up serves them all.
 func TestSlowAuto(t *testing.T) {
 	s := attach(t)
 	// Each node is a pool of its own. On such nodes, only the webhook lets auto lower anything.
@@ -35,30 +41,50 @@ func TestSlowAuto(t *testing.T) {
 		s.kubectl(t, "label", "node", node, "karpenter.sh/nodepool="+node)
 		t.Cleanup(func() { s.kubectl(t, "label", "node", node, "karpenter.sh/nodepool-") })
 	}
-	s.install(t, chart, todaysImage(t), fmt.Sprintf("--set=webhook.enabled=true,config.cpu-max=%v,config.startup-boost=false", mostCPU))
+	s.install(t, chart, todaysImage(t), "--set=webhook.enabled=true")
 	// A busy emulated node must not make the test's pods pass unsized.
 	s.kubectl(t, "patch", "mutatingwebhookconfiguration", "snug-webhook-"+s.namespace, "--type=json",
 		"-p", `[{"op": "replace", "path": "/webhooks/0/timeoutSeconds", "value": 30}]`)
 
-	grower := s.start(t, workload{node: s.nodeWithCgroupV2(t), mode: "auto", args: "hold=40Mi cpu=10m", resources: roomy})
-	web := s.start(t, workload{node: s.nodes[len(s.nodes)-1], mode: "auto", args: "hold=40Mi cpu=10m", resources: roomy})
+	v2, last := s.nodeWithCgroupV2(t), s.nodes[len(s.nodes)-1]
+	auto := func(w workload, policy ...string) *workload {
+		w.mode, w.resources, w.policy = "auto", cmp.Or(w.resources, roomy), policy
+		return s.start(t, w)
+	}
+	web := auto(workload{node: v2, args: "hold=40Mi cpu=10m"}, capCPU)
+	grower := auto(workload{node: v2, args: "hold=30Mi cpu=10m"}, capCPU, lowerLimits)
+	cached := auto(workload{node: v2, args: "hold=20Mi write=250Mi,/state"}, capCPU, lowerLimits)
+	// Its burst is over within the two minutes that count as its start. Autoscaled nodes get a boost only if asked.
+	starter := auto(workload{node: v2, args: "hold=20Mi cpu=250m wait=80s cpu=5m", resources: "{requests: {cpu: 30m, memory: 64Mi}}"}, "cpu-max=200m", "startup-boost=true")
+	job := auto(workload{kind: "CronJob", node: last, args: "hold=40Mi wait=100s exit"}, capCPU)
+	daemon := auto(workload{kind: "DaemonSet", markedOn: s.nodes[0], args: "hold=30Mi once=/state/$(NODE) hold=120Mi"}, capCPU)
 	t.Run("running", func(t *testing.T) {
-		together(t, "ARolloutStartsAtTheAdvisedSize", func(t *testing.T) {
-			web.startsAsAdvised(t, "", func() { s.kubectl(t, "-n", web.namespace, "rollout", "restart", "deploy/"+name) })
-		})
-		together(t, "ACronJobsRunStartsAtTheAdvisedSize", s.cronJobIsSized)
-		together(t, "ADaemonSetsPodStartsAtTheSizeForItsNode", s.daemonSetIsSized)
-		together(t, "AFullPageCacheLeavesNoStuckResize", s.fullPageCache)
 		together(t, "ALoweredContainerThatGrowsIsRestored", grower.isRestored)
+		together(t, "APodIsLoweredInPlaceAndARolloutStartsAtThatSize", func(t *testing.T) {
+			web.isLoweredInPlace(t)
+			web.startsAsAdvised(t, "", func() { web.restart(t) })
+		})
+		together(t, "AStartIsBoostedUntilThePodIsReady", starter.isBoosted)
+		together(t, "AFullPageCacheLeavesNoStuckResize", cached.hasNoStuckResize)
+		together(t, "ADaemonSetsPodStartsAtTheSizeForItsNode", daemon.isSizedByPool)
+		together(t, "ACronJobsRunStartsAtTheAdvisedSize", func(t *testing.T) { job.startsAsAdvised(t, "", func() {}) }) // its schedule makes the next pod
 	})
+	for _, done := range []*workload{cached, starter, job, daemon} {
+		s.kubectl(t, "-n", done.namespace, "delete", strings.ToLower(done.kind), name, "--wait=false")
+	}
 	t.Run("ItIsNotLoweredAgainAfterTheAggregatorRestarts", grower.staysRestored)
 
 	startsAsWritten := func(t *testing.T) {
-		s.kubectl(t, "-n", web.namespace, "wait", "--for=condition=Available", "deploy/"+name, "--timeout", patience.String())
+		web.awaitPod(t, "one pod runs", running)
 		pod := web.nextPod(t, func() { s.kubectl(t, "-n", web.namespace, "delete", "pods", "--all", "--wait=false") })
 		assert.Equal(t, roomyRequest, memoryOf(pod.Spec.Containers[0].Resources).request)
-		web.awaitPod(t, "the new pod runs", running)
 	}
+	t.Run("PauseRestoresRunningPodsAndLeavesNewOnes", func(t *testing.T) {
+		web.isRestoredByPause(t)
+		startsAsWritten(t)
+		t.Log(s.snug(t, "resume"))
+		web.isLoweredInPlace(t)
+	})
 	t.Run("PodsAreCreatedWhileTheWebhookIsStopped", func(t *testing.T) {
 		s.kubectl(t, "-n", s.namespace, "scale", "deploy/snug-webhook", "--replicas=0")
 		s.kubectl(t, "-n", s.namespace, "wait", "--for=delete", "pods", "-l", "app.kubernetes.io/component=webhook", "--timeout", patience.String())
@@ -67,23 +93,22 @@ func TestSlowAuto(t *testing.T) {
 	t.Run("AnUninstallLeavesNothingInAPodsWay", func(t *testing.T) {
 		s.uninstall(t)
 		startsAsWritten(t)
+		web.awaitPod(t, "the new pod runs", running)
 	})
 }
 
-func (s *site) cronJobIsSized(t *testing.T) {
-	w := s.start(t, workload{kind: "CronJob", node: s.nodes[len(s.nodes)-1], mode: "auto", args: "hold=40Mi wait=100s exit", resources: roomy})
-	w.startsAsAdvised(t, "", func() {}) // its schedule makes the next pod
+func (w *workload) restart(t *testing.T) {
+	w.kubectl(t, "-n", w.namespace, "rollout", "restart", "deploy/"+name)
 }
 
-func (s *site) daemonSetIsSized(t *testing.T) {
-	if len(s.nodes) < 2 {
+func (w *workload) isSizedByPool(t *testing.T) {
+	if len(w.nodes) < 2 {
 		cluster.Unavailable(t, "needs a second node")
 	}
-	light, heavy := s.nodes[0], s.nodes[1]
-	w := s.start(t, workload{kind: "DaemonSet", mode: "auto", markedOn: light, args: "hold=30Mi once=/state/$(NODE) hold=120Mi", resources: roomy})
+	light, heavy := w.nodes[0], w.nodes[1]
 	onHeavy := w.awaitShrunkAdvice(t, heavy)
 	onLight := w.startsAsAdvised(t, light, func() {
-		s.kubectl(t, "-n", w.namespace, "delete", "pods", "--field-selector", "spec.nodeName="+light, "--wait=false")
+		w.kubectl(t, "-n", w.namespace, "delete", "pods", "--field-selector", "spec.nodeName="+light, "--wait=false")
 	})
 	assert.Less(t, 2*onLight.request, onHeavy.request)
 }
@@ -92,6 +117,10 @@ type memory struct{ request, limit unit.Bytes }
 
 func memoryOf(r corev1.ResourceRequirements) memory {
 	return memory{unit.Bytes(r.Requests.Memory().Value()), unit.Bytes(r.Limits.Memory().Value())}
+}
+
+func cpuOf(r corev1.ResourceRequirements) unit.Millicores {
+	return unit.Millicores(r.Requests.Cpu().MilliValue())
 }
 
 // awaitShrunkAdvice waits for settled advice below the template's size, for a pool or for the whole.
@@ -147,7 +176,7 @@ func (w *workload) startsAsAdvised(t *testing.T, pool string, cause func()) memo
 	admitted := pod.Spec.Containers[0].Resources
 	t.Logf("%s is admitted with %s", pod.Name, admitted.String())
 	require.Contains(t, []memory{before, w.awaitShrunkAdvice(t, pool)}, memoryOf(admitted), "the advice may have moved meanwhile")
-	assert.LessOrEqual(t, unit.Millicores(admitted.Requests.Cpu().MilliValue()), mostCPU)
+	assert.LessOrEqual(t, cpuOf(admitted), roomyCPU)
 	assert.Contains(t, pod.Annotations["snug.dev/original-resources"], roomyRequest.String())
 
 	await(t, "the sized pod runs", func(ctx context.Context) (err error) {
@@ -161,6 +190,6 @@ func (w *workload) startsAsAdvised(t *testing.T, pool string, cause func()) memo
 	})
 	status := pod.Status.ContainerStatuses[0]
 	assert.Zero(t, status.RestartCount)
-	assert.Less(t, memoryOf(*status.Resources).limit, roomyLimit)
+	assert.Less(t, memoryOf(*status.Resources).request, roomyRequest)
 	return memoryOf(admitted)
 }

@@ -30,6 +30,8 @@ type workload struct {
 	resources string // YAML
 	node      string
 	mode      string
+	// policy has further keys, each as KEY=VALUE.
+	policy []string
 	// markedOn is a node on which the folder /state/$(NODE) exists from the start.
 	markedOn string
 
@@ -57,12 +59,17 @@ func (s *site) start(t *testing.T, w workload) *workload {
   containers: [{name: load, image: %q, args: %s, resources: %s, volumeMounts: [{name: state, mountPath: /state}],
     workingDir: %q, env: [{name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}]}]}}`,
 		selector, restart, s.loadImage, args, w.resources, "/state/"+w.markedOn) // the runtime makes the working folder
+	var annotations []string
+	for _, setting := range append([]string{"mode=" + cmp.Or(w.mode, "advise")}, w.policy...) {
+		key, value, _ := strings.Cut(setting, "=")
+		annotations = append(annotations, fmt.Sprintf("policy.snug.dev/%s: %q", key, value))
+	}
 	require.NoError(t, s.Apply(t.Context(), fmt.Sprintf(`
 apiVersion: %s/v1
 kind: %s
-metadata: {name: load, namespace: %s, annotations: {policy.snug.dev/mode: %s}}
+metadata: {name: load, namespace: %s, annotations: {%s}}
 spec: %s
-`, w.group(), w.kind, w.namespace, cmp.Or(w.mode, "advise"), fmt.Sprintf(spec, template))))
+`, w.group(), w.kind, w.namespace, strings.Join(annotations, ", "), fmt.Sprintf(spec, template))))
 	return &w
 }
 

@@ -21,7 +21,7 @@ extraLabels: {} # {"additionalProperties": {"type": "string"}}
 logLevel: info # {"enum": ["debug", "info", "warn", "error"]}
 
 # Policy for the whole cluster, such as `warm-up: 48h`. The keys are in docs/configuration.md. A change needs no restart.
-config: {} # {"additionalProperties": {"type": ["string", "number", "boolean"]}, "propertyNames": {"pattern": "^(resource\\.)?(ignore|mode|limits|period|warm-up|heap-size|forget-peak|hpa-max-target|startup-boost|currency|oom-(protection|bump-ratio|history-length)|resize-(max-ratio|down-on-autoscaled-nodes)|(cpu|mem)-(price|min|max|risk|model-history-length|request-percentile|request-margin-fraction|target-utilization)|((cpu|mem)-)?(sample-interval|histogram-bucket-size|histogram-max-value|specification|specification-config|history-completion-check)|replicas\\..*)$"}}
+config: {} # {"additionalProperties": {"type": ["string", "number", "boolean"]}, "propertyNames": {"pattern": "^(resource\\.)?(ignore|mode|limits|period|warm-up|heap-size|forget-peak|hpa-max-target|startup-boost|decrease-window|currency|oom-(protection|bump-ratio|history-length)|resize-(max-ratio|down-on-autoscaled-nodes)|(cpu|mem)-(price|min|max|risk|model-history-length|request-percentile|request-margin-fraction|target-utilization)|((cpu|mem)-)?(sample-interval|histogram-bucket-size|histogram-max-value|specification|specification-config|history-completion-check)|replicas\\..*)$"}}
 
 # The ConfigMap that holds `config`.
 configMapName: recommendation-config # {"minLength": 1}

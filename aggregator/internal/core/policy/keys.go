@@ -49,8 +49,9 @@ var keys = slices.Concat(
 		numberKey("oom-bump-ratio", number(1, 10), func(p *Policy) *float64 { return &p.OOMBumpRatio }),
 		ceilingKey("oom-history-length", duration(time.Second, longestHistory), func(p *Policy) *time.Duration { return &p.OOMHistory }),
 		ceilingKey("resize-max-ratio", number(1, 1024), func(p *Policy) *float64 { return &p.ResizeMaxRatio }),
-		flagKey("resize-down-on-autoscaled-nodes", func(p *Policy) *bool { return &p.ResizeDownOnAutoscaledNodes }),
-		flagKey("startup-boost", func(p *Policy) *bool { return &p.StartupBoost }),
+		choiceKey("resize-down-on-autoscaled-nodes", func(p *Policy) *Choice { return &p.ResizeDownOnAutoscaledNodes }),
+		choiceKey("startup-boost", func(p *Policy) *Choice { return &p.StartupBoost }),
+		{name: "decrease-window", parse: window, setText: func(p *Policy, text string) { p.DecreaseWindow = Window(text) }},
 	},
 	priceKeys,
 )

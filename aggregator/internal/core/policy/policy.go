@@ -68,8 +68,9 @@ type Policy struct {
 	OOMHistory    time.Duration
 
 	ResizeMaxRatio              float64 // the most a resize may raise a limit over the template's
-	ResizeDownOnAutoscaledNodes bool
-	StartupBoost                bool
+	ResizeDownOnAutoscaledNodes Choice
+	StartupBoost                Choice
+	DecreaseWindow              Window
 }
 
 // Forgets says whether memory on the day of t does not count.
@@ -107,7 +108,6 @@ func Default() Policy {
 		OOMBumpRatio:   1.2,
 		OOMHistory:     7 * day,
 		ResizeMaxRatio: 16,
-		StartupBoost:   true,
 	}
 }
 

@@ -29,7 +29,7 @@ func startupCPU(work *scratch) unit.Millicores {
 // known to find a node.
 func (s *subject) boost(steady unit.Millicores) unit.Millicores {
 	wanted := min(s.startupCPU, max(s.current.Requests.CPU, 4*steady, unit.Core), s.cpuCap().amount)
-	if !s.policy.StartupBoost || s.policy.Mode != policy.Auto || steady == 0 || wanted < max(scale(steady, leastBoostRatio), steady+leastBoost) {
+	if !s.policy.StartupBoost.Or(true) || s.policy.Mode != policy.Auto || steady == 0 || wanted < max(scale(steady, leastBoostRatio), steady+leastBoost) {
 		return 0
 	}
 	return wanted

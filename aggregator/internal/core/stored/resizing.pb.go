@@ -290,28 +290,28 @@ func (x *Harm) GetTries() int32 {
 	return 0
 }
 
-// Stops are what keeps workloads' pods from being resized.
-type Stops struct {
+// ResizeStates are what resizing remembers of workloads.
+type ResizeStates struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Stops         []*Stop                `protobuf:"bytes,1,rep,name=stops,proto3" json:"stops,omitempty"`
+	States        []*ResizeState         `protobuf:"bytes,1,rep,name=states,proto3" json:"states,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Stops) Reset() {
-	*x = Stops{}
+func (x *ResizeStates) Reset() {
+	*x = ResizeStates{}
 	mi := &file_resizing_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Stops) String() string {
+func (x *ResizeStates) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Stops) ProtoMessage() {}
+func (*ResizeStates) ProtoMessage() {}
 
-func (x *Stops) ProtoReflect() protoreflect.Message {
+func (x *ResizeStates) ProtoReflect() protoreflect.Message {
 	mi := &file_resizing_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -323,45 +323,55 @@ func (x *Stops) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Stops.ProtoReflect.Descriptor instead.
-func (*Stops) Descriptor() ([]byte, []int) {
+// Deprecated: Use ResizeStates.ProtoReflect.Descriptor instead.
+func (*ResizeStates) Descriptor() ([]byte, []int) {
 	return file_resizing_proto_rawDescGZIP(), []int{4}
 }
 
-func (x *Stops) GetStops() []*Stop {
+func (x *ResizeStates) GetStates() []*ResizeState {
 	if x != nil {
-		return x.Stops
+		return x.States
 	}
 	return nil
 }
 
-type Stop struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Workload *Ref                   `protobuf:"bytes,1,opt,name=workload,proto3" json:"workload,omitempty"`
-	// Nothing is lowered until then.
-	Until int64 `protobuf:"varint,2,opt,name=until,proto3" json:"until,omitempty"`
+// Its times are in Unix milliseconds.
+type ResizeState struct {
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	Workload         *Ref                   `protobuf:"bytes,1,opt,name=workload,proto3" json:"workload,omitempty"`
+	NoDecreasesUntil int64                  `protobuf:"varint,2,opt,name=no_decreases_until,json=noDecreasesUntil,proto3" json:"no_decreases_until,omitempty"`
 	// By container: when a warning last showed a leak.
 	Leaks map[string]int64 `protobuf:"bytes,3,rep,name=leaks,proto3" json:"leaks,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	// By injected container: what it starts with.
-	Injected      map[string]*Size `protobuf:"bytes,4,rep,name=injected,proto3" json:"injected,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Injected map[string]*Size `protobuf:"bytes,4,rep,name=injected,proto3" json:"injected,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Of two records of a workload, that with more edits stands.
+	Edits uint64 `protobuf:"varint,5,opt,name=edits,proto3" json:"edits,omitempty"`
+	// When its mode last asked for resizing, or a pod was last found not restored.
+	Active int64 `protobuf:"varint,6,opt,name=active,proto3" json:"active,omitempty"`
+	// By pod: those that were lately lowered.
+	Lowered map[string]*Lowering `protobuf:"bytes,7,rep,name=lowered,proto3" json:"lowered,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Until when and how often snug has stood back since its pods kept being deleted or refused.
+	ContestedUntil int64     `protobuf:"varint,8,opt,name=contested_until,json=contestedUntil,proto3" json:"contested_until,omitempty"`
+	Contests       int32     `protobuf:"varint,9,opt,name=contests,proto3" json:"contests,omitempty"`
+	GivesWay       *GivesWay `protobuf:"bytes,10,opt,name=gives_way,json=givesWay,proto3" json:"gives_way,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
-func (x *Stop) Reset() {
-	*x = Stop{}
+func (x *ResizeState) Reset() {
+	*x = ResizeState{}
 	mi := &file_resizing_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Stop) String() string {
+func (x *ResizeState) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Stop) ProtoMessage() {}
+func (*ResizeState) ProtoMessage() {}
 
-func (x *Stop) ProtoReflect() protoreflect.Message {
+func (x *ResizeState) ProtoReflect() protoreflect.Message {
 	mi := &file_resizing_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -373,37 +383,201 @@ func (x *Stop) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Stop.ProtoReflect.Descriptor instead.
-func (*Stop) Descriptor() ([]byte, []int) {
+// Deprecated: Use ResizeState.ProtoReflect.Descriptor instead.
+func (*ResizeState) Descriptor() ([]byte, []int) {
 	return file_resizing_proto_rawDescGZIP(), []int{5}
 }
 
-func (x *Stop) GetWorkload() *Ref {
+func (x *ResizeState) GetWorkload() *Ref {
 	if x != nil {
 		return x.Workload
 	}
 	return nil
 }
 
-func (x *Stop) GetUntil() int64 {
+func (x *ResizeState) GetNoDecreasesUntil() int64 {
 	if x != nil {
-		return x.Until
+		return x.NoDecreasesUntil
 	}
 	return 0
 }
 
-func (x *Stop) GetLeaks() map[string]int64 {
+func (x *ResizeState) GetLeaks() map[string]int64 {
 	if x != nil {
 		return x.Leaks
 	}
 	return nil
 }
 
-func (x *Stop) GetInjected() map[string]*Size {
+func (x *ResizeState) GetInjected() map[string]*Size {
 	if x != nil {
 		return x.Injected
 	}
 	return nil
+}
+
+func (x *ResizeState) GetEdits() uint64 {
+	if x != nil {
+		return x.Edits
+	}
+	return 0
+}
+
+func (x *ResizeState) GetActive() int64 {
+	if x != nil {
+		return x.Active
+	}
+	return 0
+}
+
+func (x *ResizeState) GetLowered() map[string]*Lowering {
+	if x != nil {
+		return x.Lowered
+	}
+	return nil
+}
+
+func (x *ResizeState) GetContestedUntil() int64 {
+	if x != nil {
+		return x.ContestedUntil
+	}
+	return 0
+}
+
+func (x *ResizeState) GetContests() int32 {
+	if x != nil {
+		return x.Contests
+	}
+	return 0
+}
+
+func (x *ResizeState) GetGivesWay() *GivesWay {
+	if x != nil {
+		return x.GivesWay
+	}
+	return nil
+}
+
+type Lowering struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	// Until then the pod has its place in the batch.
+	Until         int64 `protobuf:"varint,2,opt,name=until,proto3" json:"until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Lowering) Reset() {
+	*x = Lowering{}
+	mi := &file_resizing_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Lowering) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Lowering) ProtoMessage() {}
+
+func (x *Lowering) ProtoReflect() protoreflect.Message {
+	mi := &file_resizing_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Lowering.ProtoReflect.Descriptor instead.
+func (*Lowering) Descriptor() ([]byte, []int) {
+	return file_resizing_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Lowering) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Lowering) GetUntil() int64 {
+	if x != nil {
+		return x.Until
+	}
+	return 0
+}
+
+// GivesWay is an annotation.GivesWay.
+type GivesWay struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Amounts       []string               `protobuf:"bytes,1,rep,name=amounts,proto3" json:"amounts,omitempty"`
+	Running       bool                   `protobuf:"varint,2,opt,name=running,proto3" json:"running,omitempty"`
+	Cause         string                 `protobuf:"bytes,3,opt,name=cause,proto3" json:"cause,omitempty"`
+	Until         int64                  `protobuf:"varint,4,opt,name=until,proto3" json:"until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GivesWay) Reset() {
+	*x = GivesWay{}
+	mi := &file_resizing_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GivesWay) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GivesWay) ProtoMessage() {}
+
+func (x *GivesWay) ProtoReflect() protoreflect.Message {
+	mi := &file_resizing_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GivesWay.ProtoReflect.Descriptor instead.
+func (*GivesWay) Descriptor() ([]byte, []int) {
+	return file_resizing_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *GivesWay) GetAmounts() []string {
+	if x != nil {
+		return x.Amounts
+	}
+	return nil
+}
+
+func (x *GivesWay) GetRunning() bool {
+	if x != nil {
+		return x.Running
+	}
+	return false
+}
+
+func (x *GivesWay) GetCause() string {
+	if x != nil {
+		return x.Cause
+	}
+	return ""
+}
+
+func (x *GivesWay) GetUntil() int64 {
+	if x != nil {
+		return x.Until
+	}
+	return 0
 }
 
 var File_resizing_proto protoreflect.FileDescriptor
@@ -429,21 +603,39 @@ const file_resizing_proto_rawDesc = "" +
 	"\x02of\x18\x01 \x01(\v2\x18.snug.stored.v2.DecreaseR\x02of\x12\x12\n" +
 	"\x04sign\x18\x02 \x01(\tR\x04sign\x12\x14\n" +
 	"\x05until\x18\x03 \x01(\x03R\x05until\x12\x14\n" +
-	"\x05tries\x18\x04 \x01(\x05R\x05tries\"3\n" +
-	"\x05Stops\x12*\n" +
-	"\x05stops\x18\x01 \x03(\v2\x14.snug.stored.v2.StopR\x05stops\"\xd1\x02\n" +
-	"\x04Stop\x12/\n" +
-	"\bworkload\x18\x01 \x01(\v2\x13.snug.stored.v2.RefR\bworkload\x12\x14\n" +
-	"\x05until\x18\x02 \x01(\x03R\x05until\x125\n" +
-	"\x05leaks\x18\x03 \x03(\v2\x1f.snug.stored.v2.Stop.LeaksEntryR\x05leaks\x12>\n" +
-	"\binjected\x18\x04 \x03(\v2\".snug.stored.v2.Stop.InjectedEntryR\binjected\x1a8\n" +
+	"\x05tries\x18\x04 \x01(\x05R\x05tries\"C\n" +
+	"\fResizeStates\x123\n" +
+	"\x06states\x18\x01 \x03(\v2\x1b.snug.stored.v2.ResizeStateR\x06states\"\xc2\x05\n" +
+	"\vResizeState\x12/\n" +
+	"\bworkload\x18\x01 \x01(\v2\x13.snug.stored.v2.RefR\bworkload\x12,\n" +
+	"\x12no_decreases_until\x18\x02 \x01(\x03R\x10noDecreasesUntil\x12<\n" +
+	"\x05leaks\x18\x03 \x03(\v2&.snug.stored.v2.ResizeState.LeaksEntryR\x05leaks\x12E\n" +
+	"\binjected\x18\x04 \x03(\v2).snug.stored.v2.ResizeState.InjectedEntryR\binjected\x12\x14\n" +
+	"\x05edits\x18\x05 \x01(\x04R\x05edits\x12\x16\n" +
+	"\x06active\x18\x06 \x01(\x03R\x06active\x12B\n" +
+	"\alowered\x18\a \x03(\v2(.snug.stored.v2.ResizeState.LoweredEntryR\alowered\x12'\n" +
+	"\x0fcontested_until\x18\b \x01(\x03R\x0econtestedUntil\x12\x1a\n" +
+	"\bcontests\x18\t \x01(\x05R\bcontests\x125\n" +
+	"\tgives_way\x18\n" +
+	" \x01(\v2\x18.snug.stored.v2.GivesWayR\bgivesWay\x1a8\n" +
 	"\n" +
 	"LeaksEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\x1aQ\n" +
 	"\rInjectedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
-	"\x05value\x18\x02 \x01(\v2\x14.snug.stored.v2.SizeR\x05value:\x028\x01B:Z8github.com/snug-dev/snug/aggregator/internal/core/storedb\x06proto3"
+	"\x05value\x18\x02 \x01(\v2\x14.snug.stored.v2.SizeR\x05value:\x028\x01\x1aT\n" +
+	"\fLoweredEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12.\n" +
+	"\x05value\x18\x02 \x01(\v2\x18.snug.stored.v2.LoweringR\x05value:\x028\x01\"4\n" +
+	"\bLowering\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x14\n" +
+	"\x05until\x18\x02 \x01(\x03R\x05until\"j\n" +
+	"\bGivesWay\x12\x18\n" +
+	"\aamounts\x18\x01 \x03(\tR\aamounts\x12\x18\n" +
+	"\arunning\x18\x02 \x01(\bR\arunning\x12\x14\n" +
+	"\x05cause\x18\x03 \x01(\tR\x05cause\x12\x14\n" +
+	"\x05until\x18\x04 \x01(\x03R\x05untilB:Z8github.com/snug-dev/snug/aggregator/internal/core/storedb\x06proto3"
 
 var (
 	file_resizing_proto_rawDescOnce sync.Once
@@ -457,37 +649,43 @@ func file_resizing_proto_rawDescGZIP() []byte {
 	return file_resizing_proto_rawDescData
 }
 
-var file_resizing_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_resizing_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_resizing_proto_goTypes = []any{
-	(*Watches)(nil),  // 0: snug.stored.v2.Watches
-	(*Watch)(nil),    // 1: snug.stored.v2.Watch
-	(*Decrease)(nil), // 2: snug.stored.v2.Decrease
-	(*Harm)(nil),     // 3: snug.stored.v2.Harm
-	(*Stops)(nil),    // 4: snug.stored.v2.Stops
-	(*Stop)(nil),     // 5: snug.stored.v2.Stop
-	nil,              // 6: snug.stored.v2.Stop.LeaksEntry
-	nil,              // 7: snug.stored.v2.Stop.InjectedEntry
-	(*Ref)(nil),      // 8: snug.stored.v2.Ref
-	(*Size)(nil),     // 9: snug.stored.v2.Size
+	(*Watches)(nil),      // 0: snug.stored.v2.Watches
+	(*Watch)(nil),        // 1: snug.stored.v2.Watch
+	(*Decrease)(nil),     // 2: snug.stored.v2.Decrease
+	(*Harm)(nil),         // 3: snug.stored.v2.Harm
+	(*ResizeStates)(nil), // 4: snug.stored.v2.ResizeStates
+	(*ResizeState)(nil),  // 5: snug.stored.v2.ResizeState
+	(*Lowering)(nil),     // 6: snug.stored.v2.Lowering
+	(*GivesWay)(nil),     // 7: snug.stored.v2.GivesWay
+	nil,                  // 8: snug.stored.v2.ResizeState.LeaksEntry
+	nil,                  // 9: snug.stored.v2.ResizeState.InjectedEntry
+	nil,                  // 10: snug.stored.v2.ResizeState.LoweredEntry
+	(*Ref)(nil),          // 11: snug.stored.v2.Ref
+	(*Size)(nil),         // 12: snug.stored.v2.Size
 }
 var file_resizing_proto_depIdxs = []int32{
 	1,  // 0: snug.stored.v2.Watches.watches:type_name -> snug.stored.v2.Watch
-	8,  // 1: snug.stored.v2.Watch.workload:type_name -> snug.stored.v2.Ref
+	11, // 1: snug.stored.v2.Watch.workload:type_name -> snug.stored.v2.Ref
 	2,  // 2: snug.stored.v2.Watch.decrease:type_name -> snug.stored.v2.Decrease
 	3,  // 3: snug.stored.v2.Watch.harm:type_name -> snug.stored.v2.Harm
-	9,  // 4: snug.stored.v2.Decrease.earlier:type_name -> snug.stored.v2.Size
-	9,  // 5: snug.stored.v2.Decrease.lowered:type_name -> snug.stored.v2.Size
+	12, // 4: snug.stored.v2.Decrease.earlier:type_name -> snug.stored.v2.Size
+	12, // 5: snug.stored.v2.Decrease.lowered:type_name -> snug.stored.v2.Size
 	2,  // 6: snug.stored.v2.Harm.of:type_name -> snug.stored.v2.Decrease
-	5,  // 7: snug.stored.v2.Stops.stops:type_name -> snug.stored.v2.Stop
-	8,  // 8: snug.stored.v2.Stop.workload:type_name -> snug.stored.v2.Ref
-	6,  // 9: snug.stored.v2.Stop.leaks:type_name -> snug.stored.v2.Stop.LeaksEntry
-	7,  // 10: snug.stored.v2.Stop.injected:type_name -> snug.stored.v2.Stop.InjectedEntry
-	9,  // 11: snug.stored.v2.Stop.InjectedEntry.value:type_name -> snug.stored.v2.Size
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	5,  // 7: snug.stored.v2.ResizeStates.states:type_name -> snug.stored.v2.ResizeState
+	11, // 8: snug.stored.v2.ResizeState.workload:type_name -> snug.stored.v2.Ref
+	8,  // 9: snug.stored.v2.ResizeState.leaks:type_name -> snug.stored.v2.ResizeState.LeaksEntry
+	9,  // 10: snug.stored.v2.ResizeState.injected:type_name -> snug.stored.v2.ResizeState.InjectedEntry
+	10, // 11: snug.stored.v2.ResizeState.lowered:type_name -> snug.stored.v2.ResizeState.LoweredEntry
+	7,  // 12: snug.stored.v2.ResizeState.gives_way:type_name -> snug.stored.v2.GivesWay
+	12, // 13: snug.stored.v2.ResizeState.InjectedEntry.value:type_name -> snug.stored.v2.Size
+	6,  // 14: snug.stored.v2.ResizeState.LoweredEntry.value:type_name -> snug.stored.v2.Lowering
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_resizing_proto_init() }
@@ -502,7 +700,7 @@ func file_resizing_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_resizing_proto_rawDesc), len(file_resizing_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -16,6 +16,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/history"
 	"github.com/snug-dev/snug/aggregator/internal/core/policy"
 	"github.com/snug-dev/snug/aggregator/internal/core/recommend"
+	"github.com/snug-dev/snug/aggregator/internal/core/target"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/kube/event"
@@ -31,8 +32,6 @@ type Config struct {
 	ConfigMap string
 	// Flags is the policy of --set, which is stronger than the ConfigMap.
 	Flags policy.Layer
-	// Defaults is weaker than all other policy.
-	Defaults policy.Layer
 	// KeepsAdvice fills in Entry.Published.
 	KeepsAdvice bool
 	// Analytics says that Analytics objects select the workloads. Otherwise all are selected.
@@ -71,6 +70,15 @@ type Entry struct {
 // Input joins an Entry and its history.
 func (e Entry) Input(series map[string]*history.Series, now time.Time) recommend.Input {
 	return recommend.Input{Workload: e.Workload, Constraints: e.Constraints, Series: series, Policy: e.Policy, Now: now, Notes: e.Notes}
+}
+
+// Facts are what an Entry and its advice say of the size of the workload's pods. One that is not selected is ignored.
+func (e Entry) Facts(advice annotation.Recommendation, now time.Time) target.Facts {
+	f := target.Facts{Workload: e.Workload, Advice: advice, Policy: e.Policy, PolicyRefused: len(e.Notes) > 0, Constraints: e.Constraints, Now: now}
+	if !e.Selected {
+		f.Policy = func(string) policy.Policy { return policy.Policy{Ignore: true} }
+	}
+	return f
 }
 
 // Resizes says whether policy asks for any of the workload's containers to be resized.
@@ -182,7 +190,7 @@ func (c *Catalog) Lookup(ref workload.Ref) Entry {
 		period, selector = e.Analytics.period, e.Analytics.settings
 	}
 	cluster, namespace := c.configMaps.Get(c.config.Namespace, c.config.ConfigMap), c.namespaces.Get("", ref.Namespace)
-	e.Policy = policy.ResolveEach(c.config.Defaults.With(period).With(cluster.policy()).With(c.config.Flags), selector.policy(), namespace.policy(), found.settings.policy())
+	e.Policy = policy.ResolveEach(period.With(cluster.policy()).With(c.config.Flags), selector.policy(), namespace.policy(), found.settings.policy())
 	e.IgnoresAny = slices.ContainsFunc(slices.Concat(namespace.policy().Containers(), found.settings.policy().Containers()),
 		func(container string) bool { return e.Policy(container).Ignore })
 	e.Notes = notesOf(cluster, selector, namespace, found.settings)

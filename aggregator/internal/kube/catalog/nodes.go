@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"cmp"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -11,24 +10,15 @@ import (
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
-// Node is what advice and resizing need of a node.
+// Node is what advice needs of a node.
 type Node struct {
 	// Allocatable is zero for a virtual node, which makes its own up.
 	Allocatable unit.Resources
-	Resizable   workload.Resizable
 	Pool        string
-	// Autoscaled says that an autoscaler may remove the node once its pods request little.
-	Autoscaled bool
 }
 
-var keepMarks = []string{"cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"}
-
 func reduceNode(node *corev1.Node) *Node {
-	kept := slices.ContainsFunc(keepMarks, func(key string) bool { return node.Annotations[key] == "true" })
-	reduced := &Node{
-		Resizable: workload.ResizableAt(node.Status.NodeInfo.KubeletVersion), Pool: informer.Shared(workload.PoolOf(node)),
-		Autoscaled: workload.PoolMark(node) != "" && !kept,
-	}
+	reduced := &Node{Pool: informer.Shared(workload.PoolOf(node))}
 	if !workload.IsVirtual(node) {
 		reduced.Allocatable = workload.ResourcesOf(node.Status.Allocatable)
 	}

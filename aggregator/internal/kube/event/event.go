@@ -18,6 +18,8 @@ import (
 // Reason is an Event's reason and type.
 type Reason struct{ name, kind string }
 
+func (r Reason) String() string { return r.name }
+
 func normal(name string) Reason  { return Reason{name, corev1.EventTypeNormal} }
 func warning(name string) Reason { return Reason{name, corev1.EventTypeWarning} }
 
@@ -51,6 +53,9 @@ var (
 	ResizeDownPaused   = warning("ResizeDownPaused")
 	ResizeUnsupported  = warning("ResizeUnsupported")
 	ResizeSkipped      = normal("ResizeSkipped")
+	ResizeGaveWay      = warning("ResizeGaveWay")
+	ResizeContested    = warning("ResizeContested")
+	ResizeNotRestored  = warning("ResizeNotRestored")
 )
 
 // Recorder sends Events in the background, and folds repeats together.

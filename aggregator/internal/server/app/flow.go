@@ -62,8 +62,5 @@ func (pl *pipeline) onImport(ref workload.Ref) {
 // onAdvice takes a workload's advice from the advisor.
 func (pl *pipeline) onAdvice(a update.Advice) {
 	a.Advice.Prices = pl.catalog.Prices()
-	pl.publisher.Publish(a)
-	if pl.resize {
-		pl.resizer.Advised(a)
-	}
+	pl.resizer.Advised(a) // this adds what becomes of the advice, and hands it to the publisher
 }

@@ -43,7 +43,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.craneObjects, "crane-objects", true,
 		"let Analytics and RecommendationRules select workloads, and write Recommendations; when false, or without the CRDs, every workload is selected")
 	flags.BoolVar(&o.resize, "resize", false, "resize running pods where the policy's mode asks for it")
-	flags.BoolVar(&o.webhook, "webhook", false, "the webhook sizes new pods, so mode auto lowers on autoscaled nodes too")
+	flags.BoolVar(&o.webhook, "webhook", false, "the webhook sizes new pods: take its changes back where needed, and lower on autoscaled nodes too")
 }
 
 func (o *Options) addCommonFlags(flags *pflag.FlagSet) {
@@ -98,10 +98,4 @@ func (o *Options) policy(log *slog.Logger) (policy.Layer, error) {
 		log.Info("--set: " + note)
 	}
 	return layer, err
-}
-
-// defaults is the policy that follows from the flags, unless anyone sets another.
-func (o *Options) defaults() policy.Layer {
-	layer, _, _ := policy.ParseFlags([]string{fmt.Sprint("resize-down-on-autoscaled-nodes=", o.webhook)}) // it is valid
-	return layer
 }

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/snug-dev/snug/aggregator/internal/core/target"
 	"github.com/snug-dev/snug/aggregator/internal/kube/catalog"
 	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/checkpoint"
 	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/problem"
@@ -50,7 +51,7 @@ type pipeline struct {
 
 	catalog     *catalog.Catalog
 	policies    catalog.LastGood
-	stops       resize.Stops
+	resizing    resize.States
 	checkpoints *checkpoint.Checkpointer
 }
 
@@ -65,7 +66,7 @@ func (p *process) newPipeline() *pipeline {
 	pl.savings = savingsrecord.New(st, savingsSource{pl}, wallClock, pl.problems)
 	parts := map[store.Prefix]checkpoint.Part{
 		store.History: pl.histories, store.Links: pl.owners, store.Policies: checkpoint.Policies{LastGood: &pl.policies},
-		pools.Prefix: pl.pools, harms.Prefix: pl.harms, resize.Prefix: &pl.stops, store.Savings: pl.savings,
+		pools.Prefix: pl.pools, harms.Prefix: pl.harms, resize.Prefix: &pl.resizing, store.Savings: pl.savings,
 	}
 	pl.checkpoints = checkpoint.New(st, pl.ingest, parts, p.broker.Gate(), pl.problems, p.metrics)
 	return pl
@@ -98,14 +99,18 @@ func (pl *pipeline) connect(ctx context.Context, s *step) error {
 		pl.log.Info("the CRDs of analysis.crane.io are not installed, so every workload is selected and no Recommendation is written")
 	}
 	pl.catalog = catalog.New(catalog.Config{
-		Namespace: pl.namespace, ConfigMap: pl.configMap, Flags: pl.flags, Defaults: pl.defaults(), Analytics: pl.objects, LastGood: &pl.policies,
+		Namespace: pl.namespace, ConfigMap: pl.configMap, Flags: pl.flags, Analytics: pl.objects, LastGood: &pl.policies,
 		Invalid: func(err error) { pl.problems.Note(problem.InvalidPolicy, err) },
 	}, pl.clients, pl.events, pl.log)
 	pl.advisor = advisor.New(advisor.Sources{Catalog: pl.catalog, Histories: pl.histories, Pools: pl.pools, Harms: pl.harms},
 		pl.onAdvice, pl.resize || pl.webhook, wallClock, pl.broker.Gate(), pl.problems, pl.metrics)
 	pl.publisher = publish.New(publish.Config{CraneAnnotation: pl.craneAnnotation, CraneObjects: pl.objects},
 		pl.clients, pl.catalog, pl.events, pl.broker.Gate(), pl.problems, pl.metrics)
-	pl.resizer = resize.New(pl.clients, pl.catalog, pl.owners.Workload, &pl.stops, pl.events, wallClock, pl.problems, pl.metrics)
+	pl.resizer = resize.New(resize.Config{
+		Install: target.Install{InPlace: pl.resize, Webhook: pl.webhook}, Namespace: pl.namespace,
+		WorkloadOf: pl.owners.Workload, States: &pl.resizing, Next: pl.publisher.Publish,
+		Save: func(ctx context.Context) error { return pl.checkpoints.SaveNow(ctx, &pl.resizing) },
+	}, pl.clients, pl.catalog, pl.events, wallClock, pl.problems, pl.metrics)
 	return nil
 }
 
@@ -134,13 +139,14 @@ func (pl *pipeline) run(ctx context.Context) error {
 		}
 		running.Go(func() { pl.owners.Run(ctx) })
 		running.Go(func() { pl.catalog.Run(ctx, pl.advisor.Changed) })
+		running.Go(func() { pl.resizer.Watches.Run(ctx) })
 		return nil
 	})
 	if err := start.Wait(); err != nil {
 		return err
 	}
 	pl.http.phase.Store(&phase{ready: func() error { return cmp.Or(pl.reachable(), errListing) }})
-	if err := errors.Join(pl.owners.AwaitSync(ctx), pl.catalog.AwaitSync(ctx)); err != nil {
+	if err := errors.Join(pl.owners.AwaitSync(ctx), pl.catalog.AwaitSync(ctx), pl.resizer.Watches.AwaitSync(ctx)); err != nil {
 		return err
 	}
 
@@ -163,7 +169,7 @@ func (pl *pipeline) run(ctx context.Context) error {
 	after(pl.advisor.Swept(), pl.policies.Prune)
 	running.Go(func() { pl.advisor.Run(ctx, pl.ingest.CaughtUp()) })
 	running.Go(func() { pl.publisher.Run(ctx, pl.advisor.Swept()) })
-	running.Go(func() { pl.resizer.Run(ctx) })
+	running.Go(func() { pl.resizer.Run(ctx, pl.advisor.Swept()) })
 	running.Go(func() { pl.savings.Run(ctx, pl.ingest.CaughtUp(), pl.checkpointInterval) })
 	after(pl.ingest.CaughtUp(), pl.exportWorkloads)
 	if pl.objects {
@@ -186,7 +192,7 @@ func (pl *pipeline) run(ctx context.Context) error {
 	reading, active := errgroup.WithContext(ctx)
 	reading.Go(func() error { return pl.ingest.Run(active, pl.onReport, pl.onUrgent) })
 	reading.Go(func() error {
-		return pl.checkpoints.RunEagerly(active, pl.owners, pl.harms, &pl.stops, checkpoint.Policies{LastGood: &pl.policies})
+		return pl.checkpoints.RunEagerly(active, pl.owners, pl.harms, &pl.resizing, checkpoint.Policies{LastGood: &pl.policies})
 	})
 	reading.Go(func() error { return pl.checkpoints.Run(active, pl.checkpointInterval) })
 	return reading.Wait()

@@ -15,7 +15,9 @@ import (
 	"github.com/spf13/pflag"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/snug-dev/snug/aggregator/internal/core/target"
 	"github.com/snug-dev/snug/aggregator/internal/kube/catalog"
+	"github.com/snug-dev/snug/aggregator/internal/kube/event"
 	"github.com/snug-dev/snug/aggregator/internal/server/webhook"
 )
 
@@ -57,7 +59,7 @@ func RunWebhook(ctx context.Context, options WebhookOptions, version string) err
 	if err != nil {
 		return nil //nolint:nilerr // it is retried until ctx ends
 	}
-	hook := webhook.New(config, p.clients, p.log, p.metrics)
+	hook := webhook.New(config, p.clients, event.NewRecorder(ctx, p.clients), p.log, p.metrics)
 	certificates := &webhook.Certificates{Client: p.clients.Typed, Configuration: cmp.Or(options.configuration, "snug-webhook-"+p.namespace), Clock: wallClock}
 	p.http.phase.Store(&phase{ready: func() error { return cmp.Or(certificates.Ready(), hook.Ready()) }})
 	server := &http.Server{
@@ -87,7 +89,8 @@ func (p *process) webhookConfig(ctx context.Context) (config webhook.Config, err
 			return err
 		}
 		config.Recommendations = p.craneObjects && served
-		config.Boost = p.resize && slices.ContainsFunc(core.APIResources, func(r metav1.APIResource) bool { return r.Name == "pods/resize" })
+		resizes := slices.ContainsFunc(core.APIResources, func(r metav1.APIResource) bool { return r.Name == "pods/resize" })
+		config.Install = target.Install{InPlace: p.resize, Webhook: true, NoResize: !resizes}
 		return nil
 	})
 	config.Catalog = catalog.Config{Namespace: p.namespace, ConfigMap: p.configMap, Flags: p.flags, Analytics: config.Recommendations}

@@ -37,6 +37,7 @@ func (w *Webhook) ServeHTTP(out http.ResponseWriter, r *http.Request) {
 			Namespace, SubResource string
 			Kind                   metav1.GroupVersionKind
 			Object                 corev1.Pod
+			DryRun                 bool
 		}
 	}
 	if err := json.NewDecoder(http.MaxBytesReader(out, r.Body, largestReview)).Decode(&review); err != nil {
@@ -49,7 +50,7 @@ func (w *Webhook) ServeHTTP(out http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), patience(r))
 		defer cancel()
 		request.Object.Namespace = request.Namespace
-		response.Patch = w.admit(ctx, &request.Object)
+		response.Patch = w.admit(ctx, &request.Object, request.DryRun)
 	}
 	if response.Patch != nil {
 		response.PatchType = new(admissionv1.PatchTypeJSONPatch)
@@ -61,8 +62,8 @@ func (w *Webhook) ServeHTTP(out http.ResponseWriter, r *http.Request) {
 }
 
 // admit returns the patch for a pod, or nil.
-func (w *Webhook) admit(ctx context.Context, pod *corev1.Pod) (patch []byte) {
-	sized, err := w.size(ctx, pod)
+func (w *Webhook) admit(ctx context.Context, pod *corev1.Pod, dryRun bool) (patch []byte) {
+	sized, err := w.size(ctx, pod, dryRun)
 	if sized != nil {
 		patch = patchOf(pod, sized)
 	}

@@ -48,8 +48,8 @@ func watch[O metav1.Object](what string, from informer.Source, makesPods func(O)
 	}, func(informer.Name, *workload.Ref, *workload.Ref) {})
 }
 
-func (o *owners) sources() []source {
-	return []source{o.watched[workload.ReplicaSet], o.watched[workload.Job]}
+func (o *owners) watches() informer.Set {
+	return informer.Set{o.watched[workload.ReplicaSet], o.watched[workload.Job]}
 }
 
 func (o *owners) parentOf(ctx context.Context, ref workload.Ref) (workload.Ref, error) {

@@ -63,10 +63,12 @@ kind: MutatingWebhookConfiguration
 metadata:
   name: snug-webhook-{{ .Release.Namespace }}
   labels: {{- include "snug.labels" . | nindent 4 }}
+  annotations:
+    admissions.enforcer/disabled: "true" # or AKS edits the namespaceSelector, which GitOps tools see as drift
 webhooks:
   - name: pods.snug.dev
     admissionReviewVersions: [v1]
-    sideEffects: None
+    sideEffects: NoneOnDryRun # Events
     failurePolicy: Ignore
     timeoutSeconds: 2
     reinvocationPolicy: IfNeeded # for sidecars that a later webhook injects
@@ -74,8 +76,14 @@ webhooks:
       service: {name: snug-webhook, namespace: {{ quote .Release.Namespace }}}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    {{- /* A selector has one owner, so an upgrade would conflict with a platform that has added to it. */}}
+    {{- $live := lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" (print "snug-webhook-" .Release.Namespace) }}
+    {{- with and $live $live.webhooks (first $live.webhooks).namespaceSelector }}
+    namespaceSelector: {{ toJson . }}
+    {{- else }}
     namespaceSelector:
       matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}]
+    {{- end }}
     objectSelector:
       matchExpressions: [{key: app.kubernetes.io/name, operator: NotIn, values: [snug]}]
 {{- end }}

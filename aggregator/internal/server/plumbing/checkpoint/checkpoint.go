@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -50,6 +51,7 @@ type Checkpointer struct {
 	problems *problem.Tally
 	seconds  prometheus.Gauge
 	last     atomic.Pointer[time.Time]
+	eager    sync.Mutex
 }
 
 // New returns a Checkpointer. Restore comes next, then Run.
@@ -163,12 +165,22 @@ func (c *Checkpointer) RunEagerly(ctx context.Context, parts ...Eager) error {
 		case <-tick.C:
 		}
 		for _, part := range parts {
-			for _, entry := range part.Unsaved() {
-				entry.Key.Ref.Name = "new" // not to take the place of one of the checkpoint's
-				if err := c.store.Put(ctx, entry); errors.Is(err, store.ErrDeposed) {
-					return err
-				}
+			if err := c.SaveNow(ctx, part); err != nil {
+				return err
 			}
 		}
 	}
+}
+
+// SaveNow stores what is new in a part before it returns. It fails as RunEagerly does.
+func (c *Checkpointer) SaveNow(ctx context.Context, part Eager) error {
+	c.eager.Lock()
+	defer c.eager.Unlock()
+	for _, entry := range part.Unsaved() {
+		entry.Key.Ref.Name = "new" // not to take the place of one of the checkpoint's
+		if err := c.store.Put(ctx, entry); errors.Is(err, store.ErrDeposed) {
+			return err
+		}
+	}
+	return nil
 }

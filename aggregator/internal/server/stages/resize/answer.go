@@ -3,10 +3,12 @@ package resize
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/snug-dev/snug/aggregator/internal/core/target"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube/event"
 )
@@ -14,11 +16,8 @@ import (
 // answer is why the kubelet has not carried out a resize. The zero value is none.
 type answer struct{ reason, message string }
 
-// avoid says until when each kind of change is left out of a pod's resizes, since the kubelet refused it.
-type avoid struct{ cpu, lowerMemoryLimit, higherRequests time.Time }
-
-// The CPU manager never relents, page cache seldom does, and a full node may soon.
-const avoidCPU, avoidLowerMemoryLimit, avoidHigherRequests = 7 * 24 * time.Hour, 12 * time.Hour, time.Hour
+// How long a refused kind of change is left out: the node's settings never relent, page cache seldom does, and a full node may soon.
+const avoidForSettings, avoidForPageCache, avoidForRoom = 7 * 24 * time.Hour, 12 * time.Hour, time.Hour
 
 // enforced is the pod with the resources that its statuses show. Shown says that each container that runs has any.
 func enforced(pod *corev1.Pod) (has *corev1.Pod, shown bool) {
@@ -64,51 +63,73 @@ func answerOf(pod *corev1.Pod) (found answer) {
 	return found
 }
 
-// hear takes the kubelet's answer. It returns the pod to plan from, which is the enforced one where the spec is in the way.
-func (r *Resizer) hear(key podKey, pod *corev1.Pod) *corev1.Pod {
+// readAnswer notes what the kubelet has made of the pod's spec. Where that spec is in the way of the next resize, it returns
+// the pod as it is enforced.
+func (r *Resizer) readAnswer(key podKey, pod *corev1.Pod) *corev1.Pod {
 	has, shown := enforced(pod)
-	said, state := answerOf(pod), r.stateOf(key)
-	cpu, lowerLimit, higherLimit := differences(has, pod)
-	if len(state.awaited) > 0 && shown && patchOf(has, pod) == nil && said == (answer{}) {
+	said, state, done := answerOf(pod), r.stateOf(key), target.Patch(has, pod) == nil
+	if len(state.awaited) > 0 && shown && done && said == (answer{}) {
 		r.resized(key, pod)
 	} else if len(state.awaited) > 0 {
 		r.readAgain(key, state.asked, time.Minute)
 	}
-	if said == (answer{}) || patchOf(has, pod) == nil {
-		return pod
+	if said == (answer{}) || done {
+		return nil
 	}
 	r.tell(key, referenceTo(pod), said)
-	now, avoid, guaranteed := r.clock.Now(), state.avoid, pod.Status.QOSClass == corev1.PodQOSGuaranteed
-	switch {
-	case said.reason == corev1.PodReasonDeferred && !higherLimit:
-		return pod // it may yet find room, and a rescue takes it back
-	case said.reason == corev1.PodReasonError && !lowerLimit && !cpu:
-		return pod // as when the container was killed just then: the kubelet tries again, and nothing else is in a rescue's way
-	case said.reason == corev1.PodReasonError && lowerLimit:
-		avoid.lowerMemoryLimit = now.Add(avoidLowerMemoryLimit)
-	case said.reason == corev1.PodReasonDeferred && guaranteed: // its limit cannot rise alone
-		avoid.cpu = now.Add(avoidHigherRequests)
-	case said.reason != corev1.PodReasonDeferred && cpu:
-		avoid.cpu = now.Add(avoidCPU)
-	default:
-		avoid.higherRequests = now.Add(avoidHigherRequests)
+	avoid, takeBack := said.blame(differences(has, pod), pod.Status.QOSClass == corev1.PodQOSGuaranteed, state.avoid, r.clock.Now())
+	if !takeBack {
+		return nil
 	}
 	r.edit(key, func(state *podState) { state.avoid = avoid })
 	return has
 }
 
-func differences(from, to *corev1.Pod) (cpu, lowerMemoryLimit, higherMemoryLimit bool) {
+// blame adds to what is avoided the part of a change that the kubelet has refused, if it is in the way.
+func (a answer) blame(c change, guaranteed bool, avoid target.Avoid, now time.Time) (_ target.Avoid, takeBack bool) {
+	names := func(cause string) bool { return strings.Contains(strings.ToLower(a.message), cause) }
+	deferred, failed := a.reason == corev1.PodReasonDeferred, a.reason == corev1.PodReasonError
+	switch {
+	case deferred && !c.higherMemoryLimit:
+		return avoid, false // it may yet find room, and a rescue takes it back
+	case deferred && guaranteed: // its limit cannot rise alone
+		avoid.CPU = now.Add(avoidForRoom)
+	case deferred:
+		avoid.HigherRequests = now.Add(avoidForRoom)
+	case failed && c.lowerMemoryLimit:
+		avoid.LowerMemoryLimit = now.Add(avoidForPageCache)
+	case failed && !c.cpu:
+		return avoid, false // as when the container was killed just then: the kubelet tries again, and nothing else is in a rescue's way
+	case failed, c.cpu && names("cpu manager"):
+		avoid.CPU = now.Add(avoidForSettings)
+	case names("swap"), names("memory manager"), c.lowerMemoryRequest && !c.higherRequest: // room cannot be the cause of that
+		avoid.MemoryRequest = now.Add(avoidForSettings)
+	case c.cpu && !names("capacity"):
+		avoid.CPU = now.Add(avoidForSettings)
+	default:
+		avoid.HigherRequests = now.Add(avoidForRoom)
+	}
+	return avoid, true
+}
+
+// change is what a resize does to any of a pod's containers.
+type change struct{ cpu, higherRequest, lowerMemoryRequest, lowerMemoryLimit, higherMemoryLimit bool }
+
+func differences(from, to *corev1.Pod) (c change) {
 	will := workload.FromPod(to)
 	for i, a := range workload.FromPod(from).Containers {
 		b := will.Containers[i]
-		cpu = cpu || a.Requests.CPU != b.Requests.CPU || a.Limits.CPU != b.Limits.CPU
-		lowerMemoryLimit, higherMemoryLimit = lowerMemoryLimit || b.Limits.Memory < a.Limits.Memory, higherMemoryLimit || b.Limits.Memory > a.Limits.Memory
+		c.cpu = c.cpu || a.Requests.CPU != b.Requests.CPU || a.Limits.CPU != b.Limits.CPU
+		c.higherRequest = c.higherRequest || workload.Lesser(a.Requests, b.Requests) != b.Requests
+		c.lowerMemoryRequest = c.lowerMemoryRequest || b.Requests.Memory < a.Requests.Memory
+		c.lowerMemoryLimit = c.lowerMemoryLimit || b.Limits.Memory < a.Limits.Memory
+		c.higherMemoryLimit = c.higherMemoryLimit || b.Limits.Memory > a.Limits.Memory
 	}
-	return cpu, lowerMemoryLimit, higherMemoryLimit
+	return c
 }
 
 func (r *Resizer) tell(key podKey, holder *corev1.ObjectReference, said answer) {
-	reason, text := event.ResizeInfeasible, "The node cannot hold the new size, so it is taken back"
+	reason, text := event.ResizeInfeasible, "The node cannot give the pod the new size, so it is taken back"
 	switch said.reason {
 	case corev1.PodReasonDeferred:
 		reason, text = event.ResizeDeferred, "The node has no room for the new size yet"

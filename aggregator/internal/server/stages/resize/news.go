@@ -1,8 +1,7 @@
 package resize
 
 import (
-	"slices"
-	"time"
+	"cmp"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -12,74 +11,90 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/kube/event"
 	"github.com/snug-dev/snug/aggregator/internal/server/stages/update"
 	"github.com/snug-dev/snug/pkg/report"
+	"github.com/snug-dev/snug/pkg/unit"
 )
 
-// This file decides, from what the earlier stages tell, which pods to read.
-
-// Advised keeps a workload's advice for its pods' next reports. Pods whose decrease did harm do not wait for those.
-func (r *Resizer) Advised(a update.Advice) {
-	ref := a.Workload.Ref
-	r.mu.Lock()
-	if a.Resizes() {
-		r.advice[ref] = a
-	} else {
-		delete(r.advice, ref)
-		delete(r.skipped, ref)
-	}
-	r.mu.Unlock()
-	if len(a.Harmed) > 0 && a.Resizes() {
-		r.stops.halt(ref, r.clock.Now().Add(haltLength(a)))
-		for _, key := range r.pacer.end(ref) {
-			r.urgent.Add(key)
-		}
-	}
-}
-
-func haltLength(a update.Advice) time.Duration { return max(a.Policy("").Period, leastHalt) }
+// This file decides, from what the agents tell, which pods to read.
 
 // Urgent acts at once on a kill, a warning, a start or the kubelet's refusal.
 func (r *Resizer) Urgent(u update.Urgent) {
-	a, resizes := r.adviceFor(u.Workload)
-	if !u.Fresh || !resizes {
+	a, kept := r.adviceFor(u.Workload)
+	if !u.Fresh || !kept {
 		return
 	}
 	key, container := podKey{u.Workload, u.GetPod().GetName(), u.Node}, u.GetContainer()
 	switch pod := u.GetPod(); {
 	case u.GetResizePending() != nil:
-		r.tell(key, event.OnPod(pod.GetNamespace(), pod.GetName(), types.UID(pod.GetUid())), answer{u.GetResizePending().GetReason(), u.GetResizePending().GetMessage()})
-	case u.GetKill() != nil:
-		r.halt(a, "an OOM kill in pod "+key.name)
-	case u.GetWarning() != nil:
-		r.halt(a, "a memory warning in pod "+key.name)
-		w := target.WarningOf(u.Urgent)
-		if w.IsLeak(r.templateOf(a, container.GetName(), workload.Enforced(container)).Limits.Memory) {
-			r.stops.suspectLeak(key.workload, container.GetName(), r.clock.Now())
+		if a.Resizes() && r.Install.InPlace {
+			r.tell(key, event.OnPod(pod.GetNamespace(), pod.GetName(), types.UID(pod.GetUid())), answer{u.GetResizePending().GetReason(), u.GetResizePending().GetMessage()})
 		}
-		r.edit(key, func(state *podState) { state.warnings[container.GetName()] = warned{r.clock.Now(), w} })
-	case u.GetStart() == nil || !r.differs(a, key, container):
+		r.noteRaise(u.Node)
+	case u.OutOfMemory():
+		r.ranShort(a, key, u.Urgent)
+	case u.GetStart() == nil:
+		return
+	default:
+		f := r.factsOfPod(a, key)
+		if _, differs := r.glance(&f, container); differs {
+			break
+		}
+		if r.Install.Webhook && f.TemplateOf(container.GetName(), workload.Enforced(container)) != workload.Enforced(container) {
+			r.routine.Add(key) // to see whether it is deleted for its size
+		}
 		return
 	}
 	r.urgent.Add(key)
 }
 
-func (r *Resizer) halt(a update.Advice, cause string) {
-	r.stops.halt(a.Workload.Ref, r.clock.Now().Add(haltLength(a)))
-	if underWay := r.pacer.end(a.Workload.Ref); len(underWay) > 0 {
-		r.events.Send(event.OnWorkload(a.Workload), event.ResizeDownPaused, "No pod is lowered for %s, after %s.", haltLength(a), cause)
+func (r *Resizer) ranShort(a update.Advice, key podKey, u *report.Urgent) {
+	name, now, cause := u.GetContainer().GetName(), r.clock.Now(), "an OOM kill"
+	var warning *target.Warning
+	if u.GetWarning() != nil {
+		warning, cause = new(target.WarningOf(u)), "a memory warning"
+		if f := r.factsOf(a); warning.IsLeak(f.TemplateOf(name, workload.Enforced(u.GetContainer())).Limits.Memory) {
+			r.States.suspectLeak(key.workload, name, now)
+		}
 	}
+	length := target.HaltLength(a.Policy(""))
+	if underWay := r.States.halt(key.workload, now, length); len(underWay) > 0 {
+		r.events.Send(event.OnWorkload(a.Workload), event.ResizeDownPaused, "No pod is lowered for %s, after %s in pod %s.", length, cause, key.name)
+	}
+	r.edit(key, func(state *podState) {
+		s := state.signs[name]
+		if s.ranShort = now; warning != nil {
+			s.warning, s.warned = warning, now
+		}
+		state.signs[name] = s
+	})
 }
 
 // Sampled queues the pods whose reported size is not what it should be, and those whose resize is not yet seen done.
 func (r *Resizer) Sampled(usage *update.Report) {
 	for _, pod := range usage.Pods {
-		a, resizes := r.adviceFor(pod.Workload)
-		if !resizes || !usage.Fresh {
+		a, kept := r.adviceFor(pod.Workload)
+		if !kept || !usage.Fresh {
 			continue
 		}
 		key := podKey{pod.Workload, pod.Usage.GetPod().GetName(), usage.Node}
-		if len(r.stateOf(key).awaited) > 0 || slices.ContainsFunc(pod.Usage.GetContainers(), func(u *report.Usage) bool { return r.differs(a, key, u.GetContainer()) }) {
+		f, used := r.factsOfPod(a, key), map[string]unit.Bytes{}
+		var wanted workload.Requirements
+		due := len(r.stateOf(key).awaited) > 0
+		for _, u := range pod.Usage.GetContainers() {
+			name := u.GetContainer().GetName()
+			used[name] = max(used[name], unit.Bytes(cmp.Or(u.GetUnreclaimablePeakBytes(), u.GetWorkingSetPeakBytes())))
+			signs := f.Remembered.Signs[name]
+			signs.Used = used[name]
+			f.Remembered.Signs[name] = signs
+			if size, differs := r.glance(&f, u.GetContainer()); differs {
+				wanted, due = size, true
+			}
+		}
+		if due {
 			r.edit(key, func(state *podState) {
-				if state.window = usage.Window; r.clock.Now().After(state.restUntil) {
+				if state.window, state.used = usage.Window, used; wanted != state.wanted { // what it has waited for is of no matter now
+					state.wanted, state.rest, state.restUntil = wanted, 0, state.asked
+				}
+				if r.clock.Now().After(state.restUntil) {
 					r.routine.Add(key)
 				}
 			})
@@ -87,20 +102,15 @@ func (r *Resizer) Sampled(usage *update.Report) {
 	}
 }
 
-// differs spares the API server a read of each pod that has the right size already.
-func (r *Resizer) differs(a update.Advice, key podKey, c *report.Container) bool {
-	now := workload.Enforced(c)
-	s, resizable := r.situationOf(a, key, &workload.Container{Name: c.GetName(), Role: recommend.RoleOf(c.GetRole()), Requirements: now})
-	if !resizable {
-		return false
+// glance spares the API server a read of each pod that has the right size already.
+func (r *Resizer) glance(f *target.Facts, reported *report.Container) (wanted workload.Requirements, differs bool) {
+	c := &workload.Container{Name: reported.GetName(), Role: recommend.RoleOf(reported.GetRole()), Requirements: workload.Enforced(reported)}
+	wanted, loops := f.Glance(c)
+	if loops {
+		r.skip(f.Workload)
 	}
-	free := s
-	free.MayLower = true
-	unhindered := target.Of(free).Requirements
-	if r.loops(key, s.Policy) && workload.Lowers(now, unhindered) {
-		r.skip(a.Workload, "Mode auto lowers nothing on nodes that an autoscaler consolidates, since new pods arrive at the template's size "+
-			"and the two would loop. The chart's webhook.enabled mends that, and the policy resize-down-on-autoscaled-nodes overrides it.")
+	if f.Node != nil && workload.Lesser(c.Requests, f.TemplateOf(c.Name, c.Requirements).Requests) != c.Requests {
+		r.noteRaise(f.Node.Name)
 	}
-	mayBeBoosted := s.Advice != nil && s.Advice.StartupCPU > 0 && unhindered.Requests.CPU < now.Requests.CPU
-	return mayBeBoosted || target.Of(s).Requirements != now
+	return wanted, wanted != c.Requirements
 }

@@ -2,12 +2,14 @@ package resize
 
 import (
 	"maps"
-	"slices"
-	"sync"
 	"time"
 
+	"github.com/snug-dev/snug/aggregator/internal/core/stored"
+	"github.com/snug-dev/snug/aggregator/internal/core/target"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 )
+
+// This file lets each workload's pods be lowered a few at a time.
 
 const (
 	// A batch of decreases is a tenth of a workload's pods, within these bounds.
@@ -18,61 +20,42 @@ const (
 	rememberFor = time.Hour
 )
 
-// pacer lets each workload's pods be lowered a few at a time.
-type pacer struct {
-	mu      sync.Mutex
-	lowered map[workload.Ref]map[podKey]lowering
+// hasTurn says whether a pod may be lowered.
+func (s *States) hasTurn(key podKey, replicas int, now time.Time) bool {
+	return hasPlace(s.of(key.workload), key, replicas, now)
 }
 
-type lowering struct {
-	at   time.Time
-	soak time.Duration
-}
-
-// allows says whether a pod may be lowered.
-func (p *pacer) allows(key podKey, replicas int, now time.Time) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.hasPlace(key, replicas, now)
-}
-
-func (p *pacer) hasPlace(key podKey, replicas int, now time.Time) bool {
+func hasPlace(state *stored.ResizeState, key podKey, replicas int, now time.Time) bool {
 	soaking := 0
-	for other, l := range p.lowered[key.workload] {
-		if other != key && now.Sub(l.at) < l.soak {
+	for pod, l := range state.GetLowered() {
+		if pod != key.name && now.Before(stored.Time(l.GetUntil())) {
 			soaking++
 		}
 	}
 	return soaking < min(max(replicas/10, leastBatch), largestBatch)
 }
 
-// take claims a place in the batch for a pod, if there is one.
-func (p *pacer) take(key podKey, replicas int, l lowering) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if !p.hasPlace(key, replicas, l.at) {
-		return false
-	}
-	if p.lowered[key.workload] == nil {
-		p.lowered[key.workload] = map[podKey]lowering{}
-	}
-	p.lowered[key.workload][key] = l
-	return true
-}
-
-// end returns a workload's pods that were lately lowered, and forgets them.
-func (p *pacer) end(ref workload.Ref) []podKey {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	defer delete(p.lowered, ref)
-	return slices.Collect(maps.Keys(p.lowered[ref]))
-}
-
-func (p *pacer) expire(now time.Time) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	maps.DeleteFunc(p.lowered, func(_ workload.Ref, pods map[podKey]lowering) bool {
-		maps.DeleteFunc(pods, func(_ podKey, l lowering) bool { return now.Sub(l.at) > rememberFor })
-		return len(pods) == 0
+// takeTurn claims a place in the batch for a pod, if there is one.
+func (s *States) takeTurn(key podKey, replicas int, now time.Time, soak time.Duration) (took bool) {
+	s.edit(key.workload, func(state *stored.ResizeState) {
+		maps.DeleteFunc(state.GetLowered(), func(_ string, l *stored.Lowering) bool { return now.Sub(stored.Time(l.GetUntil())) > rememberFor })
+		if took = hasPlace(state, key, replicas, now); took {
+			state.Lowered[key.name] = &stored.Lowering{Node: key.node, Until: stored.Millis(now.Add(soak))}
+		}
 	})
+	return took
+}
+
+// halt stops a workload's decreases for a time. It returns the pods that were lately lowered, and forgets them.
+func (s *States) halt(ref workload.Ref, now time.Time, length time.Duration) (lowered []podKey) {
+	s.edit(ref, func(state *stored.ResizeState) {
+		state.NoDecreasesUntil = max(state.GetNoDecreasesUntil(), stored.Millis(target.RoundUp(now.Add(length))))
+		for pod, l := range state.GetLowered() {
+			if now.Sub(stored.Time(l.GetUntil())) <= rememberFor {
+				lowered = append(lowered, podKey{ref, pod, l.GetNode()})
+			}
+		}
+		clear(state.GetLowered())
+	})
+	return lowered
 }

@@ -14,33 +14,27 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/core/target"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/kube/capacity"
+	"github.com/snug-dev/snug/aggregator/internal/kube/catalog"
 	"github.com/snug-dev/snug/aggregator/internal/kube/event"
 	"github.com/snug-dev/snug/aggregator/internal/kube/owner"
 	"github.com/snug-dev/snug/aggregator/internal/server/stages/update"
 )
 
-const requestTimeout = 15 * time.Second
+// A store that is full or away holds a decrease back for no longer than saveTimeout.
+const requestTimeout, saveTimeout = 15 * time.Second, 2 * time.Second
 
-// A scope is how much of what is wanted a resize asks for. Each is tried when the one before is refused, so that
-// nothing else can make a rescue fail.
-type scope int
+var reasons = map[target.Kind]event.Reason{
+	target.Capped: event.ResizeCapped, target.Refused: event.ResizeRefused, target.NeedsRestart: event.ResizeNeedsRestart,
+	target.ByOthers: event.ResizeSkipped, target.NotRestored: event.ResizeNotRestored, target.GaveWay: event.ResizeGaveWay,
+}
 
-const (
-	everything scope = iota
-	raisesOnly
-	memoryOnly
-	limitsOnly
-	nothingNew // it only takes back what the kubelet refused
-	scopes
-)
-
-// resize brings one pod to its target. An error is worth a retry.
+// resize brings one pod to its target.
 func (r *Resizer) resize(ctx context.Context, key podKey) error {
 	turn := &r.turns[maphash.Comparable(r.seed, key)%uint64(len(r.turns))]
 	turn.Lock()
 	defer turn.Unlock()
-	a, resizes := r.adviceFor(key.workload)
-	if !resizes || r.isUnsupported() {
+	if _, kept := r.adviceFor(key.workload); !kept || r.isUnsupported() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -53,58 +47,98 @@ func (r *Resizer) resize(ctx context.Context, key podKey) error {
 		return fmt.Errorf("get pod %s/%s: %w", key.workload.Namespace, key.name, err)
 	}
 	// A node speaks only for its own pods, and for their own workloads.
-	if pod.Spec.NodeName != key.node || !r.belongs(ctx, pod, key.workload) ||
-		pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+	a, f, ok := r.factsOfRead(ctx, pod)
+	if !ok || keyOf(a, pod) != key {
 		return nil
 	}
-
+	if target.SizedIn(pod) != nil {
+		r.follow(a.Entry, key, pod, pod.CreationTimestamp.Time)
+	}
 	r.learnInjected(a, pod)
-	return r.ask(ctx, a, key, pod, r.hear(key, pod))
+	enforced := r.readAnswer(key, pod)
+	f.Enforced, f.Remembered.Avoid, f.Remembered.Injected = enforced, r.stateOf(key).avoid, r.States.remembered(key.workload, f.Now).Injected
+	return r.ask(ctx, a.Entry, key, f)
 }
 
-// ask sends the widest change that passes. The pod is as it was read, and from is what to plan from.
-func (r *Resizer) ask(ctx context.Context, a update.Advice, key podKey, pod, from *corev1.Pod) error {
-	var refusal error
-	var refused []byte
-	defer func() {
-		if refusal != nil {
-			r.obstacle(key, referenceTo(pod), event.ResizeRefused, explain(pod, refusal))
+func keyOf(a update.Advice, pod *corev1.Pod) podKey {
+	return podKey{a.Workload.Ref, pod.Name, pod.Spec.NodeName}
+}
+
+// factsOfRead is not ok for a pod that is leaving, or is none of the resizer's business. The workload is as it is now, which
+// may be ahead of its advice.
+func (r *Resizer) factsOfRead(ctx context.Context, pod *corev1.Pod) (a update.Advice, f target.Facts, ok bool) {
+	controller := owner.Of(pod)
+	ref, err := r.WorkloadOf(ctx, controller)
+	if a, ok = r.adviceFor(ref); err != nil || !ok || pod.DeletionTimestamp != nil || target.HasEnded(pod) {
+		return a, f, false
+	}
+	a.Entry = r.catalog.Lookup(ref)
+	f = r.factsOfPod(a, keyOf(a, pod))
+	f.Pod = pod
+	if a.RollingOut && controller.GroupKind() == workload.ReplicaSet && target.Changed(pod) {
+		if set, err := r.clients.Typed.AppsV1().ReplicaSets(pod.Namespace).Get(ctx, controller.Name, metav1.GetOptions{}); err == nil {
+			f.MadeFrom = workload.FromPod(&corev1.Pod{Spec: set.Spec.Template.Spec})
 		}
-	}()
-	for s := range scopes {
-		c, err := r.changeOf(a, key, pod, from, s)
-		if refusal = cmp.Or(refusal, err); err != nil {
-			continue
-		}
-		patch := patchOf(pod, c.pod)
-		if patch == nil {
-			r.backOff(key)
-			return nil
-		}
-		if bytes.Equal(patch, refused) || c.lowers && !r.takePlace(a.Workload, key) {
-			continue
-		}
-		if err = r.send(ctx, a, key, c, patch); !isRefusal(err) {
+	}
+	return a, f, a.Exists
+}
+
+// ask sends the widest change that passes.
+func (r *Resizer) ask(ctx context.Context, e catalog.Entry, key podKey, f target.Facts) (err error) {
+	result := target.Size(f)
+	// A rescue does not wait for the list: the kubelet will say if there is no room.
+	if result.RaisesRequests() && f.Node != nil && !r.isDying(key) {
+		if f.Neighbors, err = capacity.PodsOn(ctx, r.clients.Typed, key.node); err != nil {
 			return err
 		}
-		refusal, refused = cmp.Or(refusal, err), patch
+		result = target.Size(f)
 	}
+	if result.Paced {
+		if f.Remembered.AwaitsTurn, err = r.awaitsTurn(ctx, e.Workload, key); err != nil {
+			return err
+		}
+		result = target.Size(f)
+	}
+	if !result.BoostEnds.IsZero() {
+		r.readAgain(key, target.StartOf(f.Pod), time.Hour)
+	}
+	for _, o := range result.Obstacles {
+		if r.obstacle(key, referenceTo(f.Pod), reasons[o.Kind], o.Message); o.Kind == target.NotRestored {
+			r.States.markActive(key.workload, f.Now)
+		}
+	}
+	for refused := []byte(nil); result.Changed(); result = target.Size(f) {
+		if patch := result.Patch(); !bytes.Equal(patch, refused) {
+			if err = r.send(ctx, e, key, result); !isRefusal(err) {
+				return err
+			}
+			r.obstacle(key, referenceTo(f.Pod), event.ResizeRefused, explain(f.Pod, err))
+			refused = patch
+		}
+		if result.Scope.IsLast() {
+			break
+		}
+		f.Scope = result.Scope + 1
+	}
+	r.backOff(key)
 	return nil
 }
 
+// awaitsTurn claims a place in the batch if there is one, and stores that first, so that the pace holds over a crash.
+func (r *Resizer) awaitsTurn(ctx context.Context, w *workload.Workload, key podKey) (bool, error) {
+	if !r.States.takeTurn(key, w.Replicas, r.clock.Now(), soakWindows*cmp.Or(r.stateOf(key).window, time.Minute)) {
+		return true, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, saveTimeout)
+	defer cancel()
+	return false, r.Save(ctx)
+}
+
 func explain(pod *corev1.Pod, refusal error) string {
-	switch {
-	case !isRefusal(refusal):
-		return "The pod is not resized as advised: " + refusal.Error() + "."
-	case pod.Spec.Resources != nil && apierrors.IsInvalid(refusal):
+	if pod.Spec.Resources != nil && apierrors.IsInvalid(refusal) {
 		return "The pod has pod-level resources, which Kubernetes resizes from 1.36. Raise them in the template. The API server said: " + refusal.Error()
 	}
 	return "The API server refused to resize the pod: " + refusal.Error()
-}
-
-func (r *Resizer) belongs(ctx context.Context, pod *corev1.Pod, ref workload.Ref) bool {
-	found, err := r.workloadOf(ctx, owner.Of(pod))
-	return err == nil && found == ref
 }
 
 // learnInjected keeps what each container outside the template starts with, which its first resize would hide.
@@ -115,14 +149,10 @@ func (r *Resizer) learnInjected(a update.Advice, pod *corev1.Pod) {
 		if !known {
 			original.ResourceRequirements = c.Resources
 		}
-		if a.Workload.Container(c.Name) == nil && (known || pod.Generation == 1 || r.stops.of(a.Workload.Ref).GetInjected()[c.Name] == nil) {
-			r.stops.startsWith(a.Workload.Ref, c.Name, workload.RequirementsOf(original.ResourceRequirements), r.clock.Now())
+		if a.Workload.Container(c.Name) == nil && (known || pod.Generation == 1 || r.States.of(a.Workload.Ref).GetInjected()[c.Name] == nil) {
+			r.States.startsWith(a.Workload.Ref, c.Name, workload.RequirementsOf(original.ResourceRequirements), r.clock.Now())
 		}
 	}
-}
-
-func (r *Resizer) takePlace(w *workload.Workload, key podKey) bool {
-	return r.pacer.take(key, w.Replicas, lowering{r.clock.Now(), soakWindows * cmp.Or(r.stateOf(key).window, time.Minute)})
 }
 
 func referenceTo(pod *corev1.Pod) *corev1.ObjectReference {

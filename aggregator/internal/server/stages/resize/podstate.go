@@ -9,6 +9,8 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/target"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube/event"
+	"github.com/snug-dev/snug/aggregator/internal/server/stages/update"
+	"github.com/snug-dev/snug/pkg/unit"
 )
 
 const (
@@ -20,15 +22,19 @@ const (
 
 // podState is what is remembered of a pod that is not at its target.
 type podState struct {
-	touched  time.Time
-	warnings map[string]warned // by container
+	touched time.Time
+	signs   map[string]signs // by container
 	// awaited has the Event of each container's resize, until the kubelet has carried it out.
 	awaited []string
 	// The pod is read again and again, for a while after it was asked to change.
 	asked time.Time
-	avoid avoid
-	// window is from its latest report.
+	avoid target.Avoid
+	// These are from its latest report.
 	window time.Duration
+	used   map[string]unit.Bytes
+	wanted workload.Requirements
+	// followed is the last change after which it was checked on.
+	followed time.Time
 
 	rest      time.Duration
 	restUntil time.Time
@@ -36,9 +42,10 @@ type podState struct {
 	told map[event.Reason]bool
 }
 
-type warned struct {
-	at time.Time
-	target.Warning
+// signs are when a container last had a warning, and when either that or a kill.
+type signs struct {
+	warning          *target.Warning
+	warned, ranShort time.Time
 }
 
 func (r *Resizer) edit(key podKey, change func(*podState)) {
@@ -46,7 +53,7 @@ func (r *Resizer) edit(key podKey, change func(*podState)) {
 	defer r.mu.Unlock()
 	state := r.pods[key]
 	if state == nil {
-		state = &podState{warnings: map[string]warned{}, told: map[event.Reason]bool{}, window: time.Minute}
+		state = &podState{signs: map[string]signs{}, told: map[event.Reason]bool{}, window: time.Minute}
 		r.pods[key] = state
 	}
 	state.touched = r.clock.Now()
@@ -67,13 +74,39 @@ func (r *Resizer) readAgain(key podKey, since time.Time, patience time.Duration)
 	}
 }
 
-func (r *Resizer) warningFor(key podKey, container string) (found *target.Warning) {
+// factsOfPod are all that need no request to the API server.
+func (r *Resizer) factsOfPod(a update.Advice, key podKey) target.Facts {
+	f := r.factsOf(a)
+	r.capacity.Fill(&f, key.node)
+	f.Remembered.AwaitsTurn, f.Remembered.Signs = !r.States.hasTurn(key, a.Workload.Replicas, f.Now), map[string]target.Signs{}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if state := r.pods[key]; state != nil && r.clock.Since(state.warnings[container].at) < warningLifetime {
-		return new(state.warnings[container].Warning)
+	if node, yields := r.yielding[key.node]; yields {
+		f.Remembered.GivesWay = joined(f.Remembered.GivesWay, node, f.Now)
 	}
-	return nil
+	state := ptr.Deref(r.pods[key], podState{})
+	f.Remembered.Avoid = state.avoid
+	for container, used := range state.used {
+		f.Remembered.Signs[container] = target.Signs{Used: used}
+	}
+	for container, s := range state.signs {
+		signs := target.Signs{Used: state.used[container], RanShort: f.Now.Sub(s.ranShort) < longestRest}
+		if f.Now.Sub(s.warned) < warningLifetime {
+			signs.Warning = s.warning
+		}
+		f.Remembered.Signs[container] = signs
+	}
+	return f
+}
+
+// isDying says that a container of the pod has just had a warning or a kill.
+func (r *Resizer) isDying(key podKey) (dying bool) {
+	r.edit(key, func(state *podState) {
+		for _, s := range state.signs {
+			dying = dying || r.clock.Since(s.ranShort) < warningLifetime
+		}
+	})
+	return dying
 }
 
 // backOff leaves a pod's reports unanswered for a while.
@@ -95,30 +128,4 @@ func (r *Resizer) obstacle(key podKey, holder *corev1.ObjectReference, reason ev
 			r.events.Send(holder, reason, "%s", message)
 		}
 	})
-}
-
-// skipped is why a workload's pods were last left as they are.
-type skipped struct {
-	why string
-	at  time.Time
-}
-
-// skip says in an Event why a workload's pods are left as they are, as often as Events expire.
-func (r *Resizer) skip(w *workload.Workload, why string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if last := r.skipped[w.Ref]; last.why != why || r.clock.Since(last.at) > time.Hour {
-		r.skipped[w.Ref] = skipped{why, r.clock.Now()}
-		r.events.Send(event.OnWorkload(w), event.ResizeSkipped, "%s", why)
-	}
-}
-
-// Notes say why a workload's pods were lately left as they are.
-func (r *Resizer) Notes(ref workload.Ref) []string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if last, found := r.skipped[ref]; found && r.clock.Since(last.at) < 2*time.Hour {
-		return []string{last.why}
-	}
-	return nil
 }

@@ -1,16 +1,15 @@
-package webhook
+package informer
 
 import (
 	"reflect"
 	"sync"
-
-	"github.com/snug-dev/snug/aggregator/internal/kube/informer"
 )
 
-// An index groups the objects of one kind by a key. The zero value is empty.
-type index[K comparable, V any] struct {
+// An Index groups the objects of one kind by a key.
+type Index[K comparable, V any] struct {
+	*Informer[keyed[K, V]]
 	mu      sync.Mutex
-	members map[K]map[informer.Name]*keyed[K, V]
+	members map[K]map[Name]*keyed[K, V]
 	// lists are made when they are first asked for after a change, and never changed.
 	lists map[K][]V
 }
@@ -20,15 +19,25 @@ type keyed[K comparable, V any] struct {
 	value V
 }
 
-func follow[O any, K comparable, V any](into *index[K, V], what string, from informer.Source, reduce func(O) (K, V)) source {
-	into.members, into.lists = map[K]map[informer.Name]*keyed[K, V]{}, map[K][]V{}
-	return informer.New(what, from, func(object O) *keyed[K, V] {
+// NewIndex follows a source of objects of type O.
+func NewIndex[O any, K comparable, V any](what string, source Source, reduce func(O) (K, V)) *Index[K, V] {
+	x := &Index[K, V]{members: map[K]map[Name]*keyed[K, V]{}, lists: map[K][]V{}}
+	x.Informer = New(what, source, func(object O) *keyed[K, V] {
 		key, value := reduce(object)
 		return &keyed[K, V]{key, value}
-	}, into.changed)
+	}, x.regroup)
+	return x
 }
 
-func (x *index[K, V]) changed(name informer.Name, before, after *keyed[K, V]) {
+// Value returns one object's, or else the zero value.
+func (x *Index[K, V]) Value(namespace, name string) (value V) {
+	if found := x.Get(namespace, name); found != nil {
+		value = found.value
+	}
+	return value
+}
+
+func (x *Index[K, V]) regroup(name Name, before, after *keyed[K, V]) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	same := reflect.DeepEqual(before, after) // as with most changes of a node
@@ -44,13 +53,14 @@ func (x *index[K, V]) changed(name informer.Name, before, after *keyed[K, V]) {
 	}
 	if after != nil {
 		if x.members[after.key] == nil {
-			x.members[after.key] = map[informer.Name]*keyed[K, V]{}
+			x.members[after.key] = map[Name]*keyed[K, V]{}
 		}
 		x.members[after.key][name] = after
 	}
 }
 
-func (x *index[K, V]) get(key K) []V {
+// List returns the values of one key, in no order.
+func (x *Index[K, V]) List(key K) []V {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if members := x.members[key]; x.lists[key] == nil && len(members) > 0 {
