@@ -111,6 +111,8 @@ func TestPlans(t *testing.T) {
 			name: "a heap flag keeps the memory limit", spec: app(burstable + ", args: [-Xmx1500m]"), advice: forApp(smaller),
 			want: "250m/500m 300Mi/2Gi", warning: "-Xmx",
 		},
+		{name: "as does a runtime that an agent has seen", spec: app(burstable), advice: forApp(smaller + ", runtime: nodejs"), want: "250m/500m 300Mi/2Gi", warning: "Node.js"},
+		{name: "unless the policy lifts that", spec: app(burstable), advice: forApp(smaller + ", runtime: nodejs, heapSize: none"), want: "250m/500m 300Mi/600Mi"},
 		{name: "and the request of a Guaranteed pod", spec: app(guaranteed + ", env: [{name: GOMEMLIMIT, value: 900MiB}]"), advice: forApp(smaller), want: "1/1 1Gi/1Gi", warning: "GOMEMLIMIT"},
 		{
 			name: "a heap sized from the request keeps that too", advice: forApp(smaller), want: "250m/500m 1Gi/2Gi", warning: "request of 1Gi and limit of 2Gi",

@@ -26,7 +26,7 @@ func (p *planner) size(c *Container, advice *annotation.Container, d dimension) 
 	}
 
 	warnings := len(p.Warnings)
-	to := p.keepHeap(c, d, p.wanted(advice, d, from))
+	to := p.keepHeap(c, advice, d, p.wanted(advice, d, from))
 	// A memory request stays equal to a limit that the advice itself does not part it from.
 	staysEqual := d == memory && from.request == from.limit && from.limit > 0 && d.of(advice.Limits) <= d.of(advice.Requests)
 	if p.pinned(from) || staysEqual {
@@ -91,11 +91,16 @@ func (p *planner) wanted(advice *annotation.Container, d dimension, from span) s
 }
 
 // keepHeap takes no memory that a runtime's heap may need. The template may have set that since the advice was made.
-func (p *planner) keepHeap(c *Container, d dimension, to span) span {
+func (p *planner) keepHeap(c *Container, advice *annotation.Container, d dimension, to span) span {
 	if d != memory {
 		return to
 	}
-	request, limit := c.was.Heap.Least(c.Before)
+	heap := c.was.Heap
+	// A pod may have a higher limit than the advice was made for, as after a rescue, and have sized its heap from that.
+	if runtime := workload.ParseRuntimes(advice.Runtime).SizedByLimit(heap); runtime != "" && advice.HeapSize == "" {
+		heap.Name, heap.Size = runtime, 0
+	}
+	request, limit := heap.Least(c.Before)
 	var kept []string
 	if to.request < int64(request) {
 		to.request = int64(request)
@@ -111,7 +116,7 @@ func (p *planner) keepHeap(c *Container, d dimension, to span) span {
 	}
 	if len(kept) > 0 {
 		p.warn("%s keeps its memory %s: %s sizes its heap, and a heap that runs out is no kernel kill (the policy heap-size overrides this)",
-			c.Name, strings.Join(kept, " and "), c.was.Heap.Name)
+			c.Name, strings.Join(kept, " and "), heap.Name)
 	}
 	return to
 }

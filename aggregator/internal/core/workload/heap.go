@@ -65,6 +65,16 @@ func (s RuntimeSet) String() string {
 	return strings.Join(ids, ",")
 }
 
+// ParseRuntimes undoes String.
+func ParseRuntimes(text string) (s RuntimeSet) {
+	for i, name := range runtimeNames {
+		if strings.Contains(text, name.id) {
+			s = s.With(report.Runtime(i))
+		}
+	}
+	return s
+}
+
 // SizedByLimit names, for people, a runtime that takes its heap's size from the memory limit, since nothing in h fixes it.
 func (s RuntimeSet) SizedByLimit(h Heap) string {
 	for i, name := range runtimeNames {
