@@ -134,3 +134,14 @@ func TestBothRoutesGiveTheSameSize(t *testing.T) {
 		system.have(t, asCreated, pod)
 	})
 }
+
+func TestARaiseThatTheKubeletDefersHoldsNoRoom(t *testing.T) {
+	s := autoSite(t)
+	web, advised := s.advised("web", underProvisioned)
+	pod := s.pod(web, "deferred", "")
+	s.reaches(advised, pod)
+	s.apply("{apiVersion: v1, kind: Pod, metadata: {namespace: NS, name: large}, spec: {nodeName: %s, containers: [{name: a, image: a, resources: {requests: {cpu: 7400m}}}]}}", s.nodeName)
+	s.setStatus(pod, `{conditions: [{type: PodResizePending, status: "True", reason: Deferred, message: no room}],
+  containerStatuses: [{name: app, resources: {requests: {cpu: 500m, memory: 128Mi}, limits: {memory: 256Mi}}}]}`)
+	s.eventually(func(c *assert.CollectT) { assert.Regexp(c, "^600m ", sizesOf(s.podObject(c, pod))) })
+}

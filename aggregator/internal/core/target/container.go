@@ -165,9 +165,11 @@ func (s situation) needsRescue() bool {
 // mayNeedRescue also goes by the workload's other pods, and is true where nothing shows that a lower limit would do.
 func (s situation) mayNeedRescue() bool {
 	switch {
+	case s.Now.Limits.Memory > 0 && s.Now.Limits.Memory <= s.Origin.Limits.Memory:
+		return false
 	case s.needsRescue() || recommend.Floor(s.Advice) > 0:
 		return true
-	case s.Now.Limits.Memory <= s.Origin.Limits.Memory:
+	case s.Now.Limits.Memory == 0:
 		return false
 	case s.Advice == nil || s.Advice.Requests.Memory == 0 || s.Policy.Ignore: // an ignored workload's advice is old
 		return s.Used == 0

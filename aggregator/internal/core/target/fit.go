@@ -106,6 +106,26 @@ func (p *sizing) class(size func(*container) workload.Requirements) corev1.PodQO
 	return workload.QoS(p.has.Pod, sizes)
 }
 
+// fitInitContainers keeps them from making a new pod larger, since that could not give way: few clusters resize them.
+func (p *sizing) fitInitContainers() {
+	if !p.New {
+		return
+	}
+	most := p.total(func(c *container) workload.Requirements {
+		if c.Role == annotation.RoleInit {
+			return c.Now
+		}
+		return c.goal.Requirements
+	})
+	for i := range p.containers {
+		for _, a := range requests {
+			if c := &p.containers[i]; c.Role == annotation.RoleInit && (a.isCPU() || !c.pinned || recommend.Floor(c.Advice) == 0) && c.cut(a, a.of(most)) {
+				c.goal.Capped = fmt.Sprintf("Its %s stops at the whole pod's. Raise it in the template.", a)
+			}
+		}
+	}
+}
+
 // fitQuotas leaves out the raises that would take the room that others need.
 func (p *sizing) fitQuotas() {
 	quotas := plan.QuotasOn(&p.Pod.Spec, p.class(sizeWanted), p.Quotas)
@@ -137,6 +157,10 @@ func (p *sizing) fitQuotas() {
 			}
 			if c.dropRaise(a) && !c.lostOnlyBoost(a) {
 				c.goal.Capped = fmt.Sprintf("Its %s is not raised, to leave room for other pods in ResourceQuota %s.", a, q.Name)
+			}
+			// The way back to the template's size may fill the quota.
+			if back := a.of(c.goal.Requirements) - a.of(c.Now); !p.New && q.Used+back > q.Hard && c.cut(a, a.of(c.Now)) {
+				c.goal.Capped = fmt.Sprintf("Its %s is not raised, since ResourceQuota %s has no room.", a, q.Name)
 			}
 		}
 	}

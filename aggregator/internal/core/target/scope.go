@@ -23,6 +23,7 @@ var scopes = []struct {
 	{raises: ofMemory},
 	{raises: []amount{memoryLimit}, decreases: true},
 	{raises: []amount{memoryLimit}},
+	{raises: ofCPU, decreases: true},
 	{decreases: true},
 	{}, // this only takes back what the kubelet refused
 }

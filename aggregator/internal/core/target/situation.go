@@ -28,9 +28,9 @@ func (f *Facts) courseOf(c *workload.Container, advice *annotation.Container) co
 	switch {
 	case f.Pause.On && !f.Pause.Restore, c.Role == annotation.RoleInit && !f.New && !f.resizable().InitContainers:
 		return leave
-	case f.Pause.On || mode == policy.Advise:
+	case f.Pause.On || mode == policy.Advise || f.Now.Before(f.Remembered.ContestedUntil):
 		return restore
-	case f.rival().State != "", !f.New && !f.Install.InPlace:
+	case len(f.Constraints.VPAs) > 0, !f.New && !f.Install.InPlace:
 		return leave
 	case mode == policy.Rescue:
 		return rescue

@@ -149,6 +149,7 @@ func (p *sizing) run() (Result, error) {
 		raises = raises || exceeds(c.goal.Requirements, c.Now, amounts)
 	}
 	if raises {
+		p.fitInitContainers()
 		p.fitQuotas()
 		p.fitNode()
 	}

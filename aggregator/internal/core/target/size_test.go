@@ -247,3 +247,20 @@ func TestAPodIsNotResizedIntoTheDefaultsOfANewerLimitRange(t *testing.T) {
 	assert.False(t, result.Changed())
 	assert.Contains(t, said(result), "LimitRange late")
 }
+
+func TestAFullQuotaKeepsOnlyItsOwnAmountFromBeingRestored(t *testing.T) {
+	f := factsOf(written, less)
+	f = f.running(Size(*f).Pod)
+	f.Pause, f.Quotas = Pause{On: true, Restore: true}, quota("memory", "1000Mi", "1064Mi")
+	assert.Equal(t, written, f.size())
+	f.Quotas = quota("memory", "1001Mi", "1064Mi")
+	assert.Equal(t, size(500, 64, 256), f.size())
+	assert.Contains(t, said(Size(*f)), "ResourceQuota team has no room")
+}
+
+func TestAnInitContainerDoesNotMakeANewPodLarger(t *testing.T) {
+	f := factsOf(written, written)
+	f.Pod.Spec.InitContainers = parse[[]corev1.Container]("[{name: first, resources: {requests: {cpu: 10m}}}]")
+	f.Advice.Containers = append(f.Advice.Containers, annotation.Container{Name: "first", Requests: unit.Resources{CPU: 2000}})
+	assert.Equal(t, unit.Millicores(500), f.size().Requests.CPU)
+}

@@ -38,6 +38,17 @@ type replacements struct {
 	counts *cache.LRUExpireCache
 }
 
+func (r *replacements) of(key batch) *count {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	found, known := r.counts.Get(key)
+	if !known {
+		found = &count{}
+		r.counts.Add(key, found, countFor)
+	}
+	return found.(*count)
+}
+
 // A batch is the pods that one controller makes while neither the template nor the replicas change.
 type batch struct {
 	controller types.UID
@@ -46,6 +57,7 @@ type batch struct {
 }
 
 type count struct {
+	mu       sync.Mutex
 	admitted []time.Time
 	// alive is how many of those were there at the last look.
 	alive     int
@@ -54,55 +66,44 @@ type count struct {
 
 // isContested says whether a pod is to be left as it came. Sized says that it would be changed, and is no dry run.
 func (w *Webhook) isContested(ctx context.Context, e catalog.Entry, pod *corev1.Pod, sized bool) bool {
+	if pod.Spec.RestartPolicy != corev1.RestartPolicyAlways { // its pods come and go
+		return false
+	}
 	controller, now := metav1.GetControllerOfNoCopy(pod), time.Now()
 	key := batch{controller.UID, controller.Name, pod.Labels[appsv1.ControllerRevisionHashLabelKey], e.Generation}
-	// A second call is for the same pod, a Job's pods come and go, and a full quota refuses pods of any size.
-	counts := sized && pod.Annotations[target.SizedKey] == "" && pod.Spec.RestartPolicy == corev1.RestartPolicyAlways
-	if counts && isFull(w.capacity.Quotas(pod.Namespace), pod) {
-		w.replacements.counts.Remove(key)
+	c := w.replacements.of(key)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.contested:
+		return true
+	case !sized || pod.Annotations[target.SizedKey] != "": // that is a second call for the same pod
+		return false
+	case isFull(w.capacity.Quotas(pod.Namespace), pod): // it refuses pods of any size
+		c.admitted, c.alive = nil, 0
 		return false
 	}
-	var since time.Time
-	contested := func(edit func(*count)) (is, may bool) {
-		w.replacements.mu.Lock()
-		defer w.replacements.mu.Unlock()
-		found, known := w.replacements.counts.Get(key)
-		if !known && !counts {
-			return false, false
-		} else if !known {
-			found = &count{}
-			w.replacements.counts.Add(key, found, countFor)
-		}
-		c := found.(*count)
-		if c.contested || !counts {
-			return c.contested, false
-		}
-		edit(c)
-		since = c.admitted[0]
-		return false, c.lost(e, now) >= e.Workload.Replicas+spareLosses
-	}
-	if is, may := contested(func(c *count) { c.admitted = append(c.admitted, now) }); !may {
-		return is
-	}
-	alive, err := w.alive(ctx, pod, since)
-	if err != nil {
+	c.admitted = append(c.admitted, now)
+	if !c.lostTooMany(e, now) {
 		return false
 	}
-	if is, still := contested(func(c *count) { c.alive = alive }); !still {
-		return is
+	alive, err := w.alive(ctx, pod, c.admitted[0])
+	if c.alive = alive; err != nil || !c.lostTooMany(e, now) {
+		return false
 	}
-	w.replacements.counts.Add(key, &count{contested: true}, stopFor)
+	c.contested = true
+	w.replacements.counts.Add(key, c, stopFor)
 	w.events.Send(event.OnWorkload(e.Workload), event.ResizeContested, "snug stands back: %s.", target.Contested)
 	return true
 }
 
-// lost leaves out the pod that is being admitted.
-func (c *count) lost(e catalog.Entry, now time.Time) int {
+// lostTooMany leaves out the pod that is being admitted.
+func (c *count) lostTooMany(e catalog.Entry, now time.Time) bool {
 	due := len(c.admitted) - 1
 	for !e.Workload.IsBuiltIn() && due > 0 && now.Sub(c.admitted[due-1]) < appearsWithin {
 		due--
 	}
-	return due - c.alive
+	return due-c.alive >= e.Workload.Replicas+spareLosses
 }
 
 // alive counts the pods of a pod's controller that were made since a time, and are not leaving.

@@ -90,8 +90,7 @@ func (a answer) blame(c change, guaranteed bool, avoid target.Avoid, now time.Ti
 	names := func(cause string) bool { return strings.Contains(strings.ToLower(a.message), cause) }
 	deferred, failed := a.reason == corev1.PodReasonDeferred, a.reason == corev1.PodReasonError
 	switch {
-	case deferred && !c.higherMemoryLimit:
-		return avoid, false // it may yet find room, and a rescue takes it back
+	case deferred && !c.higherMemoryLimit: // it is planned again for the room that there is: meanwhile it would hold room that it does not get
 	case deferred && guaranteed: // its limit cannot rise alone
 		avoid.CPU = now.Add(avoidForRoom)
 	case deferred:

@@ -87,7 +87,7 @@ func (r *Resizer) factsOfRead(ctx context.Context, pod *corev1.Pod) (a update.Ad
 func (r *Resizer) ask(ctx context.Context, e catalog.Entry, key podKey, f target.Facts) (err error) {
 	result := target.Size(f)
 	// A rescue does not wait for the list: the kubelet will say if there is no room.
-	if result.RaisesRequests() && f.Node != nil && !r.isDying(key) {
+	if result.RaisesRequests() && f.Node != nil && (f.Enforced != nil || !r.isDying(key)) {
 		if f.Neighbors, err = capacity.PodsOn(ctx, r.clients.Typed, key.node); err != nil {
 			return err
 		}

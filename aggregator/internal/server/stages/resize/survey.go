@@ -41,8 +41,7 @@ func (r *Resizer) survey(ctx context.Context, s survey) error {
 	if s.namespace == "" {
 		r.retell()
 	}
-	holdsPods := func(ref workload.Ref) bool { return s.namespace == "" || ref.Namespace == s.namespace }
-	refs := slices.DeleteFunc(r.workloads(), func(ref workload.Ref) bool { return !holdsPods(ref) })
+	refs := slices.DeleteFunc(r.workloads(), func(ref workload.Ref) bool { return s.namespace != "" && ref.Namespace != s.namespace })
 	switch {
 	case len(refs) == 0 || s.namespace == "" && !pause.Restore:
 		return nil
