@@ -50,7 +50,7 @@ func TestTheNodeMapTellsNodesApart(t *testing.T) {
 	cardOf := func(name string) string { return `.node[value="` + name + `"]` }
 
 	p.open(address + "#/nodes")
-	p.shows(".tile", "2 of 19", "1 virtual node left out", "2 nvidia.com/gpu")
+	p.shows(".tile", "2 of 19", "1 virtual node left out", "2\u00a0nvidia.com/gpu")
 	p.shows(cardOf(pool+"gpu1"), "nvidia.com/gpu4 → 4 of 4", "nvidia.com/gpu=present:NoSchedule")
 	p.shows(cardOf(pool+"cord"), "Cordoned", "Pool training")
 	p.shows(cardOf(pool+"down"), "NotReady")

@@ -4,6 +4,8 @@ package browser
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -61,7 +63,9 @@ func TestEachStateSaysWhatToDo(t *testing.T) {
 	p.click("#confirm:enabled")
 	p.shows("#saves", "The advice is applied")
 
-	advice, err = annotation.Recommendation{Containers: []annotation.Container{
+	advice, err = annotation.Recommendation{Resizing: &annotation.Resizing{
+		Mode: "auto", State: annotation.StandingBack, Reason: "VerticalPodAutoscaler pair sizes its pods",
+	}, Containers: []annotation.Container{
 		{Name: "app", Role: annotation.RoleApp, Requests: unit.Resources{CPU: 100}}, {Name: "proxy", Role: annotation.RoleApp, Requests: unit.Resources{CPU: 364}},
 	}}.Encode()
 	require.NoError(t, err)
@@ -70,9 +74,35 @@ func TestEachStateSaysWhatToDo(t *testing.T) {
     {name: app, image: app, resources: {requests: {cpu: 1}}}, {name: proxy, image: proxy, resources: {requests: {cpu: 100m}}}]}}}}`, annotation.Key, advice)))
 	p.open(origin + "#/workloads?colour=risk&search=pair")
 	p.shows(".cell.short", "needs more CPU")
-	p.shows("tbody", "needs more CPU")
+	p.shows("tbody", "needs more CPU", "auto, standing back")
+	p.look("modes")
 	p.open(origin)
 	p.shows(".entries", "+264m CPU")
+	p.shows("main", "1 workload in the mode rescue or auto: snug is standing back on 1")
+	p.open(origin + pageOf("kube-public", "pair"))
+	p.shows("main", "In the mode auto, snug is standing back, because VerticalPodAutoscaler pair sizes its pods.")
+	require.NoError(t, c.CreateNamespace(ctx, "snug"))
+	require.NoError(t, cluster.Command(t, "snug", "pause", "--kubeconfig", c.Kubeconfig).Run())
+	for _, page := range []string{"", "#/workloads", pageOf("kube-public", "pair")} {
+		p.open(origin + page)
+		p.shows("main", "snug is paused for the whole cluster")
+	}
+	p.shows("main", "auto, waiting")
+	p.look("paused")
+
+	const change = `{"workload": {"group": "apps", "kind": "Deployment", "namespace": "default", "name": "web"}, "time": "2026-01-01T00:00:00Z"}`
+	record := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintf(w, `{"total": {"changes": 25}, "changes": [%s]}`, strings.Repeat(change+",", 24)+change)
+	}))
+	defer record.Close()
+	long, _ := serve(t, c.Kubeconfig, "--aggregator-url", record.URL)
+	p.open(long + "#/savings")
+	p.click(".changes + .pager button:last-child")
+	p.click(".changes tbody tr:last-child a")
+	p.shows("h1", "web")
+	evaluate[bool](p, "history.back(), true")
+	p.shows(".changes + .pager", "11–20 of 25")
+	p.holds("scrollY > 0")
 
 	kubeconfig, err := c.KubeconfigFor(ctx, "default", "viewer")
 	require.NoError(t, err)

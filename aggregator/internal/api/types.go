@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/format"
+	"github.com/snug-dev/snug/aggregator/internal/core/target"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/report"
@@ -47,9 +48,28 @@ type Status struct {
 	// Disk has each stream against its share of --max-disk, and Volume the file system of an embedded NATS.
 	Disk   []Space `json:"disk,omitempty"`
 	Volume Space   `json:"volume,omitzero"`
+	// Resizing is nil unless the aggregator or the webhook may size pods.
+	Resizing *Resizing `json:"resizing,omitempty"`
 	// Nodes are those that have reported, by name.
 	Nodes    []Node    `json:"nodes"`
 	Problems []Problem `json:"problems"`
+}
+
+// Resizing is what becomes of the workloads in the modes rescue and auto.
+type Resizing struct {
+	Pause target.Pause `json:"pause,omitzero"`
+	// Groups have those that stand back first.
+	Groups []ResizingGroup `json:"groups"`
+}
+
+// ResizingGroup is the workloads that have one mode, state and reason.
+type ResizingGroup struct {
+	Mode   string           `json:"mode"`
+	State  annotation.State `json:"state"`
+	Reason string           `json:"reason,omitempty"`
+	// Workloads counts them, and Example is the first by name.
+	Workloads int          `json:"workloads"`
+	Example   workload.Ref `json:"example"`
 }
 
 // Space is something that can fill up.

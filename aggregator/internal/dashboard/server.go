@@ -34,6 +34,8 @@ const maxRequestBytes = 1 << 20
 type Options struct {
 	Config     *rest.Config
 	Aggregator *apiclient.Client
+	// AggregatorNamespace is empty unless the user has named it.
+	AggregatorNamespace string
 	// Cluster is the name that the user knows the cluster by.
 	Cluster string
 	// Namespace is empty for all. OwnNamespace, the kubeconfig's, is then shown to whoever may not list them all.

@@ -20,6 +20,7 @@ import (
 type workloadPage struct {
 	row
 	ReadAt    time.Time `json:"readAt"`
+	Paused    string    `json:"paused,omitempty"`
 	NoAdvice  string    `json:"noAdvice,omitempty"`
 	SettlesAt time.Time `json:"settlesAt,omitzero"`
 	Blocked   string    `json:"blocked,omitempty"`
@@ -31,7 +32,7 @@ type workloadPage struct {
 	Undoable      bool        `json:"undoable"`
 	HeldBack      heldBack    `json:"heldBack"`
 	Containers    []container `json:"containers"`
-	Targets       []target    `json:"targets,omitempty"`
+	Targets       []hpaTarget `json:"targets,omitempty"`
 	WithHPA       *joint      `json:"withHPA,omitempty"`
 	Pools         *pools      `json:"pools,omitempty"`
 }
@@ -52,8 +53,8 @@ type container struct {
 	Remarks   annotation.Reason     `json:"remarks"`
 }
 
-// target is one metric of an HPA.
-type target struct {
+// hpaTarget is one metric of an HPA.
+type hpaTarget struct {
 	HPA         string              `json:"hpa"`
 	Resource    corev1.ResourceName `json:"resource"`
 	Container   string              `json:"container"`
@@ -96,9 +97,10 @@ func (s *Server) workload(r *http.Request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	summary := &waste.ReportOn([]workloads.Item{item}).Items[0]
+	report := s.reportOn(r.Context(), []workloads.Item{item})
+	summary := &report.Items[0]
 	page := workloadPage{
-		row: rowOf(summary), HeldBack: heldBackOf(summary.Sums),
+		row: rowOf(summary), Paused: pausedText(report.Pause), HeldBack: heldBackOf(summary.Sums),
 		ReadAt: time.Now(), NoAdvice: item.NoAdvice, SettlesAt: item.Advice.SettlesAt, Blocked: item.Blocked,
 		Notes: slices.Concat(item.Notes, item.Plan.Warnings), ManagedBy: item.ManagedBy, SourceCommand: sourceCommand(&item, change.NoHPA),
 		Undoable: item.Undoable, Containers: containersOf(summary), Targets: targetsOf(&item), Pools: poolsOf(&item),
@@ -149,9 +151,9 @@ func poolsOf(item *workloads.Item) *pools {
 	return shown
 }
 
-func targetsOf(item *workloads.Item) (targets []target) {
+func targetsOf(item *workloads.Item) (targets []hpaTarget) {
 	for _, t := range item.Constraints.Targets {
-		shown := target{
+		shown := hpaTarget{
 			HPA: t.HPA, Resource: t.Resource, Container: t.Container, Percent: t.Percent, Suspended: t.Suspended > 0,
 			MinReplicas: t.MinReplicas, MaxReplicas: t.MaxReplicas, ScalePoint: item.ScalePoint(t), TopLoad: t.TopLoad(item.ScalePoint(t)),
 		}

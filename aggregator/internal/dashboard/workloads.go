@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"context"
 	"maps"
 	"net/http"
 	"slices"
@@ -11,7 +12,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/group"
+	"github.com/snug-dev/snug/aggregator/internal/core/policy"
+	"github.com/snug-dev/snug/aggregator/internal/core/target"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/service/resizing"
 	"github.com/snug-dev/snug/aggregator/internal/service/waste"
 	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 	"github.com/snug-dev/snug/pkg/annotation"
@@ -47,6 +51,9 @@ type row struct {
 	Leaks  bool   `json:"leaks,omitempty"`
 	// Advice is none or provisional, and empty once it has settled.
 	Advice string `json:"advice,omitempty"`
+	// Mode is left out if it is advise, in which there is no Status.
+	Mode policy.Mode `json:"mode,omitempty"`
+	target.Status
 	// LastKill is the one that the advice itself records.
 	LastKill *lastKill `json:"lastKill,omitempty"`
 }
@@ -60,6 +67,9 @@ func rowOf(w *waste.Workload) row {
 	r := row{
 		Ref: w.Item.Ref, Pods: w.Item.Pods(), Scheduled: w.Item.Schedule != "", Shortage: w.Verdict.Shortage(), Label: w.Group,
 		Requested: amountOf(w.Requested), Recommended: amountOf(w.Recommended), Held: amountOf(w.TotalHeld()),
+	}
+	if w.State != "" {
+		r.Mode, r.Status = w.Mode, w.Status
 	}
 	if w.NoAdvice != "" {
 		r.Advice = "none"
@@ -106,6 +116,7 @@ type workloadList struct {
 	HeldBack  heldBack          `json:"heldBack"`
 	Warnings  []string          `json:"warnings,omitempty"`
 	Prices    annotation.Prices `json:"prices,omitzero"`
+	Paused    string            `json:"paused,omitempty"`
 	// LabelKeys are those to group by. OwnLabelsOnly says that the namespaces' labels could not be read.
 	LabelKeys     []string `json:"labelKeys,omitempty"`
 	OwnLabelsOnly bool     `json:"ownLabelsOnly,omitempty"`
@@ -126,17 +137,28 @@ func (s *Server) workloads(r *http.Request) (any, error) {
 		return nil, err
 	}
 	namespaces, unread := waste.ReadNamespaces(r.Context(), s.client, list.Namespace)
-	report := waste.ReportOn(listing.Items)
+	report := s.reportOn(r.Context(), listing.Items)
 	if err := report.Arrange(waste.Arrangement{By: by, Order: waste.Waste}, namespaces); err != nil {
 		return nil, err
 	}
 	list.Warnings, list.Prices, list.HeldBack = listing.Warnings, report.Prices, heldBackOf(report.Total.Sums)
 	list.LabelKeys, list.OwnLabelsOnly = labelKeys(listing.Items, namespaces), unread != nil && by.Key() != ""
-	list.Workloads = make([]row, len(report.Items))
+	list.Paused, list.Workloads = pausedText(report.Pause), make([]row, len(report.Items))
 	for i := range report.Items {
 		list.Workloads[i] = rowOf(&report.Items[i])
 	}
 	return list, nil
+}
+
+func (s *Server) reportOn(ctx context.Context, items []workloads.Item) waste.Report {
+	return waste.ReportOn(items, resizing.PauseOf(ctx, s.client.Clients, s.options.AggregatorNamespace))
+}
+
+func pausedText(p target.Pause) string {
+	if !p.On {
+		return ""
+	}
+	return p.String()
 }
 
 func labelKeys(items []workloads.Item, namespaces waste.Namespaces) []string {

@@ -19,7 +19,7 @@ func newDoctor(env *env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check a cluster before and after snug is installed",
-		Long: `Check the cluster's version, its kinds of node, Pod Security, storage and your rights. Once snug is installed, also
+		Long: `Check the cluster's version, its kinds of node, Pod Security, storage, VPAs and your rights. Once snug is installed, also
 check its pods, and what each agent could attach. Each finding has its remedy, and a fault gives exit status 1.
 It changes nothing: the one pod that it asks for is a dry run.
 -n names the namespace. Without it, that is the one where snug is installed, or else "snug".`,

@@ -48,6 +48,16 @@ func TestDoctor(t *testing.T) {
 	assert.Regexp(t, `not installed.*agent is admitted.*default class is fast.*enough to install.*older than 5.11 on rocket.*SELinux.*spc_t.*not measurable on win`, r.out)
 	assert.Contains(t, s.ok("doctor", "-n", "absent"), "tried in namespace default")
 
+	assert.Contains(t, r.out, "VPAs: not installed")
+	require.NoError(t, c.Apply(t.Context(), strings.NewReplacer("rollout", "verticalpodautoscaler", "Rollout", "VerticalPodAutoscaler", "example.com}",
+		"autoscaling.k8s.io, annotations: {api-approved.kubernetes.io: unapproved}}", "example.com", "autoscaling.k8s.io").Replace(rolloutCRD)))
+	s.kubectl("wait", "--for=condition=Established", "--timeout=3m", "crd/verticalpodautoscalers.autoscaling.k8s.io")
+	for name, mode := range map[string]string{"web": "Recreate", "db": "'Off'"} {
+		s.create(fmt.Sprintf(`{apiVersion: autoscaling.k8s.io/v1, kind: VerticalPodAutoscaler, metadata: {name: %s},
+  spec: {targetRef: {apiVersion: apps/v1, kind: Deployment, name: %[1]s}, updatePolicy: {updateMode: %s}}}`, name, mode))
+	}
+	assert.Contains(t, s.doctor("VPAs: active on 1 workload").out, "Note: A VerticalPodAutoscaler sizes the pods of deployment/web in "+s.namespace+" (VPA web)")
+
 	node("gk3-pool-1", "", "")
 	assert.Equal(t, 1, s.doctor("GKE Autopilot manages gk3-pool-1").code)
 

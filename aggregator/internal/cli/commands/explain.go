@@ -60,7 +60,7 @@ The history comes from the aggregator by port-forward. Without that right, the n
 		if err != nil {
 			return err
 		}
-		x := explanation{Workload: waste.ReportOn(items).Items[0]}
+		x := explanation{Workload: waste.ReportOn(items, env.pause(cmd.Context(), client.Clients)).Items[0]}
 		history, err := env.history(cmd.Context(), items[0].Ref)
 		if err != nil {
 			env.printWarning("no usage to show: " + err.Error())
@@ -98,6 +98,11 @@ func (e *env) printExplanation(x explanation, now time.Time) {
 		printer.Prose(e.Out, "", "The advice is provisional: it rests on little history.")
 	}
 
+	if x.State != "" {
+		printer.Prose(e.Out, "", fmt.Sprintf("Mode %s: %s.", x.Mode, statusText(x.Status, now)))
+	} else if x.Mode != "" {
+		printer.Prose(e.Out, "", fmt.Sprintf("Mode %s: snug resizes no pod. `snug preview` shows what auto would do.", x.Mode))
+	}
 	for _, note := range x.Notes {
 		printer.Prose(e.Out, "! ", note)
 	}

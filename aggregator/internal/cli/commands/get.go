@@ -89,7 +89,8 @@ type getTable struct {
 
 func (t getTable) print(out io.Writer, s getReport, headers bool) {
 	var rows [][]string
-	add := func(namespace string, lead, limits, frees []string, reason string, labels func(key string) string) {
+	modes := t.wide || slices.ContainsFunc(s.Items, func(w waste.Workload) bool { return w.State != "" })
+	add := func(namespace string, lead, limits, frees []string, mode, reason string, labels func(key string) string) {
 		if t.namespaces {
 			lead = append([]string{namespace}, lead...)
 		}
@@ -99,6 +100,9 @@ func (t getTable) print(out io.Writer, s getReport, headers bool) {
 		if s.Total.Monthly == nil {
 			frees = frees[:2]
 		}
+		if modes {
+			frees = append(slices.Clip(frees), mode)
+		}
 		row := slices.Concat(lead, limits, frees, []string{reason})
 		for _, key := range s.LabelKeys {
 			row = append(row, labels(key))
@@ -107,14 +111,14 @@ func (t getTable) print(out io.Writer, s getReport, headers bool) {
 	}
 	if headers {
 		add("NAMESPACE", []string{"NAME", "PODS", "CONTAINER", "CPU", "MEMORY"}, []string{"CPU LIMIT", "MEMORY LIMIT"},
-			[]string{"FREES CPU", "FREES MEMORY", "FREES/MONTH"}, "REASON", labelHeader)
+			[]string{"FREES CPU", "FREES MEMORY", "FREES/MONTH"}, "MODE", "REASON", labelHeader)
 	}
 	for _, w := range s.Items {
 		frees := []string{format.CPU(w.Freed.CPU), format.Memory(w.Freed.Memory), format.Money(cmp.Or(w.Monthly, &waste.Monthly{}).Freed, s.Prices.Currency)}
 		if w.NoAdvice != "" {
 			frees = []string{"-", "-", "-"}
 		}
-		pods := strconv.Itoa(w.Pods)
+		pods, mode := strconv.Itoa(w.Pods), modeText(w.Mode, w.State)
 		if w.MeanPods > 0 {
 			pods = fmt.Sprintf("~%.2g", w.Item.Pods())
 		}
@@ -124,23 +128,40 @@ func (t getTable) print(out io.Writer, s getReport, headers bool) {
 				if c.Unknown {
 					return []string{"? → " + format.OrNone(to.CPU, format.CPU), "? → " + format.OrNone(to.Memory, format.Memory)}
 				}
-				return []string{format.Shift(from.CPU, to.CPU, format.CPU), format.Shift(from.Memory, to.Memory, format.Memory)}
+				return shifts(from, to)
 			}
 			reason := t.reason(w, c)
 			if i > 0 {
-				frees = []string{"", "", ""}
+				frees, mode = []string{"", "", ""}, ""
 				if w.NoAdvice != "" {
 					reason = "no advice"
 				}
 			}
 			lead := append([]string{workloads.Name(w.Item.Ref), pods, containerLabel(c.Name, c.Role)}, amounts(from.Requests, to.Requests)...)
-			add(w.Namespace, lead, amounts(from.Limits, to.Limits), frees, reason, func(key string) string { return w.Labels[key] })
+			add(w.Namespace, lead, amounts(from.Limits, to.Limits), frees, mode, reason, func(key string) string { return w.Labels[key] })
 		}
 	}
 	printer.Columns(out, "", rows)
 	if headers {
 		fmt.Fprintln(out)
+		t.printStates(out, s.Items)
 		s.printTotal(out)
+	}
+}
+
+// printStates says why snug is not acting, once for each reason.
+func (t getTable) printStates(out io.Writer, items []waste.Workload) {
+	var states grouped
+	for _, w := range items {
+		if w.Reason != "" {
+			states.add(statusText(w.Status, t.now), workloadName(w.Item.Ref, t.namespaces))
+		}
+	}
+	for line := range states.lines {
+		printer.Prose(out, "", line+".")
+	}
+	if len(states.texts) > 0 {
+		fmt.Fprintln(out)
 	}
 }
 
@@ -182,6 +203,8 @@ func (t getTable) reason(w waste.Workload, c waste.Container) string {
 	if written := w.Item.Container(c.Name); written != nil {
 		note(written.Heap.Name != "", "heap set by "+written.Heap.Name)
 	}
+	note(c.Advice.Held.Heap != unit.Resources{} && c.Advice.Runtime != "other", "runtime "+cmp.Or(c.Advice.Runtime, "not known yet"))
+	note(c.Advice.NewProgram, "new image")
 	note(w.Item.RequestsOnly, "from Crane's annotation")
 	if wait := w.SettlesAt.Sub(t.now); w.Provisional && wait > 0 {
 		note(true, "provisional for "+duration.ShortHumanDuration(wait)+" more")
@@ -209,17 +232,14 @@ func killText(cause annotation.Cause) string {
 
 // printNotes says each once, since one setting of the cluster or a namespace can be on every workload.
 func (e *env) printNotes(selected *selection, items []workloads.Item) {
-	var notes []string
-	names := map[string][]string{}
+	var notes grouped
 	for _, item := range items {
 		for _, note := range item.Notes {
-			if names[note] = append(names[note], selected.name(item.Ref)); len(names[note]) == 1 {
-				notes = append(notes, note)
-			}
+			notes.add(note, selected.name(item.Ref))
 		}
 	}
-	for _, note := range notes {
-		e.printWarning(format.Some(names[note]) + ": " + note)
+	for line := range notes.lines {
+		e.printWarning(line)
 	}
 }
 

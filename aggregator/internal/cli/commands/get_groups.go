@@ -69,7 +69,7 @@ func (a *arrangement) report(ctx context.Context, env *env, client *workloads.Cl
 		}
 	}
 	workloads.Sort(items)
-	r.Report = waste.ReportOn(items)
+	r.Report = waste.ReportOn(items, env.pause(ctx, client.Clients))
 	err = r.Arrange(a.Arrangement, namespaces)
 	return r, err
 }

@@ -68,7 +68,8 @@ func newRoot(env *env, version string) *cobra.Command {
 	})
 	env.addFlags(root.PersistentFlags())
 	env.completeFlags(root)
-	root.AddCommand(newGet(env), newExplain(env), newKills(env), newApply(env), newSavings(env), newNodes(env),
+	root.AddCommand(newGet(env), newExplain(env), newKills(env), newApply(env),
+		newPreview(env), newPause(env), newResume(env), newSavings(env), newNodes(env),
 		newUI(env), newBacktest(env), newImport(env), newStatus(env), newDoctor(env))
 	return root
 }

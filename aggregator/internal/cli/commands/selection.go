@@ -140,8 +140,10 @@ func collectLessOften() {
 }
 
 // name is a workload as the user would type it, with its namespace where there are several.
-func (s *selection) name(ref workload.Ref) string {
-	if s.allNamespaces {
+func (s *selection) name(ref workload.Ref) string { return workloadName(ref, s.allNamespaces) }
+
+func workloadName(ref workload.Ref, withNamespace bool) string {
+	if withNamespace {
 		return workloads.Name(ref) + " in " + ref.Namespace
 	}
 	return workloads.Name(ref)

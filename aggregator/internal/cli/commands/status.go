@@ -15,8 +15,8 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/service/diagnose"
 )
 
-// shownNodes keeps the findings of a large cluster on the screen.
-const shownNodes = 20
+// shownRows keeps the findings of a large cluster on the screen.
+const shownRows = 20
 
 func newStatus(env *env) *cobra.Command {
 	var check bool
@@ -24,6 +24,7 @@ func newStatus(env *env) *cobra.Command {
 		Use:   "status",
 		Short: "Show whether snug is working, and what to do if not",
 		Long: `Show which nodes report and how lately, their cgroup versions and OOM sources, the backlog, and what was set aside.
+It counts the workloads that snug resizes, and says why it waits or stands back.
 It warns before the aggregator runs out of memory or disk. It reaches the aggregator by port-forward.`,
 		Example: "  snug status\n  snug status --check -o json",
 		Args:    cobra.NoArgs,
@@ -35,12 +36,13 @@ It warns before the aggregator runs out of memory or disk. It reaches the aggreg
 		if err != nil {
 			return err
 		}
-		config, err := env.config()
+		client, err := env.workloads()
 		if err != nil {
 			return err
 		}
-		h, err := diagnose.Status(cmd.Context(), config, aggregator)
+		h, err := diagnose.Status(cmd.Context(), client.Clients, aggregator)
 		if err != nil {
+			env.pause(cmd.Context(), client.Clients) // that holds without the aggregator
 			return err
 		}
 		env.printWarnings(h.Warnings)
@@ -83,6 +85,7 @@ func (e *env) printHealth(h diagnose.Health, wide bool) {
 		{"Aggregator:", fmt.Sprintf("%s, version %s, up %s", state, h.Version, duration.HumanDuration(h.Now.Sub(h.Started)))},
 		{"Nodes:", fmt.Sprintf("%d of %d reporting", reporting, len(h.Nodes))},
 		{"Workloads:", fmt.Sprintf("%d, with %d of at most %d series", h.Workloads, h.Series, h.MaxSeries)},
+		{"Resizing:", resizingText(h.Resizing)},
 		{"Backlog:", fmt.Sprintf("%s to read, %s to write", format.Counted(h.Backlog, "message"), format.Counted(h.Unpublished, "workload"))},
 		{"Unknown owners:", format.Counted(unknownOwners, "report")},
 		{"Checkpoint:", checkpoint},
@@ -93,9 +96,39 @@ func (e *env) printHealth(h diagnose.Health, wide bool) {
 		fmt.Fprintln(e.Out)
 		e.printNodeHealth(h, wide)
 	}
+	if h.Resizing != nil && len(h.Resizing.Groups) > 0 {
+		fmt.Fprintln(e.Out)
+		e.printModes(h.Resizing.Groups, wide)
+	}
 
 	fmt.Fprintln(e.Out)
 	e.printFindings(h.Findings)
+}
+
+func resizingText(r *api.Resizing) string {
+	switch {
+	case r == nil:
+		return "off"
+	case r.Pause.On:
+		return "paused"
+	case len(r.Groups) == 0:
+		return "on, but no workload has the mode rescue or auto"
+	}
+	return "on"
+}
+
+func (e *env) printModes(groups []api.ResizingGroup, wide bool) {
+	rows := [][]string{{"MODE", "STATE", "WORKLOADS", "SUCH AS", "REASON"}}
+	for _, g := range groups {
+		rows = append(rows, []string{g.Mode, string(g.State), strconv.Itoa(g.Workloads), workloadName(g.Example, true), g.Reason})
+	}
+	if !wide {
+		rows = rows[:min(len(rows), 1+shownRows)]
+	}
+	printer.Columns(e.Out, "", rows)
+	if more := 1 + len(groups) - len(rows); more > 0 {
+		fmt.Fprintf(e.Out, "and %d more: -o wide lists all\n", more)
+	}
 }
 
 func (e *env) printFindings(findings []diagnose.Finding) {
@@ -116,7 +149,7 @@ func (e *env) printNodeHealth(h diagnose.Health, wide bool) {
 	nodes := slices.Clone(h.Nodes)
 	slices.SortStableFunc(nodes, func(a, b diagnose.Node) int { return cmp.Compare(b.Concern(), a.Concern()) })
 	if !wide {
-		nodes = nodes[:min(len(nodes), shownNodes)]
+		nodes = nodes[:min(len(nodes), shownRows)]
 	}
 	rows := [][]string{{"NODE", "STATE", "LAST REPORT", "CGROUP", "OOM SOURCE", "CONTAINERS", "BACKLOG", "AGENT", "CPU USED", "MEMORY USED",
 		"KERNEL", "SWAP", "PRESSURE", "NEW CONTAINERS"}}

@@ -1,12 +1,20 @@
 package commands
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/cli-runtime/pkg/printers"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/format"
+	"github.com/snug-dev/snug/aggregator/internal/core/policy"
+	"github.com/snug-dev/snug/aggregator/internal/core/target"
+	"github.com/snug-dev/snug/pkg/annotation"
 )
 
 // outputFlag is -o, checked before anything is read.
@@ -50,4 +58,48 @@ func (e *env) styled(s style, text string) string {
 		return text
 	}
 	return "\x1b[" + string(s) + "m" + text + "\x1b[0m"
+}
+
+// grouped gathers names by what is said of them.
+type grouped struct {
+	texts []string
+	names map[string][]string
+}
+
+func (g *grouped) add(text, name string) {
+	if g.names == nil {
+		g.names = map[string][]string{}
+	}
+	if g.names[text] = append(g.names[text], name); len(g.names[text]) == 1 {
+		g.texts = append(g.texts, text)
+	}
+}
+
+// lines yields "NAMES: TEXT", in the order in which each text first came.
+func (g *grouped) lines(yield func(string) bool) {
+	for _, text := range g.texts {
+		if !yield(format.Some(g.names[text]) + ": " + text) {
+			return
+		}
+	}
+}
+
+// modeText is "advise", or "auto, waiting".
+func modeText(mode policy.Mode, state annotation.State) string {
+	if state == "" {
+		return cmp.Or(string(mode), "-")
+	}
+	return string(mode) + ", " + string(state)
+}
+
+// statusText is "waiting for 3h more, because …".
+func statusText(s target.Status, now time.Time) string {
+	text := cmp.Or(string(s.State), "left alone")
+	if s.Until.After(now) {
+		text += " for " + duration.HumanDuration(s.Until.Sub(now)) + " more"
+	}
+	if s.Reason != "" {
+		text += ", because " + s.Reason
+	}
+	return text
 }

@@ -92,7 +92,7 @@ func (e *env) describeTo(options *dashboard.Options) (err error) {
 		return err
 	}
 	options.Cluster = cmp.Or(*e.flags.Context, kubeconfig.CurrentContext, options.Config.Host)
-	options.Namespace = *e.flags.Namespace
+	options.Namespace, options.AggregatorNamespace = *e.flags.Namespace, e.aggregatorNamespace
 	options.OwnNamespace, err = e.namespace()
 	return err
 }

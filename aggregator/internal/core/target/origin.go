@@ -92,6 +92,19 @@ func (f *Facts) TemplateOf(container string, now workload.Requirements) workload
 	return cmp.Or(f.Remembered.Injected[container], now)
 }
 
+// UnknownOrigins names the containers that snug has resized, and whose first size these facts do not have.
+func (f *Facts) UnknownOrigins() (names []string) {
+	sized := SizedIn(f.Pod)
+	for c := range workload.ContainersOf(&f.Pod.Spec) {
+		_, recorded := sized[c.Name]
+		_, remembered := f.Remembered.Injected[c.Name]
+		if !recorded && !remembered && cmp.Or(f.MadeFrom, f.Workload).Container(c.Name) == nil && len(resizedAmounts(f.Pod, c.Name)) > 0 {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
+
 // nearest is as near to a size as a resize can go, which adds no limit and removes nothing.
 func nearest(size, now workload.Requirements) workload.Requirements {
 	for _, a := range requests {

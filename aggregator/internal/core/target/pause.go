@@ -10,3 +10,15 @@ type Pause struct {
 	By      string    `json:"by,omitempty"`
 	Since   time.Time `json:"since,omitzero"`
 }
+
+// String says, for people, that the switch is on.
+func (p Pause) String() string {
+	text := "snug is paused for the whole cluster"
+	if p.By != "" {
+		text += " by " + p.By
+	}
+	if text += " since " + p.Since.UTC().Format("2006-01-02 15:04 MST"); p.Restore {
+		text += ", with --restore"
+	}
+	return text + ". It resizes and rescues no pod until `snug resume`"
+}

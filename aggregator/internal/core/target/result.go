@@ -55,6 +55,7 @@ const (
 	NeedsRestart Kind = "needs restart" // a resize would restart a container
 	ByOthers     Kind = "by others"     // someone else has resized the pod
 	NotRestored  Kind = "not restored"  // a container does not get its template's size back
+	KeepsRescue  Kind = "keeps rescue"  // the same, on purpose
 	GaveWay      Kind = "gave way"      // a raise is taken back
 )
 

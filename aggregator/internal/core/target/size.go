@@ -174,11 +174,11 @@ func (p *sizing) conclude(c *container, planned plan.Container) {
 	p.result.Containers = append(p.result.Containers, change)
 	switch {
 	case c.Course == restore && change.After != c.Origin:
-		cause := cmp.Or(c.goal.Capped, "It cannot be done in place.")
+		kind, cause := NotRestored, cmp.Or(c.goal.Capped, "It cannot be done in place.")
 		if c.goal.KeepsRescue {
-			cause = "It needs the memory of its rescue: raise that in the template."
+			kind, cause = KeepsRescue, "It needs the memory of its rescue: raise that in the template."
 		}
-		p.meet(NotRestored, fmt.Sprintf("Container %s does not go back to its template's size (%s). %s", c.Name, workload.Moves(change.After, c.Origin), cause))
+		p.meet(kind, fmt.Sprintf("Container %s does not go back to its template's size (%s). %s", c.Name, workload.Moves(change.After, c.Origin), cause))
 	case c.gaveWay && planned.Changed():
 		p.meet(GaveWay, fmt.Sprintf("Container %s gives back its raise, since %s.", c.Name, p.Remembered.GivesWay.Cause))
 	case c.goal.Capped != "":

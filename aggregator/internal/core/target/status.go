@@ -41,6 +41,8 @@ func standingBack(reason string, until time.Time) Status {
 
 // The reasons that others than Status have too.
 const (
+	// Paused is why no pod at all is sized.
+	Paused = "snug is paused for the whole cluster, until `snug resume`"
 	// Contested is why no pod of a workload is sized.
 	Contested = "pods that snug had sized kept being deleted or refused, as by an operator that wants its own sizes"
 	// OnAutoscaledNodes is why mode auto lowers nothing.
@@ -78,7 +80,7 @@ func (f *Facts) Status() Status {
 	case !f.Install.InPlace && !f.Install.Webhook:
 		return waiting("the chart has neither resize.enabled nor webhook.enabled", time.Time{})
 	case f.Pause.On:
-		return waiting("snug is paused for the whole cluster, until `snug resume`", time.Time{})
+		return waiting(Paused, time.Time{})
 	case f.rival().State != "":
 		return f.rival()
 	case f.Now.Before(yields.Until):

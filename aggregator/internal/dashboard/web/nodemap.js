@@ -82,7 +82,7 @@ function summary(plan) {
     tile('Nodes that could go', [number(nodes.length - staying.length), h('small', {}, ` of ${number(nodes.length)}`)],
       [`${count(sum(nodes, (node) => node.moves?.length ?? 0), 'pod')} would move`, virtual > 0 && `; ${count(virtual, 'virtual node')} left out`]),
     tile('Capacity freed', CPU.format(plan.freed.cpuMillicores), [`and ${MEMORY.format(plan.freed.memoryBytes)} of memory`,
-      extendedIn(plan.freed).map((name) => `, ${number(plan.freed.other?.[name] ?? 0)} ${name}`)]),
+      extendedIn(plan.freed).map((name) => `, ${number(plan.freed.other?.[name] ?? 0)}\u00a0${name}`)]),
     RESOURCES.map(({key, label}) => tile(`${label} requested`,
       `${filled(nodes, 'requested', key)} → ${filled(staying, 'after', key)}`, 'of the nodes’ allocatable, now and after')));
 }

@@ -38,7 +38,7 @@ export async function overview() {
   const groups = groupCard();
   return [
     head,
-    harmNotice(rows), notices(list), gaps,
+    harmNotice(rows), notices(list), gaps, !list.paused && modeNotice(rows),
     h('div.grid.four', {}, RESOURCES.map((resource) => freedTile(rows, resource)), nodesTile(),
       moneyTile(net, list.prices, groups.draw)),
     sums,
@@ -59,6 +59,14 @@ function silentNotice({workloads, readAt}) {
   const rows = workloads.filter((row) => silent(row, readAt));
   return rows.length > 0 && notice('warning', `There is no recent data for ${count(rows.length, 'workload')}.`,
     prose('The advice rests on earlier usage. `snug status` shows which nodes are silent. '), seeAll(rows, {show: 'silent'}));
+}
+
+/** @param {Row[]} all */
+function modeNotice(all) {
+  const rows = all.filter((row) => row.mode);
+  const states = [...Map.groupBy(rows, (row) => row.state)].map(([state, some]) => `${state} on ${number(some.length)}`).sort();
+  return rows.length > 0 && notice('info', `${count(rows.length, 'workload')} in the mode rescue or auto:`,
+    `snug is ${states.join(', ')}. `, seeAll(rows, {show: 'resized'}));
 }
 
 /** @param {Row[]} all */

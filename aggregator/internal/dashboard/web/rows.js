@@ -17,6 +17,10 @@ import {keyOf, workloadLink} from './route.js';
  * @property {string} [shortage]  such as "needs more CPU", if any of its containers does
  * @property {Amount} [lacks]  the requests that those should have on top
  * @property {boolean} [leaks]
+ * @property {'rescue' | 'auto'} [mode]  is left out for advise
+ * @property {'acting' | 'waiting' | 'standing back'} [state]
+ * @property {string} [reason]  for waiting or standing back
+ * @property {string} [until]
  * @property {string} [label]  the value of the one that the list is grouped by
  * @property {boolean} [harmed]  by a decrease
  * @property {'none' | 'provisional'} [advice]  is left out once it has settled
@@ -27,7 +31,7 @@ import {keyOf, workloadLink} from './route.js';
 /** @typedef {import('./route.js').Ref & Sums} Row */
 /**
  * @typedef {{workloads: Row[], readAt: string, namespace: string, narrowed?: boolean, heldBack: import('./held.js').HeldBack,
- *   prices?: import('./prices.js').Prices, labelKeys?: string[], ownLabelsOnly?: boolean, warnings?: string[],
+ *   prices?: import('./prices.js').Prices, labelKeys?: string[], ownLabelsOnly?: boolean, warnings?: string[], paused?: string,
  *   measured?: Promise<string | undefined>}} List
  */
 
@@ -100,6 +104,12 @@ export const badges = (row, readAt) => [
   !row.pods && badge('plain', 'no pods'),
 ].filter(Boolean);
 
+/** Such as "auto, waiting". @param {Row} row */
+export const modeBadge = ({mode, state}) => mode && badge(state === 'acting' ? 'go' : 'gap', `${mode}, ${state}`);
+
+/** @param {{paused?: string}} page */
+export const pauseNotice = ({paused}) => paused && notice('warning', 'Paused:', prose(`${paused}.`));
+
 /** @param {import('./route.js').Ref & {gone?: boolean}} ref @param {string} [part]  stands in place of the kind */
 export const nameOf = (ref, part = ref.kind) => h('span.name', {},
   ref.gone ? h('b', {title: ref.name}, ref.name) : h('a', {href: workloadLink(ref), title: ref.name}, ref.name),
@@ -127,5 +137,5 @@ export function notices(list) {
   }
   const late = h('div.late');
   measure(list).catch((error) => fill(late, noAggregator('usage is missing, and gaps in it cannot be seen', error)));
-  return [narrowed(list), state, notes(list.warnings), late];
+  return [pauseNotice(list), narrowed(list), state, notes(list.warnings), late];
 }

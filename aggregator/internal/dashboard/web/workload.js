@@ -6,10 +6,10 @@ import {containerCard} from './container.js';
 import {fill, h} from './dom.js';
 import {count, moment, sentence} from './format.js';
 import {heldCard} from './held.js';
-import {command, noAggregator, notes, notice, prose, quote, stamp} from './parts.js';
+import {badge, command, noAggregator, notes, notice, prose, quote, stamp} from './parts.js';
 import {poolCard} from './pools.js';
 import {back} from './route.js';
-import {badges, silence, silent} from './rows.js';
+import {badges, modeBadge, pauseNotice, silence, silent} from './rows.js';
 import {scalingCard} from './scaling.js';
 
 /** @typedef {{containers: any[], notes?: string[], scaled?: any[][]}} History */
@@ -20,7 +20,7 @@ export async function workload(params) {
   const [marks, late, cards] = [h('span'), h('div.late'), h('div.stack')];
   /** @param {History | undefined} history @param {string} none  stands for a chart that has no samples */
   function draw(history, none) {
-    fill(marks, badges(page, page.readAt));
+    fill(marks, badges(page, page.readAt), modeBadge(page) || page.advice !== 'none' && badge('plain', 'mode advise'));
     fill(cards, page.containers.map((/** @type {any} */ c) => containerCard(c, history?.containers.find(({name}) => name === c.name), none)),
       poolCard(page.pools), scalingCard(page, history?.scaled, none), heldCard(page.heldBack));
   }
@@ -58,6 +58,8 @@ function head(page, marks, sampled) {
 
 /** @param {any} page */
 const notices = (page) => [
+  pauseNotice(page) || page.reason && notice('info', `In the mode ${page.mode}, snug is ${page.state}${page.until ? ` until ${moment(page.until)}` : ''},`,
+    prose(sentence(`because ${page.reason}`))),
   page.harms?.map((/** @type {string} */ harm) => notice('error', 'A decrease did harm.', prose(harm))),
   page.noAdvice && notice('info', 'There is no advice for it yet.', quote(page.noAdvice)),
   page.advice === 'provisional' && notice('info', 'This advice is provisional.',

@@ -5,7 +5,7 @@ import {CPU, MEMORY, count, number, percent} from './format.js';
 import {groupMenu, grouping, groupingMenu, listOf, notCounted, ownLabelsOnly} from './groups.js';
 import {choice, menu, pager, searchBox, stamp} from './parts.js';
 import {current, here, linkHere, note, workloadLink} from './route.js';
-import {badges, freed, killedLately, measure, nameOf, needsMore, notices, silence, silent, sum, waste} from './rows.js';
+import {badges, freed, killedLately, measure, modeBadge, nameOf, needsMore, notices, silence, silent, sum, waste} from './rows.js';
 import {drawTreemap, moveByArrow} from './treemap.js';
 
 /** @typedef {import('./rows.js').Row} Row */
@@ -32,6 +32,8 @@ const FILTERS = {
   killed: {title: 'Killed this week', has: killedLately},
   harmed: {title: 'Harmed by a decrease', has: (row) => !!row.harmed},
   silent: {title: 'With no recent data', has: silent},
+  resized: {title: 'In rescue or auto', has: (row) => !!row.mode},
+  inactive: {title: 'Waiting or standing back', has: (row) => !!row.reason},
 };
 
 /** @type {Record<string, Record<string, string>>} */
@@ -151,7 +153,8 @@ function tableRow(row, {key, column: {format}}, readAt, measuring) {
     h('td', {}, row.advice === 'none' ? '–' : format(row.recommended[key])),
     h(gain < 0 ? 'td.more' : 'td.less', {}, h('span.figures', {}, h('span', {}, gain ? format(gain).replace('-', '−') : ''),
       row.held?.[key] ? h('small', {}, `${format(row.held[key])} held`) : '')),
-    h('td', {}, h('span.risks', {}, marks.length ? marks.slice(0, 2) : h('small', {}, measuring ? '…' : 'has enough'))));
+    h('td', {}, h('span.risks', {}, marks.length ? marks.slice(0, 2) : h('small', {}, measuring ? '…' : 'has enough'),
+      row.mode && h('span', {title: row.reason}, modeBadge(row)))));
 }
 
 /** @param {Row[]} rows */

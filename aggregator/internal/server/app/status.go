@@ -38,7 +38,7 @@ func (pl *pipeline) alive() error {
 func (pl *pipeline) status(ctx context.Context) api.Status {
 	s := api.Status{
 		Version: pl.version, Now: time.Now(), Started: pl.started,
-		Unpublished: pl.publisher.Waiting(), Nodes: pl.ingest.Nodes(), Problems: pl.problems.All(),
+		Unpublished: pl.publisher.Waiting(), Nodes: pl.ingest.Nodes(), Problems: pl.problems.All(), Resizing: pl.resizer.Status(),
 	}
 	s.Workloads, s.Series, s.MaxSeries = pl.histories.Size()
 	s.Backlog, s.LastCheckpoint = pl.ingest.Backlog(), pl.checkpoints.Last()

@@ -10,10 +10,10 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	"github.com/snug-dev/snug/aggregator/internal/api/apiclient"
+	"github.com/snug-dev/snug/aggregator/internal/kube"
 )
 
 // checkTimeout bounds each check, since the API server may be what is wrong.
@@ -29,7 +29,7 @@ type Examination struct {
 	Agents   []Node    `json:"agents,omitempty"`
 	Findings []Finding `json:"findings"`
 
-	client kubernetes.Interface
+	clients *kube.Clients
 	// agent is nil before an install.
 	agent      *appsv1.DaemonSet
 	aggregator func(namespace string) (*apiclient.Client, error)
@@ -47,7 +47,7 @@ func Doctor(ctx context.Context, config *rest.Config, namespace string, aggregat
 	config = rest.CopyConfig(config)
 	config.WarningHandler, config.WarningHandlerWithContext = rest.NoWarnings{}, rest.NoWarnings{} // they are about the dry run's pod
 	x := &Examination{Namespace: namespace, Findings: []Finding{}, aggregator: aggregator}
-	if x.client, err = kubernetes.NewForConfig(config); err != nil {
+	if x.clients, err = kube.New(config); err != nil {
 		return nil, err
 	}
 	if err := x.locate(ctx); err != nil {
@@ -58,6 +58,7 @@ func Doctor(ctx context.Context, config *rest.Config, namespace string, aggregat
 	x.check(ctx, "Nodes", x.checkNodes)
 	x.check(ctx, "Pod Security", x.checkAdmission)
 	x.check(ctx, "Storage", x.checkStorage)
+	x.check(ctx, "VPAs", x.checkVPAs)
 	x.check(ctx, "Your rights", x.checkRights)
 	if x.Installed {
 		x.check(ctx, "Pods", x.checkPods)
@@ -71,7 +72,7 @@ func Doctor(ctx context.Context, config *rest.Config, namespace string, aggregat
 func (x *Examination) locate(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	found, err := x.client.AppsV1().DaemonSets(x.Namespace).List(ctx, metav1.ListOptions{LabelSelector: snugLabel, FieldSelector: "metadata.name=snug-agent"})
+	found, err := x.clients.Typed.AppsV1().DaemonSets(x.Namespace).List(ctx, metav1.ListOptions{LabelSelector: snugLabel, FieldSelector: "metadata.name=snug-agent"})
 	switch {
 	case apierrors.IsForbidden(err) && x.Namespace == "":
 		return fmt.Errorf("look for snug (name its namespace with -n): %w", err)

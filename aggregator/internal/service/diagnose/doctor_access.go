@@ -20,13 +20,13 @@ func (x *Examination) checkAdmission(ctx context.Context) (string, error) {
 		pod.Labels, pod.Annotations, pod.Spec = x.agent.Spec.Template.Labels, x.agent.Spec.Template.Annotations, x.agent.Spec.Template.Spec
 	}
 	namespace, standIn := x.Namespace, ""
-	if _, err := x.client.CoreV1().Namespaces().Get(ctx, namespace, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+	if _, err := x.clients.Typed.CoreV1().Namespaces().Get(ctx, namespace, metav1.GetOptions{}); apierrors.IsNotFound(err) {
 		namespace, standIn = metav1.NamespaceDefault, " (tried in namespace default, since "+x.Namespace+" does not exist yet)"
 	}
 	if allowed, err := x.may(ctx, authorizationv1.ResourceAttributes{Verb: "create", Resource: "pods", Namespace: namespace}); err != nil || !allowed {
 		return "not checked, since you may not create pods", err
 	}
-	_, err := x.client.CoreV1().Pods(namespace).Create(ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	_, err := x.clients.Typed.CoreV1().Pods(namespace).Create(ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	if err == nil {
 		return "an agent is admitted" + standIn, nil
 	}
@@ -70,7 +70,7 @@ func likeAnAgent() corev1.PodSpec {
 
 func (x *Examination) may(ctx context.Context, right authorizationv1.ResourceAttributes) (bool, error) {
 	review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &right}}
-	review, err := x.client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
+	review, err := x.clients.Typed.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
 	return err == nil && review.Status.Allowed, err
 }
 

@@ -5,21 +5,24 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
+	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 )
 
 // defaultNodes is how many the chart's default resources suit.
 const defaultNodes = 250
 
 func (x *Examination) checkVersion(ctx context.Context) (string, error) {
-	answer, err := x.client.Discovery().RESTClient().Get().AbsPath("/version").Do(ctx).Raw()
+	answer, err := x.clients.Typed.Discovery().RESTClient().Get().AbsPath("/version").Do(ctx).Raw()
 	if err != nil {
 		return "", err
 	}
@@ -77,7 +80,7 @@ var nodeKinds = []struct {
 func (x *Examination) checkNodes(ctx context.Context) (string, error) {
 	var agentless []string
 	names := make([][]string, len(nodeKinds))
-	err := kube.Each(ctx, x.client.CoreV1().Nodes().List, "", func(node *corev1.Node) error {
+	err := kube.Each(ctx, x.clients.Typed.CoreV1().Nodes().List, "", func(node *corev1.Node) error {
 		x.nodes = append(x.nodes, metav1.PartialObjectMetadata{
 			ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: node.Labels, CreationTimestamp: node.CreationTimestamp},
 		})
@@ -114,11 +117,30 @@ func (x *Examination) checkNodes(ctx context.Context) (string, error) {
 	return fmt.Sprintf("%d of %s can run an agent", measurable, format.Counted(len(x.nodes), "node")), nil
 }
 
+func (x *Examination) checkVPAs(ctx context.Context) (string, error) {
+	// Without this, a user who lacks the right would be told so even where there is no such kind.
+	if err := x.clients.Typed.Discovery().RESTClient().Get().AbsPath("/apis", kube.VPAResource.Group).Do(ctx).Error(); apierrors.IsNotFound(err) {
+		return "not installed", nil
+	}
+	vpas, err := x.clients.ActiveVPAs(ctx, "")
+	if err != nil || len(vpas) == 0 {
+		return "none changes pods", err
+	}
+	var targets []string
+	for ref, names := range vpas {
+		targets = append(targets, fmt.Sprintf("%s in %s (VPA %s)", workloads.Name(ref), ref.Namespace, strings.Join(names, ", ")))
+	}
+	slices.Sort(targets)
+	x.find(false, "A VerticalPodAutoscaler sizes the pods of "+format.Some(targets),
+		"snug advises on them, but stands back from resizing them, and the VPA overrides what `snug apply` writes. To hand one to snug, set its updateMode to Off.")
+	return "active on " + format.Counted(len(vpas), "workload"), nil
+}
+
 func (x *Examination) checkStorage(ctx context.Context) (string, error) {
 	if x.Installed {
 		return x.checkClaim(ctx)
 	}
-	classes, err := x.client.StorageV1().StorageClasses().List(ctx, metav1.ListOptions{})
+	classes, err := x.clients.Typed.StorageV1().StorageClasses().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return "", err
 	}
@@ -140,7 +162,7 @@ func (x *Examination) checkStorage(ctx context.Context) (string, error) {
 }
 
 func (x *Examination) checkClaim(ctx context.Context) (string, error) {
-	aggregator, err := x.client.AppsV1().Deployments(x.Namespace).Get(ctx, "snug-aggregator", metav1.GetOptions{})
+	aggregator, err := x.clients.Typed.AppsV1().Deployments(x.Namespace).Get(ctx, "snug-aggregator", metav1.GetOptions{})
 	if err != nil {
 		return "", err
 	}
@@ -152,7 +174,7 @@ func (x *Examination) checkClaim(ctx context.Context) (string, error) {
 		if volume.PersistentVolumeClaim == nil {
 			continue
 		}
-		claim, err := x.client.CoreV1().PersistentVolumeClaims(x.Namespace).Get(ctx, volume.PersistentVolumeClaim.ClaimName, metav1.GetOptions{})
+		claim, err := x.clients.Typed.CoreV1().PersistentVolumeClaims(x.Namespace).Get(ctx, volume.PersistentVolumeClaim.ClaimName, metav1.GetOptions{})
 		if err != nil {
 			return "", err
 		}

@@ -49,7 +49,7 @@ func troubleOf(pod *corev1.Pod) (t trouble, found bool) {
 
 func (x *Examination) checkPods(ctx context.Context) (string, error) {
 	total, ready, troubled := 0, 0, map[trouble][]string{}
-	err := kube.Each(ctx, x.client.CoreV1().Pods(x.Namespace).List, snugLabel, func(pod *corev1.Pod) error {
+	err := kube.Each(ctx, x.clients.Typed.CoreV1().Pods(x.Namespace).List, snugLabel, func(pod *corev1.Pod) error {
 		if pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded {
 			return nil
 		}

@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 
 	"github.com/snug-dev/snug/aggregator/internal/api"
 	"github.com/snug-dev/snug/aggregator/internal/api/apiclient"
@@ -61,11 +60,7 @@ type Finding struct {
 }
 
 // Status asks the aggregator, and goes on without the cluster if that does not answer.
-func Status(ctx context.Context, config *rest.Config, aggregator *apiclient.Client) (Health, error) {
-	clients, err := kube.New(config)
-	if err != nil {
-		return Health{}, err
-	}
+func Status(ctx context.Context, clients *kube.Clients, aggregator *apiclient.Client) (Health, error) {
 	status, err := aggregator.Status(ctx)
 	if err != nil {
 		return Health{}, err
@@ -95,6 +90,9 @@ func HealthOf(status api.Status, cluster []metav1.PartialObjectMetadata) Health 
 	if len(h.Nodes) == 0 {
 		h.find(status.Now.Sub(status.Started) > firstReport, "No node has reported yet",
 			"An agent's first report comes a minute after it starts. If that has passed, see whether the agents run, with "+agentPods+", and read one's log.")
+	}
+	if r := status.Resizing; r != nil && r.Pause.On {
+		h.find(false, r.Pause.String(), "Advice goes on meanwhile.")
 	}
 	for _, check := range nodeChecks {
 		h.Findings = append(h.Findings, check.findings(h.Nodes)...)

@@ -48,7 +48,7 @@ func Nodes(ctx context.Context, config *rest.Config, aggregator *apiclient.Clien
 	default:
 		return nil, fmt.Errorf("read the advice: %w", err)
 	}
-	cluster, warnings, err := snapshot.LoadPermitted(ctx, client, advice.forPod(ctx))
+	cluster, warnings, err := snapshot.LoadPermitted(ctx, client, advice.forPod)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,8 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/core/group"
 	"github.com/snug-dev/snug/aggregator/internal/core/plan"
+	"github.com/snug-dev/snug/aggregator/internal/core/policy"
+	"github.com/snug-dev/snug/aggregator/internal/core/target"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 	"github.com/snug-dev/snug/pkg/annotation"
@@ -19,6 +21,7 @@ type Report struct {
 	Prices annotation.Prices `json:"prices,omitzero"`
 	By     group.By          `json:"by,omitempty"`
 	Groups []Group           `json:"groups,omitzero"`
+	Pause  target.Pause      `json:"pause,omitzero"`
 	// LabelKeys are those in each Workload's Labels.
 	LabelKeys []string `json:"-"`
 }
@@ -41,6 +44,9 @@ type Workload struct {
 	Notes       []string            `json:"notes,omitempty"`
 	WithHPA     *annotation.WithHPA `json:"withHPA,omitempty"`
 	Pools       []annotation.Pool   `json:"pools,omitempty"`
+	// Mode is empty where it is not known yet, and Status says what snug does in it.
+	Mode policy.Mode `json:"mode,omitempty"`
+	target.Status
 	// Labels are those that were asked for, and Group is the workload's where the Report has groups.
 	Labels map[string]string `json:"labels,omitempty"`
 	Group  string            `json:"group,omitempty"`
@@ -77,10 +83,11 @@ type Container struct {
 }
 
 // ReportOn keeps the order of the items.
-func ReportOn(items []workloads.Item) Report {
-	r := Report{Items: make([]Workload, len(items)), Prices: pricesOf(items)}
+func ReportOn(items []workloads.Item, pause target.Pause) Report {
+	r := Report{Items: make([]Workload, len(items)), Prices: pricesOf(items), Pause: pause}
 	for i := range items {
 		r.Items[i] = workloadOf(&items[i], r.Prices)
+		r.Items[i].Mode, r.Items[i].Status = items[i].Resizing(pause)
 	}
 	r.Total = totalOf(r.Items, r.Prices)
 	return r

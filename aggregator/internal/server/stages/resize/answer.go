@@ -2,7 +2,6 @@ package resize
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -18,36 +17,6 @@ type answer struct{ reason, message string }
 
 // How long a refused kind of change is left out: the node's settings never relent, page cache seldom does, and a full node may soon.
 const avoidForSettings, avoidForPageCache, avoidForRoom = 7 * 24 * time.Hour, 12 * time.Hour, time.Hour
-
-// enforced is the pod with the resources that its statuses show. Shown says that each container that runs has any.
-func enforced(pod *corev1.Pod) (has *corev1.Pod, shown bool) {
-	has = pod.DeepCopy()
-	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
-	for c := range workload.ContainersOf(&has.Spec) {
-		i := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == c.Name })
-		if i < 0 || statuses[i].Resources == nil {
-			continue
-		}
-		status := statuses[i].Resources
-		if shown = true; pod.Status.QOSClass == corev1.PodQOSGuaranteed && pod.Spec.Resources == nil {
-			// The status has a memory request as soon as it is allocated, though the limit may yet be refused.
-			status = &corev1.ResourceRequirements{Requests: status.Limits, Limits: status.Limits}
-		}
-		takeFrom(c.Resources.Requests, status.Requests)
-		takeFrom(c.Resources.Limits, status.Limits)
-	}
-	return has, shown
-}
-
-func takeFrom(spec, status corev1.ResourceList) {
-	const leastCPU = 10 // cgroups hold no less
-	for name, amount := range status {
-		asked, set := spec[name]
-		if set && (name == corev1.ResourceMemory || name == corev1.ResourceCPU && max(asked.MilliValue(), amount.MilliValue()) > leastCPU) {
-			spec[name] = amount
-		}
-	}
-}
 
 // answerOf leaves out an answer to an earlier spec.
 func answerOf(pod *corev1.Pod) (found answer) {
@@ -66,7 +35,7 @@ func answerOf(pod *corev1.Pod) (found answer) {
 // readAnswer notes what the kubelet has made of the pod's spec. Where that spec is in the way of the next resize, it returns
 // the pod as it is enforced.
 func (r *Resizer) readAnswer(key podKey, pod *corev1.Pod) *corev1.Pod {
-	has, shown := enforced(pod)
+	has, shown := target.Enforced(pod)
 	said, state, done := answerOf(pod), r.stateOf(key), target.Patch(has, pod) == nil
 	if len(state.awaited) > 0 && shown && done && said == (answer{}) {
 		r.resized(key, pod)

@@ -27,6 +27,7 @@ const requestTimeout, saveTimeout = 15 * time.Second, 2 * time.Second
 var reasons = map[target.Kind]event.Reason{
 	target.Capped: event.ResizeCapped, target.Refused: event.ResizeRefused, target.NeedsRestart: event.ResizeNeedsRestart,
 	target.ByOthers: event.ResizeSkipped, target.NotRestored: event.ResizeNotRestored, target.GaveWay: event.ResizeGaveWay,
+	target.KeepsRescue: event.ResizeNotRestored,
 }
 
 // resize brings one pod to its target.
@@ -103,7 +104,7 @@ func (r *Resizer) ask(ctx context.Context, e catalog.Entry, key podKey, f target
 		r.readAgain(key, target.StartOf(f.Pod), time.Hour)
 	}
 	for _, o := range result.Obstacles {
-		if r.obstacle(key, referenceTo(f.Pod), reasons[o.Kind], o.Message); o.Kind == target.NotRestored {
+		if r.obstacle(key, referenceTo(f.Pod), reasons[o.Kind], o.Message); reasons[o.Kind] == event.ResizeNotRestored {
 			r.States.markActive(key.workload, f.Now)
 		}
 	}
