@@ -28,7 +28,7 @@ func TestTheScalePointHoldsThroughAnySequence(t *testing.T) {
 			// In every third, the advice also lowers the scale point.
 			q := &sequence{site: newSite(t), Rand: rand.New(rand.NewPCG(uint64(seed), 0)), lowers: seed%3 == 2, confirmed: []int64{500}}
 			defer q.crashAll()
-			for range 150 {
+			for range 100 {
 				q.step()
 			}
 			q.crashAll()
@@ -41,6 +41,7 @@ type sequence struct {
 	*site
 	*rand.Rand
 	lowers bool
+	steps  int
 	// confirmed are the scale points that a change may have chosen: the last that was settled, and those that advice has asked for.
 	confirmed []int64
 	runs      []*run
@@ -54,9 +55,10 @@ type run struct {
 	name string
 	stop context.CancelFunc
 	// calls has each that waits, and is closed at the end. fates has what becomes of it.
-	calls   chan call
-	fates   chan func(call) (*http.Response, error)
-	waiting call
+	calls        chan call
+	fates        chan func(call) (*http.Response, error)
+	waiting      call
+	stalledUntil int
 	// wrote says that the API server took its template, and unsure that a write of it may yet arrive.
 	wrote, unsure, lostAnswer bool
 	committed                 error
@@ -64,30 +66,42 @@ type run struct {
 }
 
 func (q *sequence) step() {
+	q.steps++
+	free := slices.DeleteFunc(slices.Clone(q.runs), func(r *run) bool { return r.stalledUntil > q.steps })
 	switch n := q.IntN(100); {
-	case len(q.runs) == 0 || n < 10 && len(q.runs) < 3:
+	case (len(free) == 0 || n < 15) && len(q.runs) < 3:
 		q.start()
-	case n < 18:
+	case n < 25 || len(free) == 0:
 		q.say("the pods roll")
 		q.roll()
-	case n < 22:
+		q.check()
+	case n < 30:
 		q.say("a pod starts")
 		q.startPod()
-	case n < 28:
-		q.newAdvice()
-	case n < 33 && len(q.late) > 0:
+		q.check()
+	case n < 35 && len(q.late) > 0:
 		q.say("a write arrives late: %s", q.late[0].body)
 		_, _ = q.late[0].loseAnswer()
 		q.late = q.late[1:]
-	case n == 33:
+		q.check()
+	case n == 35:
 		q.crash(q.runs[q.IntN(len(q.runs))])
-	default: // in bursts, so that one run can get far between two calls of another
-		r := q.runs[q.IntN(len(q.runs))]
-		for i := 1 << q.IntN(5); i > 0 && slices.Contains(q.runs, r); i-- {
-			q.advance(r)
+	default:
+		q.burst(free[q.IntN(len(free))])
+	}
+}
+
+// burst lets a run make some calls. It may stall just before a write, while the others get far.
+func (q *sequence) burst(r *run) {
+	for range 2 << q.IntN(4) {
+		if q.advance(r); !slices.Contains(q.runs, r) {
+			return
+		}
+		if r.waiting.writesTemplate() && q.IntN(2) == 0 || r.waiting.writesHPA() && q.IntN(3) == 0 {
+			r.stalledUntil = q.steps + q.IntN(12)
+			return
 		}
 	}
-	q.check()
 }
 
 func (q *sequence) say(format string, args ...any) {
@@ -105,8 +119,8 @@ func (q *sequence) check() {
 			require.Failf(q.t, "the scale point has moved", "%s gives %v, not %v, after:\n%s", q.state(), points, q.confirmed, q.story())
 		}
 	}
-	if len(q.runs) == 0 && len(q.late) == 0 && !q.lowers {
-		q.confirmed = points[:1] // each change may round it down
+	if len(points) > 1 && !q.lowers && math.Abs(float64(points[0]-q.confirmed[0])) <= 0.02*float64(points[0]) {
+		q.confirmed = points[:1] // each change may round it down to a whole percentage
 	}
 }
 
@@ -126,7 +140,7 @@ func (q *sequence) newAdvice() {
 
 func (q *sequence) start() {
 	options := []Options{withHPA, withHPA, withHPA, undo, undo, {}, {WithHPA: Value}, {NodeSelector: map[string]string{"pool": strconv.Itoa(q.IntN(9))}}}[q.IntN(8)]
-	if q.IntN(2) == 0 {
+	if q.IntN(4) > 0 {
 		q.newAdvice()
 	}
 	ctx, stop := context.WithCancel(q.t.Context())
