@@ -183,3 +183,30 @@ func TestWhatIsLeftIsCountedByCause(t *testing.T) {
 	s.fails("nothing in this directory renders", "apply", "deploy/a", "--to", c.dir)
 	s.fails("need --to", "apply", "deploy/a", "--fetch")
 }
+
+const kustomizationCRD = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: kustomizations.kustomize.toolkit.fluxcd.io},
+  spec: {group: kustomize.toolkit.fluxcd.io, scope: Namespaced, names: {kind: Kustomization, plural: kustomizations},
+    versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`
+
+func TestFluxsOwnObjectsSayWhichClusterThisIs(t *testing.T) {
+	s := newSite(t)
+	files := map[string]string{}
+	for _, cluster := range []string{"eu", "us"} {
+		files[cluster+"/web.yaml"] = deployment("web", roomy)
+		files[cluster+".yaml"] = "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\n" +
+			"metadata: {name: apps, namespace: " + s.namespace + "}\nspec: {path: ./" + cluster + "}\n"
+	}
+	c := s.checkout(files)
+	s.kubectl("apply", "-f", c.dir+"/us")
+	s.advise("web", "")
+	s.kubectl("label", "deploy/web", "kustomize.toolkit.fluxcd.io/name=apps")
+	s.fails("is in 2 places", "apply", "deploy/web", "--to", c.dir)
+
+	require.NoError(t, s.Apply(t.Context(), "---\n"+kustomizationCRD))
+	s.kubectl("wait", "--for=condition=Established", "crd/kustomizations.kustomize.toolkit.fluxcd.io")
+	s.kubectl("apply", "-f", c.dir+"/us.yaml")
+	assert.Contains(t, s.ok("apply", "deploy/web", "--to", c.dir), "us/web.yaml")
+	require.NoError(t, os.RemoveAll(c.dir+"/us.yaml"))
+	s.fails("the cluster's Flux Kustomization apps deploys us", "apply", "deploy/web", "--to", c.dir)
+	assert.Equal(t, files["eu/web.yaml"], c.read("eu/web.yaml"))
+}

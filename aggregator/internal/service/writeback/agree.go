@@ -1,6 +1,7 @@
 package writeback
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -35,7 +36,7 @@ func (r *run) contradiction(j *job, o origin) string {
 	if j.target() != j.live.ID { // its marks and pods are the operator's
 		return ""
 	}
-	if against := j.otherPods(o.object); against != "" {
+	if against := cmp.Or(j.otherPods(o.object), r.otherFolder(o.source)); against != "" {
 		return against
 	}
 	switch {

@@ -5,6 +5,9 @@ import (
 	"context"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/service/change"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/checkout"
@@ -66,6 +69,12 @@ func Propose(changes []*change.Change, minChange float64) (worth []Proposal, sma
 func Apply(ctx context.Context, client *change.Client, changes []*change.Change, request Request) (_ *Report, err error) {
 	if request.KubeVersion, request.APIVersions, err = client.Capabilities(); err != nil {
 		return nil, err
+	}
+	request.ReadLive = func(resource schema.GroupVersionResource, namespace, name string) map[string]any {
+		if object, err := client.Dynamic.Resource(resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{}); err == nil {
+			return object.Object
+		}
+		return nil
 	}
 	workloads := make([]Workload, len(changes))
 	for i, c := range changes {

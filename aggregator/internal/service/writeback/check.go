@@ -126,11 +126,13 @@ func (r *run) isRandom(s *source.Source, field manifest.Field) bool {
 		}
 		return field
 	}
-	return r.noise.Get(s, func() map[manifest.Field]bool {
+	return len(r.Awake(r.ctx, s).Releases) > 0 && r.noise.Get(s, func() map[manifest.Field]bool {
 		random := map[manifest.Field]bool{}
-		if again := (&source.View{Repo: r.Repo, Again: s}).Render(r.ctx, s); again.Err == nil {
-			for _, d := range manifest.Diff(r.Awake(r.ctx, s).Objects, again.Objects) {
-				random[anyName(d.Field)] = true
+		for range 4 { // a template that loops over a map's keys may give the same order twice
+			if again := (&source.View{Repo: r.Repo, Again: s}).Render(r.ctx, s); again.Err == nil {
+				for _, d := range manifest.Diff(r.Awake(r.ctx, s).Objects, again.Objects) {
+					random[anyName(d.Field)] = true
+				}
 			}
 		}
 		return random

@@ -13,7 +13,7 @@ import (
 // choose sets a job's origin if one of those found is certain.
 func (r *run) choose(j *job, found []origin) *Problem {
 	found = prefer(found, func(o origin) bool { return o.object.Namespace != "" })
-	best := fittest(found, j.misfits)
+	best := fittest(fittest(found, j.misfits), r.misfitsOfDeployers)
 	best = fittest(best, func(o origin) misfits { return r.misfitsOfOthers(o, best) })
 	if j.tied = best; len(best) > 1 {
 		remedy := "path=FILE-OR-FOLDER"

@@ -28,9 +28,9 @@ func byObject(wants []*want, do func([]*want, []splice.Edit)) {
 	}
 }
 
-// addPatch gives each workload's object a new patch in the overlay, unless others use that and the owner can hold one.
+// addPatch gives each workload's object a new patch in the overlay.
 func (r *run) addPatch(s *source.Source, wants []*want) {
-	if s.Overlay == nil || s.Patches != nil && len(r.readers[s.Overlay.File]) > 1 {
+	if s.Overlay == nil {
 		return
 	}
 	byObject(wants, func(wants []*want, fields []splice.Edit) {

@@ -47,6 +47,9 @@ func (w *want) edit(file string, e splice.Edit) *edit {
 // place finds edits for wants on one source's objects, from the smallest kind of edit to the largest.
 func (r *run) place(s *source.Source, wants []*want) {
 	steps := []func(*source.Source, []*want){r.overwrite, r.setInValues, r.overwriteAlone, r.addToManifest, r.addPatch, r.addToOwner}
+	if s.Overlay != nil && len(r.readers[s.Overlay.File]) > 1 { // a patch in it would reach the others
+		steps[4], steps[5] = steps[5], steps[4]
+	}
 	if s.Entry == "" && len(s.Releases) == 1 && !s.Releases[0].IsAmended && len(s.Releases[0].Flags) == 0 {
 		steps[0], steps[1] = steps[1], steps[0] // its values have the last word, so one render can find all
 	}

@@ -15,10 +15,11 @@ import (
 // A run is one call of Prepare.
 type run struct {
 	*source.Repo
-	ctx   context.Context
-	force bool
-	hints []Hint
-	jobs  []*job
+	ctx      context.Context
+	force    bool
+	readLive ReadLive
+	hints    []Hint
+	jobs     []*job
 	// reminders and invalid are from the comments for snug.
 	reminders []reminder
 	invalid   []*Problem
@@ -29,6 +30,7 @@ type run struct {
 	rendered    checkout.Memo[string, []*source.Source]
 	ordinals    checkout.Memo[*manifest.Object, int]
 	lastOrdinal atomic.Int32
+	deployers   checkout.Memo[manifest.ID, *manifest.Object]
 	noise       checkout.Memo[*source.Source, map[manifest.Field]bool]
 }
 

@@ -21,6 +21,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/checkout"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/helm"
@@ -76,7 +77,12 @@ type Options struct {
 	// KubeVersion and APIVersions are the cluster's, for charts that ask.
 	KubeVersion string
 	APIVersions []string
+	// ReadLive is for the objects of Flux and Argo CD, which say which of a checkout's clusters this is.
+	ReadLive ReadLive
 }
+
+// ReadLive returns an object of the cluster, or nil if it cannot.
+type ReadLive func(resource schema.GroupVersionResource, namespace, name string) map[string]any
 
 // A Position is a file, named from the top of the checkout, and a line in it.
 type Position = checkout.Position
@@ -131,7 +137,7 @@ func Prepare(ctx context.Context, dir string, workloads []Workload, options Opti
 	}
 	defer remove()
 
-	r := &run{ctx: ctx, Repo: source.Scan(ctx, files), force: options.Force}
+	r := &run{ctx: ctx, Repo: source.Scan(ctx, files), force: options.Force, readLive: options.ReadLive}
 	r.Settings = options.settings(scratch)
 	if err := r.readHints(options.Hints); err != nil {
 		return nil, err

@@ -19,7 +19,7 @@ func (c *Checkout) Top() string {
 	return "."
 }
 
-// Remotes returns the RepositoryName of each of the repository's remotes that is on a server.
+// Remotes returns the URL of each of the repository's remotes that is on a server.
 func (c *Checkout) Remotes(ctx context.Context) []string {
 	config := c.Abs(path.Join(c.Top(), ".git/config"))
 	args := []string{"config", "--file", config} // Git refuses to look at another user's repository in any other way
@@ -27,13 +27,13 @@ func (c *Checkout) Remotes(ctx context.Context) []string {
 		args = []string{"-C", c.dir, "config", "--local"}
 	}
 	output, _ := exec.CommandContext(ctx, "git", append(args, "--get-regexp", `^remote\..*\.url$`)...).Output()
-	var names []string
+	var urls []string
 	for line := range strings.Lines(string(output)) {
 		if _, url, _ := strings.Cut(strings.TrimSpace(line), " "); strings.Contains(url, ":") && !strings.HasPrefix(url, "file:") {
-			names = append(names, RepositoryName(url))
+			urls = append(urls, url)
 		}
 	}
-	return names
+	return urls
 }
 
 var urlSeparators = regexp.MustCompile(`[/:@]+`)
@@ -44,6 +44,13 @@ func RepositoryName(url string) string {
 	parts = slices.DeleteFunc(parts, func(part string) bool { return part == "_git" }) // Azure's, by HTTPS only
 	return strings.Join(parts[max(0, len(parts)-2):], "/")
 }
+
+// MayMirror says whether two Git URLs have one name on different servers.
+func MayMirror(a, b string) bool {
+	return path.Base(RepositoryName(a)) == path.Base(RepositoryName(b)) && host.FindStringSubmatch(a)[1] != host.FindStringSubmatch(b)[1]
+}
+
+var host = regexp.MustCompile(`^(?:[\w+]+://)?(?:[^@/]*@)?([^:/]*)`)
 
 var userInfo = regexp.MustCompile(`://[^/@\s]+@`)
 

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -22,9 +23,9 @@ const bootstrap = "flux-system"
 func (p *pass) fluxFolder() folder {
 	owner := p.owner()
 	spec := owner.Fields["spec"]
+	in, dir := p.fluxPath(manifest.Get(spec, "sourceRef"), owner.Namespace, manifest.Text(spec, "path"))
 	return folder{
-		repository: p.fluxRepository(manifest.Get(spec, "sourceRef"), owner.Namespace),
-		path:       manifest.Text(spec, "path"), takes: func(string, bool) bool { return true },
+		repository: in, path: dir, takes: func(string, bool) bool { return true },
 		kustomize: spec, patches: splice.Path{"spec", "patches"}, namespace: manifest.Text(spec, "targetNamespace"),
 		finish: func(objects []*manifest.Object) ([]*manifest.Object, error) { return p.postBuild(owner, objects) },
 	}
@@ -32,6 +33,30 @@ func (p *pass) fluxFolder() folder {
 
 func (p *pass) follow(reference any, namespace string) (*Source, *manifest.Object) {
 	return p.lookUp(manifest.Text(reference, "kind"), cmp.Or(manifest.Text(reference, "namespace"), namespace), manifest.Text(reference, "name"))
+}
+
+// fluxPath returns where a path in a Flux source is from. An ArtifactGenerator may have copied it there.
+func (p *pass) fluxPath(reference any, namespace, name string) (repository, string) {
+	if manifest.Text(reference, "kind") != "ExternalArtifact" {
+		return p.fluxRepository(reference, namespace), name
+	}
+	isArtifact := func(artifact any) bool { return manifest.Text(artifact, "name") == manifest.Text(reference, "name") }
+	_, generator := p.search(manifest.Text(reference, "name"), func(o *manifest.Object) bool {
+		return o.Kind == "ArtifactGenerator" && slices.ContainsFunc(manifest.List(o.Fields, "spec", "artifacts"), isArtifact)
+	})
+	if generator == nil {
+		return repository{}, ""
+	}
+	artifacts, sources := manifest.List(generator.Fields, "spec", "artifacts"), manifest.List(generator.Fields, "spec", "sources")
+	for _, step := range slices.Backward(manifest.List(artifacts[slices.IndexFunc(artifacts, isArtifact)], "copy")) {
+		alias, from, _ := strings.Cut(strings.TrimSuffix(manifest.Text(step, "from"), "**"), "/")
+		rest, isCopied := strings.CutPrefix(path.Join("@artifact", name)+"/", path.Clean(manifest.Text(step, "to"))+"/")
+		i := slices.IndexFunc(sources, func(source any) bool { return "@"+manifest.Text(source, "alias") == alias })
+		if isCopied && i >= 0 && p.IsDir(p.Real(p.top, from, rest)) {
+			return p.fluxRepository(sources[i], generator.Namespace), path.Join(from, rest)
+		}
+	}
+	return repository{}, ""
 }
 
 func (p *pass) fluxRepository(reference any, namespace string) repository {
@@ -44,7 +69,7 @@ func (p *pass) fluxRepository(reference any, namespace string) repository {
 	}
 	var own []string
 	if _, home := p.lookUp(found.Kind, bootstrap, bootstrap); home != nil {
-		own = append(own, checkout.RepositoryName(manifest.Text(home.Fields, "spec", "url")))
+		own = append(own, manifest.Text(home.Fields, "spec", "url"))
 	}
 	if url := manifest.Text(found.Fields, "spec", "url"); !IsUnknown(url) {
 		return p.repositoryAt(url, own...)

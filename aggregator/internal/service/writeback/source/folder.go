@@ -35,13 +35,14 @@ type repository struct {
 // repositoryAt compares a Git URL with the checkout's remotes, and with others that are known to be its own.
 func (p *pass) repositoryAt(url string, own ...string) repository {
 	homes, name := slices.Concat(p.remotes, own), checkout.RepositoryName(url)
-	r := repository{url: url, isHere: url == "" || slices.Contains(homes, name)}
-	r.isElsewhere = !r.isHere && len(homes) > 0
-	if len(homes) == 0 {
-		r.isHere = r.isHere || path.Base(name) == path.Base(p.Abs(p.top))
-		for s := p.source.Parent; s != nil; s = s.Parent {
-			r.isHere = r.isHere || s.Entry != "" && s.repository == name
-		}
+	r := repository{url: url, isHere: url == "" || slices.ContainsFunc(homes, func(home string) bool { return checkout.RepositoryName(home) == name })}
+	if len(homes) > 0 {
+		r.isElsewhere = !r.isHere && !slices.ContainsFunc(homes, func(home string) bool { return checkout.MayMirror(home, url) })
+		return r
+	}
+	r.isHere = r.isHere || path.Base(name) == path.Base(p.Abs(p.top))
+	for s := p.source.Parent; s != nil; s = s.Parent {
+		r.isHere = r.isHere || s.Entry != "" && s.repository == name
 	}
 	return r
 }
@@ -71,7 +72,9 @@ func (p *pass) parts(read func(*pass) folder) []*Source {
 		return nil // every repository has a top, so that this one has shows nothing
 	}
 	dir, err := p.resolve(f.repository, f.path)
-	if err != nil {
+	if err != nil && f.repository == (repository{}) {
+		return nil // an artifact may be made of any folder
+	} else if err != nil {
 		return []*Source{{render: func(*pass) ([]*manifest.Object, error) { return nil, err }}}
 	}
 	var entries []string

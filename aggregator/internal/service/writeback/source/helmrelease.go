@@ -57,6 +57,11 @@ func (p *pass) fluxChart(owner *manifest.Object) (*Release, error) {
 	spec, namespace := manifest.Get(owner.Fields, "spec", "chart", "spec"), owner.Namespace
 	if reference := manifest.Get(owner.Fields, "spec", "chartRef"); reference != nil {
 		_, chart := p.follow(reference, namespace)
+		if in, dir := p.fluxPath(reference, namespace, "."); manifest.Text(reference, "kind") == "ExternalArtifact" && dir != "" {
+			if dir, err := p.resolve(in, dir); err == nil {
+				return p.local(dir)
+			}
+		}
 		if chart == nil {
 			return p.borrow(helm.Remote{Name: manifest.Text(reference, "name")})
 		}
@@ -94,7 +99,7 @@ func (p *pass) fluxChart(owner *manifest.Object) (*Release, error) {
 func (p *pass) fluxChartOf(spec any, namespace string) (*Release, error) {
 	name, reference := manifest.Text(spec, "chart"), manifest.Get(spec, "sourceRef")
 	if manifest.Text(reference, "kind") != "HelmRepository" {
-		if dir, err := p.resolve(p.fluxRepository(reference, namespace), name); err == nil {
+		if dir, err := p.resolve(p.fluxPath(reference, namespace, name)); err == nil && p.Exists(path.Join(dir, "Chart.yaml")) {
 			return p.local(dir)
 		}
 		return p.borrow(helm.Remote{Name: path.Base(name)})

@@ -21,11 +21,18 @@ func (p *pass) owner() *manifest.Object {
 	return &manifest.Object{ID: id}
 }
 
-// lookUp finds an object that the owner refers to: beside that, or beside what deploys it, or else in the nearest folder.
+// lookUp finds an object that the owner refers to.
 func (p *pass) lookUp(kind, namespace, name string) (*Source, *manifest.Object) {
+	return p.search(name, func(o *manifest.Object) bool {
+		return o.Kind == kind && o.Name == name && (o.Namespace == namespace || o.Namespace == "" || namespace == "")
+	})
+}
+
+// search looks for an object with a name in it: beside the owner, or beside what deploys that, or else in the nearest folder.
+func (p *pass) search(name string, is func(*manifest.Object) bool) (*Source, *manifest.Object) {
 	in := func(s *Source) *manifest.Object {
 		for _, object := range p.view.Render(p.ctx, s).Objects {
-			if object.Kind == kind && object.Name == name && (object.Namespace == namespace || object.Namespace == "" || namespace == "") {
+			if is(object) {
 				p.use(s, object.ID)
 				return object
 			}
