@@ -66,7 +66,7 @@ func (r *run) checkDrift(j *job) *Problem {
 		if j.installer != nil {
 			return j.installerProblem()
 		}
-		r.place(w.source, []*want{w})
+		r.place([]*want{w})
 		current, at := w.current(), r.whereIs(w)
 		cause := fmt.Sprintf("the source has %s for %s, and the cluster has %s", orNone(current), w.what, orNone(w.live))
 		switch {

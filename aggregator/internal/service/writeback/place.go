@@ -27,6 +27,9 @@ type placement struct {
 	edits []*edit
 	// settled says that they should change nothing else. Those that are not get their chance in the last render.
 	settled bool
+	// parts are the wants on a chart's values that make the field, and isKeyAlone says that those feed nothing else.
+	parts      []*want
+	isKeyAlone bool
 	// at is where the value is set now, and problem why a place that was found will not do.
 	at      Position
 	problem *Problem
@@ -44,20 +47,44 @@ func (w *want) edit(file string, e splice.Edit) *edit {
 	return &edit{file: file, Edit: e, what: w.what, old: w.current(), next: w.text()}
 }
 
-// place finds edits for wants on one source's objects, from the smallest kind of edit to the largest.
-func (r *run) place(s *source.Source, wants []*want) {
-	steps := []func(*source.Source, []*want){r.overwrite, r.setInValues, r.overwriteAlone, r.addToManifest, r.addPatch, r.addToOwner}
-	if s.Overlay != nil && len(r.readers[s.Overlay.File]) > 1 { // a patch in it would reach the others
-		steps[4], steps[5] = steps[5], steps[4]
-	}
-	if s.Entry == "" && len(s.Releases) == 1 && !s.Releases[0].IsAmended && len(s.Releases[0].Flags) == 0 {
-		steps[0], steps[1] = steps[1], steps[0] // its values have the last word, so one render can find all
-	}
-	for _, step := range steps {
-		if wants = only(wants, func(w *want) bool { return !w.settled }); len(wants) > 0 {
-			step(s, wants)
+// place finds edits for wants, from the smallest kind of edit to the largest.
+func (r *run) place(wants []*want) {
+	r.eachSource(wants, func(s *source.Source, wants []*want) {
+		if !valuesDecide(s) {
+			r.overwrite(s, wants)
 		}
+	})
+	r.setInValues(wants)
+	r.eachSource(wants, func(s *source.Source, wants []*want) {
+		steps := []func(*source.Source, []*want){r.overwriteAlone, r.addToManifest, r.addPatch, r.addToOwner}
+		if s.Overlay != nil && len(r.readers[s.Overlay.File]) > 1 { // a patch in it would reach the others
+			slices.Reverse(steps[2:])
+		}
+		if valuesDecide(s) {
+			r.overwrite(s, wants)
+		}
+		for _, step := range steps {
+			if wants = only(wants, (*want).isOpen); len(wants) > 0 {
+				step(s, wants)
+			}
+		}
+	})
+}
+
+// valuesDecide says that a source is a release whose values have the last word, so that one render can find all its keys.
+func valuesDecide(s *source.Source) bool {
+	return s.Entry == "" && len(s.Releases) == 1 && !s.Releases[0].IsAmended && len(s.Releases[0].Flags) == 0
+}
+
+func (p *placement) isOpen() bool { return !p.settled }
+
+// eachSource calls a function with the open wants of each source, on all cores.
+func (r *run) eachSource(wants []*want, do func(*source.Source, []*want)) {
+	bySource := map[*source.Source][]*want{}
+	for _, w := range only(wants, (*want).isOpen) {
+		bySource[w.source] = append(bySource[w.source], w)
 	}
+	source.Each(slices.Collect(maps.Keys(bySource)), func(s *source.Source) { do(s, bySource[s]) })
 }
 
 // isCount matches keys that are left unprobed, since a template may make an object for each.

@@ -161,14 +161,14 @@ func (r *run) solve() checkout.Changes {
 }
 
 func (r *run) attempt(jobs []*job) map[*job]*Problem {
-	bySource := map[*source.Source][]*want{}
+	var wants []*want
 	for _, j := range jobs {
 		for _, w := range j.wants {
 			w.placement = placement{}
-			bySource[w.source] = append(bySource[w.source], w)
+			wants = append(wants, w)
 		}
 	}
-	source.Each(slices.Collect(maps.Keys(bySource)), func(s *source.Source) { r.place(s, bySource[s]) })
+	r.place(wants)
 
 	refusals := map[*job]*Problem{}
 	var placed []*job

@@ -3,6 +3,7 @@ package writeback
 import (
 	"cmp"
 	"encoding/json"
+	"reflect"
 	"slices"
 
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/checkout"
@@ -29,14 +30,28 @@ type values struct {
 }
 
 // setInValues finds the key that feeds each field, and sets it in the release's last values.
-func (r *run) setInValues(s *source.Source, wants []*want) {
-	for _, release := range s.Releases {
-		v := values{run: r, source: s, release: release, merged: release.Chart.Defaults()}
-		for _, layer := range release.Layers {
-			v.merged = helm.Merge(v.merged, helm.Values(layer.Text))
+// A key in values that another source renders becomes a want on that source, which is probed once for all its releases.
+func (r *run) setInValues(wants []*want) {
+	r.eachSource(wants, func(s *source.Source, wants []*want) {
+		for _, release := range s.Releases {
+			v := values{run: r, source: s, release: release, merged: release.Chart.Defaults()}
+			for _, layer := range release.Layers {
+				v.merged = helm.Merge(v.merged, helm.Values(layer.Text))
+			}
+			if wants = only(wants, func(w *want) bool { return !w.isKeyAlone }); len(wants) > 0 {
+				v.set(wants, v.findKeys(wants))
+			}
 		}
-		wants = only(wants, func(w *want) bool { return !w.settled })
-		v.set(wants, v.findKeys(wants))
+	})
+	var forHolders []*want
+	for _, w := range wants {
+		forHolders = append(forHolders, only(w.parts, func(part *want) bool { return part.source != nil })...)
+	}
+	if len(forHolders) > 0 {
+		r.place(forHolders)
+	}
+	for _, w := range only(wants, func(w *want) bool { return w.parts != nil }) {
+		w.gather()
 	}
 }
 
@@ -89,10 +104,15 @@ func (v values) slots(wants []*want, round int) []slot {
 				fields = append(fields, w.holder().With(tail...))
 			}
 		}
+		passed := v.passedOn(w)
 		for _, field := range fields {
 			var keys []splice.Path
 			if named := w.namedKey(); named != nil {
 				keys = []splice.Path{named.With(helm.Tail(field)...)}
+			} else if passed != nil && round == 0 {
+				for _, at := range passed {
+					keys = append(keys, at.With(field[len(w.valuesAt):]...))
+				}
 			} else if first("field " + field.Last(3).String()) {
 				keys = v.release.Chart.Candidates(v.merged, field, containers, isCopy)[round]
 			}
@@ -104,6 +124,27 @@ func (v values) slots(wants []*want, round int) []slot {
 		}
 	}
 	return slots
+}
+
+// passedOn returns the maps in the values that a chart of Applications may pass on as the values that a want is in.
+// They are filed under the Application's name, and have no key that its values lack.
+func (v values) passedOn(w *want) (keys []splice.Path) {
+	if w.valuesAt == nil {
+		return nil
+	}
+	inner := manifest.Map(w.object.Fields, w.valuesAt...)
+	manifest.Walk(v.merged, func(key splice.Path, value any) {
+		isNamed := len(manifest.Map(value)) > 0 && slices.ContainsFunc([]splice.Path{key, key[:max(0, len(key)-1)]}, func(at splice.Path) bool {
+			return slices.Contains(at.Last(1), any(w.object.Name)) || manifest.Text(v.merged, at.With("name")...) == w.object.Name
+		})
+		for name, value := range manifest.Map(value) {
+			isNamed = isNamed && inner[name] != nil && reflect.TypeOf(inner[name]) == reflect.TypeOf(value)
+		}
+		if isNamed {
+			keys = append(keys, key)
+		}
+	})
+	return keys
 }
 
 func likeOf(old any, w *want, field splice.Path) any {
@@ -122,10 +163,8 @@ func (v values) view(_ []slot, probes []splice.Edit) (*source.View, error) {
 	return &source.View{Repo: v.Repo, Probe: v.release, Values: content}, err
 }
 
-// set turns keys into edits. A key in values that another source renders becomes a want on that source.
+// set gives each want that has a key its parts.
 func (v values) set(wants []*want, keys map[*want]hit) {
-	parts := map[*want][]*want{}
-	forHolder := map[*source.Source][]*want{}
 	for _, w := range only(wants, func(w *want) bool { return keys[w].path != nil }) {
 		h := keys[w]
 		w.at = cmp.Or(w.at, v.positionOf(h.path))
@@ -140,30 +179,25 @@ func (v values) set(wants []*want, keys map[*want]hit) {
 		if err != nil || layer == nil || w.rename != "" && h.path.Last(1)[0] != w.path.Last(1)[0] {
 			continue
 		}
-		parts[w] = append([]*want{{path: h.path, value: value, rename: w.rename, what: w.what, live: w.current(), isQuantity: w.isQuantity}},
+		w.isKeyAlone = h.alone
+		w.parts = append([]*want{{path: h.path, value: value, rename: w.rename, what: w.what, live: w.current(), isQuantity: w.isQuantity}},
 			v.preset(w, h, wants)...)
-		for _, part := range parts[w] {
+		for _, part := range w.parts {
+			part.valuesAt = layer.Path
 			part.job, part.path, part.origin = w.job, layer.Path.With(part.path...), origin{layer.Holder, layer.Object}
 			if layer.File != "" {
 				e := splice.Edit{Path: part.path, Value: part.value, Rename: part.rename, Alone: true}
 				part.offer([]*edit{{file: layer.File, Edit: e, what: part.what}}, own)
-			} else {
-				forHolder[layer.Holder] = append(forHolder[layer.Holder], part)
 			}
 		}
-	}
-	for holder, wants := range forHolder {
-		v.place(holder, wants)
-	}
-	for w, parts := range parts {
-		w.gather(parts, keys[w].alone)
 	}
 }
 
 // gather makes the edits of the values those of the field that they feed.
-func (w *want) gather(parts []*want, settled bool) {
+func (w *want) gather() {
 	var edits []*edit
-	for i, part := range parts {
+	settled := w.isKeyAlone
+	for i, part := range w.parts {
 		if part.edits == nil {
 			w.fail(cmp.Or(part.problem, w.source.Problemf("set it to "+w.text()+" by hand", "snug cannot write %s", part.path)))
 			return

@@ -25,6 +25,8 @@ type want struct {
 	what, container string
 	// isQuantity says that other spellings of the value are as good.
 	isQuantity bool
+	// valuesAt is set for a key in a release's values: it is where those are in the object.
+	valuesAt splice.Path
 	// reminder, if set, is the comment that is written in the place of the value.
 	reminder string
 
