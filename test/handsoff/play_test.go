@@ -76,7 +76,7 @@ func play(t testing.TB, seeds []uint64) []*run {
 	}
 	g.expect(podsStart, replicasAgree, resizingRests)
 	g.narrate("snug pause --restore")
-	g.snug("pause", "--restore")
+	g.snug("pause", "--restore", "--timeout=5s")
 	g.expect(podsStart, replicasAgree, podsAreRestored, resizingRests, noLimitIsAdded)
 	return g.runs
 }

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -155,11 +156,9 @@ func (s *site) installSnug() {
 
 // snug runs the command line.
 func (s *site) snug(args ...string) {
-	// TEMP
-	if args[0] == "resume" {
-		_, err := s.Kubectl(s.ctx, "", "-n", home, "delete", "cm", "snug-pause", "--ignore-not-found")
+	_, err := tools.Output(s.command("snug", append(args, "--kubeconfig", s.Kubeconfig)...))
+	// A pod that cannot be restored fails the command. Whether it could have been is for podsAreRestored to say.
+	if !slices.Contains(args, "--restore") {
 		require.NoError(s.t, err)
-		return
 	}
-	require.NoError(s.t, s.Apply(s.ctx, `{apiVersion: v1, kind: ConfigMap, metadata: {namespace: snug, name: snug-pause}, data: {restore: "`+map[bool]string{true: "true", false: "false"}[len(args) > 1]+`"}}`))
 }
