@@ -78,12 +78,8 @@ webhooks:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
     {{- /* A selector has one owner, so an upgrade would conflict with a platform that has added to it. */}}
     {{- $live := lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" (print "snug-webhook-" .Release.Namespace) }}
-    {{- with and $live $live.webhooks (first $live.webhooks).namespaceSelector }}
-    namespaceSelector: {{ toJson . }}
-    {{- else }}
-    namespaceSelector:
-      matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}]
-    {{- end }}
+    {{- $own := fromYaml "matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}]" }}
+    namespaceSelector: {{ and $live $live.webhooks (first $live.webhooks).namespaceSelector | default $own | toJson }}
     objectSelector:
       matchExpressions: [{key: app.kubernetes.io/name, operator: NotIn, values: [snug]}]
 {{- end }}
