@@ -108,7 +108,7 @@ func TestATemplateThatComesLateFindsTheChangeTakenBack(t *testing.T) {
 		return c.unavailable()
 	})
 	require.Error(t, client.Commit(t.Context(), s.prepare(client, withHPA)))
-	_, _ = late.loseAnswer()
+	late.arrive()
 	assert.Equal(t, "1 1Gi at 50%", s.state())
 	assert.Empty(t, s.hpa().Annotations)
 }

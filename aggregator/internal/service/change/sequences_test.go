@@ -81,7 +81,7 @@ func (q *sequence) step() {
 		q.check()
 	case n < 35 && len(q.late) > 0:
 		q.say("a write arrives late: %s", q.late[0].body)
-		_, _ = q.late[0].loseAnswer()
+		q.late[0].arrive()
 		q.late = q.late[1:]
 		q.check()
 	case n == 35:

@@ -141,11 +141,15 @@ func (c call) send() (*http.Response, error) {
 	return c.next.RoundTrip(request)
 }
 
-// loseAnswer sends the request, and gives the caller nothing.
-func (c call) loseAnswer() (*http.Response, error) {
+// arrive sends a request whose answer nobody waits for.
+func (c call) arrive() {
 	if response, err := c.send(); err == nil {
 		_ = response.Body.Close()
 	}
+}
+
+func (c call) loseAnswer() (*http.Response, error) {
+	c.arrive()
 	return nil, errCut
 }
 

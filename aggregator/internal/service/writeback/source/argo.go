@@ -112,7 +112,7 @@ func (p *pass) argoChart(spec any) (*Release, error) {
 	switch {
 	case name != "" && url != "" && !strings.Contains(url, "://"):
 		return p.borrow(helm.Remote{Repository: "oci://" + url, Name: name, Version: version})
-	case name != "" && !(isInRegistry(spec) && path.Base(url) == name):
+	case name != "" && (!isInRegistry(spec) || path.Base(url) != name):
 		return p.borrow(helm.Remote{Repository: url, Name: name, Version: version})
 	case isInRegistry(spec):
 		return p.borrow(helm.InRegistry(url, version))
