@@ -108,7 +108,21 @@ func (s *side) mayResize(pod *corev1.Pod, i int, from, to size) bool {
 			return false
 		}
 	}
-	return !isRefusal(s.resize(pod, i, to, metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}))
+	sizes := sizesOf(pod)
+	sizes[i] = sizes[i].minus(from).plus(to)
+	return s.takesResize(pod, sizes)
+}
+
+// takesResize says that the API server passes a resize as it is. A LimitRange that is newer than the pod may refuse it,
+// or add a limit that can never be removed.
+func (s *side) takesResize(pod *corev1.Pod, to []size) bool {
+	wanted := pod.DeepCopy()
+	wanted.ResourceVersion = ""
+	for i := range to {
+		wanted.Spec.Containers[i].Resources = to[i].requirements()
+	}
+	taken, err := s.Client.CoreV1().Pods(s.name).UpdateResize(s.ctx, pod.Name, wanted, metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}})
+	return !isRefusal(err) && (err != nil || slices.Equal(sizesOf(taken), to))
 }
 
 // reserved is what the scheduler and quotas count.
@@ -120,21 +134,22 @@ func (s *side) reserved(pod *corev1.Pod) size {
 }
 
 // unraised is what a pod would take without snug's raises. A running pod keeps the limit of its rescue, and with it
-// a request that must be equal.
-func (s *side) unraised(pod *corev1.Pod) (total size) {
-	if s.byHand[pod.UID] {
-		return s.reserved(pod)
-	}
-	for i, has := range sizesOf(pod) {
+// a request that must be equal. So does a pod keep all that a newer LimitRange does not let it give back.
+func (s *side) unraised(pod *corev1.Pod) size {
+	sizes := sizesOf(pod)
+	for i, has := range sizes {
 		bound := templateOf(pod)[i]
 		if s.running[pod.UID] != nil && s.needsRescue(pod, i) {
 			if bound.Limits.Memory = 0; pod.Status.QOSClass == corev1.PodQOSGuaranteed {
 				bound.Requests.Memory = 0
 			}
 		}
-		total = total.plus(has.atMost(bound))
+		sizes[i] = has.atMost(bound)
 	}
-	return total
+	if s.byHand[pod.UID] || s.world.limitRange != "" && !slices.Equal(sizes, sizesOf(pod)) && !s.takesResize(pod, sizes) {
+		return s.reserved(pod)
+	}
+	return sum(sizes)
 }
 
 // upToDate returns the running pods of the workload's present template.

@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
@@ -93,6 +95,11 @@ func (p *planner) clamp(c *Container, d dimension, s span) span {
 			c.Name, d.name, d.format(s.request), d.format(asked), b.ratioBy, thousandths(b.ratio))
 	}
 	return s
+}
+
+// Admits says that the LimitRanges pass a pod as it is.
+func Admits(pod *workload.Workload, limitRanges []*corev1.LimitRange) bool {
+	return len(limitRanges) == 0 || newPlanner(pod, annotation.Recommendation{}, workload.Constraints{LimitRanges: limitRanges}, Options{}).checkLimitRanges() == nil
 }
 
 // checkLimitRanges admits a pod as the API server would. A template is accepted even when its pods are not.

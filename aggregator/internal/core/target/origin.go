@@ -163,15 +163,13 @@ func record(pod *corev1.Pod, containers []container, planned plan.Plan) {
 	}
 }
 
-// Raise is how much more a pod has than it would without snug.
+// Raise is how much a pod would give back. A container that snug has lowered stays so, and makes up for no other's raise.
 func Raise(f Facts) workload.Requirements {
 	p := newSizing(&f)
-	now, origin := p.total(sizeNow), p.total(func(c *container) workload.Requirements { return c.Origin })
-	var raise workload.Requirements
-	for _, a := range amounts {
-		*a.in(&raise) = max(a.of(now)-a.of(origin), 0)
-	}
-	return raise
+	now, unraised := p.total(sizeNow), p.total(func(c *container) workload.Requirements {
+		return workload.Requirements{Requests: workload.Lesser(c.Now.Requests, c.Origin.Requests), Limits: workload.Lesser(c.Now.Limits, c.Origin.Limits)}
+	})
+	return workload.Requirements{Requests: workload.Minus(now.Requests, unraised.Requests), Limits: workload.Minus(now.Limits, unraised.Limits)}
 }
 
 // IsRaised says that any of a pod's amounts, named as in annotation.GivesWay, is higher than it would be without snug.

@@ -100,6 +100,8 @@ func (p *sizing) heedPod(c *container) {
 		if c.Course = leave; p.result.State != "" {
 			p.result.Status = standingBack(p.webhookSkips(), time.Time{})
 		}
+	case p.New && c.Course != leave && !plan.Admits(p.has, p.Constraints.LimitRanges): // from a size that passes, there would be no way back
+		c.Course, p.result.Status = leave, standingBack("a LimitRange refuses the pod at its template's size", time.Time{})
 	case c.Course != leave && p.defaultedBy() != "":
 		c.Course, c.Origin = leave, c.Now
 		p.result.Status = standingBack("a resize would give the pod the defaults of LimitRange "+p.defaultedBy()+", which is newer than it", time.Time{})

@@ -264,3 +264,18 @@ func TestAnInitContainerDoesNotMakeANewPodLarger(t *testing.T) {
 	f.Advice.Containers = append(f.Advice.Containers, annotation.Container{Name: "first", Requests: unit.Resources{CPU: 2000}})
 	assert.Equal(t, unit.Millicores(500), f.size().Requests.CPU)
 }
+
+func TestAPodThatALimitRangeRefusesIsNotSizedToPass(t *testing.T) {
+	f := factsOf(written, more)
+	f.Constraints.LimitRanges = parse[[]*corev1.LimitRange]("[{spec: {limits: [{type: Container, min: {memory: 200Mi}}]}}]")
+	assert.Equal(t, written, f.size())
+	assert.Contains(t, said(Size(*f)), "a LimitRange refuses the pod")
+}
+
+func TestOneContainersDecreaseDoesNotHideAnothersRaise(t *testing.T) {
+	f := factsOf(written, more)
+	f.Pod.Spec.Containers = append(f.Pod.Spec.Containers, podOf(more).Spec.Containers...)
+	f.Pod.Spec.Containers[1].Name = "proxy"
+	f.Advice.Containers = append(f.Advice.Containers, annotation.Container{Name: "proxy", Requests: written.Requests, Limits: written.Limits})
+	assert.Equal(t, workload.Minus(more.Requests, written.Requests), Raise(*f.running(Size(*f).Pod)).Requests)
+}
