@@ -61,6 +61,6 @@ func TestAQuotaOnCPUDoesNotFailARescue(t *testing.T) {
 	s.feed(unit.Resources{CPU: 900, Memory: 60 * unit.Mi}, web)
 	s.advice("Deployment", "web", settled)
 	s.send(warningOf(pod))
-	s.event(s.ns, "web", "ResizeRefused", "exceeded quota")
-	assert.Regexp(t, `^500m \d+Mi [3-9]\d\dMi$`, sizesOf(s.podObject(t, pod)))
+	s.event(s.ns, "web", "ResizeCapped", "ResourceQuota full")
+	s.eventually(func(c *assert.CollectT) { assert.Regexp(c, `^500m \d+Mi [3-9]\d\dMi$`, sizesOf(s.podObject(c, pod))) })
 }

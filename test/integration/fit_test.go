@@ -159,11 +159,15 @@ func TestNoPodFailsToStartThatWouldHaveRunWithoutSnug(t *testing.T) {
 		s.deploy("Deployment", "api", "advise", usual)
 		first := s.deploy("Deployment", "web", "auto", usual)
 		s.reaches(s.raise("web", first), first)
-		for _, pod := range s.scale("web", 6) {
-			if s.reportNow(nil, pod); pod.GetName() != first.GetName() {
-				s.event(s.ns, pod.GetName(), "ResizeCapped", "leave room for other pods in ResourceQuota team")
+		pods := s.scale("web", 6)
+		s.eventually(func(c *assert.CollectT) { // a quota is counted a moment late, so not every pod need be capped
+			s.reportNow(nil, pods...)
+			var events []corev1.Event
+			for _, pod := range pods {
+				events = append(events, s.events(c, s.ns, pod.GetName(), "ResizeCapped")...)
 			}
-		}
+			assert.Contains(c, fmt.Sprint(events), "leave room for other pods in ResourceQuota team")
+		})
 		s.scale("api", 4)
 		s.event(s.ns, "web", "ResizeGaveWay", "ResourceQuota team refused a pod")
 	})

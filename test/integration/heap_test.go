@@ -21,6 +21,7 @@ func TestEveryRouteKeepsTheLimitOfARealJVMAndARealNodeJS(t *testing.T) {
 	s := newSite(t, "--resize", "--webhook", "--set=mode=auto", "--set=warm-up=8s", "--set=period=0s", "--set=cpu-max=300m", "--set=startup-boost=false")
 	s.withWebhook("--set=mode=auto")
 	n := s.withAgent(node.Options{})
+	s.kubectl("patch", "node", n.Name, "--subresource=status", "-p", `{"status": {"nodeInfo": {"kubeletVersion": "v1.34.0"}}}`) // it can lower limits
 	script := func(line string) string {
 		path := filepath.Join(t.TempDir(), "start")
 		require.NoError(t, os.WriteFile(path, []byte("#!/bin/sh\n"+line+"\n"), 0o755))
@@ -53,7 +54,7 @@ func TestEveryRouteKeepsTheLimitOfARealJVMAndARealNodeJS(t *testing.T) {
 			patch, err := s.snug("apply", "deploy/"+runtime, "-o=patch")
 			require.NoError(t, err, patch)
 			assert.Contains(t, patch, "cpu")
-			assert.Equal(t, runtime == "other", strings.Contains(patch, "limits"), patch)
+			assert.Equal(t, runtime != "other", strings.Count(patch, "memory: 2Gi") == 2, patch)
 
 			running := s.podObject(t, &report.Pod{Name: pod.Name})
 			owner := running.OwnerReferences[0]
