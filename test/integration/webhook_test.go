@@ -35,7 +35,8 @@ func (s *site) withWebhook(flags ...string) *cluster.Process {
 		"--show-only", "templates/webhook-rbac.yaml", "--show-only", "templates/webhook.yaml", "--kube-version", "1.34.0", "--set", "webhook.enabled=true").Output()
 	require.NoError(s.t, err)
 	manifest := regexp.MustCompile(`service: .*`).ReplaceAllString(string(rendered), "url: https://"+address)
-	manifest = strings.Replace(manifest, "operator: NotIn, values: [kube-system]", "operator: In, values: ["+s.ns+"]", 1)
+	manifest = strings.Replace(manifest, `"NotIn","values":["kube-system"]`, `"In","values":["`+s.ns+`"]`, 1)
+	require.NotContains(s.t, manifest, "kube-system", "it would size other tests' pods")
 	// A busy machine must not make the test's pods pass unsized.
 	require.NoError(s.t, s.Apply(s.t.Context(), strings.Replace(manifest, "timeoutSeconds: 2", "timeoutSeconds: 30", 1)))
 	kubeconfig, err := s.KubeconfigFor(s.t.Context(), s.home, "snug-webhook")
