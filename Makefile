@@ -31,8 +31,8 @@ bin/%: FORCE
 	go build $(RACE_FLAG) -ldflags '$(LDFLAGS)' -o $@ $(filter %/$(notdir $*),$(PROGRAMS) ./test/lab)
 
 # -count=1 because Go's cache cannot see the programs and the kernel that tests run. make lint runs vet.
-test: ## Run the tests on a real API server (PKG=./agent/... for some; RACE=1 for the race detector)
-	go test $(RACE_FLAG) -vet=off -count=1 -timeout 40m $(PKG)
+test: ## Run the tests on a real API server (PKG=./agent/... or RUN=regexp for some; RACE=1 for the race detector)
+	go test $(RACE_FLAG) -vet=off -count=1 -timeout 40m -run '$(RUN)' $(PKG)
 
 # What differs between versions: the chart's fields, patches of /status, logins, admission and the lack of resizing.
 OLDEST_RUN := TestInstallUpgradeAndUninstall|TestARecommendationsLife|TestReportedKills|TestTheWebhookSizesNewPods
@@ -64,7 +64,7 @@ e2e e2e-slow: bin/snug image $(if $(REGISTRY),,bin/lab)
 e2e: ## Install the chart on real nodes and test it (RUN=regexp; REGISTRY= and KUBECONFIG= for your own cluster)
 	$(call on_nodes,-run '$(RUN)' -skip '^TestSlow')
 
-e2e-slow: ## The same for the webhook, taking back harm, a standby, and an upgrade from the release
+e2e-slow: ## The same for the webhook, taking back harm, groups, a standby, and an upgrade from the release
 	$(call on_nodes,-run '$(or $(RUN),^TestSlow)')
 
 browser: ## Test the dashboard in Chromium
