@@ -28,6 +28,8 @@ type Recommendation struct {
 	MeanPods float64 `json:"meanPods,omitempty"`
 	// WithHPA is set where requests that an HPA holds could change together with its targets.
 	WithHPA *WithHPA `json:"withHPA,omitempty"`
+	// Replicas is set where the load on record would allow an HPA a lower minimum.
+	Replicas *Replicas `json:"replicas,omitempty"`
 	// Pools has a DaemonSet's settled advice for each node pool, by name, where it runs in several.
 	Pools []Pool `json:"pools,omitempty"`
 	// NoAdvice says, for people, why there are no containers.

@@ -638,7 +638,9 @@ type Pod struct {
 	// Set in urgent messages only.
 	Uid string `protobuf:"bytes,3,opt,name=uid,proto3" json:"uid,omitempty"`
 	// The pod's controller. Bare pods have none.
-	Owner         *Owner `protobuf:"bytes,4,opt,name=owner,proto3" json:"owner,omitempty"`
+	Owner *Owner `protobuf:"bytes,4,opt,name=owner,proto3" json:"owner,omitempty"`
+	// The name that pkg/podgroup makes of its marks, if any. The labels and annotations themselves stay on the node.
+	Group         string `protobuf:"bytes,5,opt,name=group,proto3" json:"group,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -699,6 +701,13 @@ func (x *Pod) GetOwner() *Owner {
 		return x.Owner
 	}
 	return nil
+}
+
+func (x *Pod) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
 }
 
 type Owner struct {
@@ -1604,12 +1613,13 @@ const file_report_proto_rawDesc = "" +
 	"\x03pod\x18\x01 \x01(\v2\x13.snug.report.v1.PodR\x03pod\x125\n" +
 	"\n" +
 	"containers\x18\x02 \x03(\v2\x15.snug.report.v1.UsageR\n" +
-	"containers\"v\n" +
+	"containers\"\x8c\x01\n" +
 	"\x03Pod\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
 	"\x03uid\x18\x03 \x01(\tR\x03uid\x12+\n" +
-	"\x05owner\x18\x04 \x01(\v2\x15.snug.report.v1.OwnerR\x05owner\"P\n" +
+	"\x05owner\x18\x04 \x01(\v2\x15.snug.report.v1.OwnerR\x05owner\x12\x14\n" +
+	"\x05group\x18\x05 \x01(\tR\x05group\"P\n" +
 	"\x05Owner\x12\x1f\n" +
 	"\vapi_version\x18\x01 \x01(\tR\n" +
 	"apiVersion\x12\x12\n" +

@@ -33,6 +33,13 @@ const (
 	lowerLimits = "limits=keep-ratio"
 )
 
+func (s *site) installWithWebhook(t *testing.T, flags ...string) {
+	s.install(t, chart, todaysImage(t), append(flags, "--set=webhook.enabled=true")...)
+	// A busy emulated node must not make the test's pods pass unsized.
+	s.kubectl(t, "patch", "mutatingwebhookconfiguration", "snug-webhook-"+s.namespace, "--type=json",
+		"-p", `[{"op": "replace", "path": "/webhooks/0/timeoutSeconds", "value": 30}]`)
+}
+
 // All workloads start together, so that one warm-up serves them all.
 func TestSlowAuto(t *testing.T) {
 	s := attach(t)
@@ -41,10 +48,7 @@ func TestSlowAuto(t *testing.T) {
 		s.kubectl(t, "label", "node", node, "karpenter.sh/nodepool="+node)
 		t.Cleanup(func() { s.kubectl(t, "label", "node", node, "karpenter.sh/nodepool-") })
 	}
-	s.install(t, chart, todaysImage(t), "--set=webhook.enabled=true")
-	// A busy emulated node must not make the test's pods pass unsized.
-	s.kubectl(t, "patch", "mutatingwebhookconfiguration", "snug-webhook-"+s.namespace, "--type=json",
-		"-p", `[{"op": "replace", "path": "/webhooks/0/timeoutSeconds", "value": 30}]`)
+	s.installWithWebhook(t)
 
 	v2, last := s.nodeWithCgroupV2(t), s.nodes[len(s.nodes)-1]
 	auto := func(w workload, policy ...string) *workload {

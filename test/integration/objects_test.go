@@ -260,6 +260,24 @@ spec:
 			assert.Empty(t, s.recommendations(t, "db"))
 		})
 	}
+
+	t.Run("a new right to read a kind counts no pod twice", func(t *testing.T) {
+		s := prepareSite(t, c, nil, "--crane-objects")
+		s.start()
+		s.analytics(s.ns, "all", "resourceSelectors: [{kind: '*'}]")
+		s.create("Database", "whole")
+		pod := s.create("Rollout", "part", "Database", "whole")
+		s.feed(modest, pod)
+		s.recommendation("part", action(v1alpha1.ActionNone))
+
+		s.apply("{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: HOME}, rules: [{apiGroups: [example.com], resources: [rollouts], verbs: [get, list, watch]}]}")
+		s.kubectl("create", "clusterrolebinding", s.home, "--clusterrole", s.home, "--serviceaccount", s.home+":snug-aggregator")
+		s.crashAndStart()
+		s.feed(modest, pod)
+		s.recommendation("whole", action(v1alpha1.ActionNone))
+		s.noRecommendation("part")
+		s.says(`database/whole .* Total of 1 workload,`, "get")
+	})
 }
 
 func TestOnceKeepsTheFirstSettledAdviceUnlessPodsAreResized(t *testing.T) {

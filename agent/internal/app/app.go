@@ -91,7 +91,7 @@ func Run(ctx context.Context, o Options, version string) error {
 		return fmt.Errorf("--nats-url or its credentials: %w", err)
 	}
 	box := outbox.New(o.node, func() *report.Node { return describe(info, tree) }, nats)
-	watch := pods.NewWatch(api, o.node)
+	watch := pods.NewWatch(api, o.node, o.groups)
 	registry := newRegistry(info, box)
 	config.Pods, config.Outbox, config.Metrics = watch.Changes(), box, registry
 	collector := collect.New(config)

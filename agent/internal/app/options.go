@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/snug-dev/snug/agent/internal/outbox"
+	"github.com/snug-dev/snug/pkg/podgroup"
 )
 
 const (
@@ -28,6 +29,7 @@ type Options struct {
 	window                             time.Duration
 	nats                               outbox.NATSConfig
 	caConfigMap                        string
+	groups                             podgroup.Rules
 }
 
 // AddFlags binds the options to flags.
@@ -39,6 +41,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.cgroupRoot, "cgroup-root", "/sys/fs/cgroup", "where the node's cgroups are mounted")
 	flags.BoolVar(&o.ebpf, "ebpf", true, "see OOM kills and tell runtimes through eBPF, where the kernel allows it")
 	flags.DurationVar(&o.window, "window", time.Minute, "time that one report covers, from 1s to 10m")
+	flags.Var(&o.groups, "pod-group", podgroup.FlagUsage)
 	flags.StringVar(&o.nats.URL, "nats-url", "", "NATS servers, separated by commas (default $SNUG_NATS_URL, or "+defaultNATS+")")
 	flags.StringVar(&o.nats.CredsFile, "nats-creds", "", "credentials file for an outside NATS")
 	flags.StringVar(&o.nats.CAFile, "nats-ca", "", "CA file for an outside NATS")

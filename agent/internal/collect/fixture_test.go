@@ -14,6 +14,7 @@ import (
 
 	"github.com/snug-dev/snug/agent/internal/cgroups"
 	"github.com/snug-dev/snug/agent/internal/pods"
+	"github.com/snug-dev/snug/pkg/podgroup"
 	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
 	"github.com/snug-dev/snug/test/cluster"
@@ -107,7 +108,7 @@ func (f *fixture) setLimit(cgroup *sandbox.Cgroup, limit unit.Bytes) {
 	f.status().Resources = &corev1.ResourceRequirements{Limits: cluster.ResourceList(limits)}
 }
 
-func (f *fixture) publish() { f.change(pods.Trim(f.pod)) }
+func (f *fixture) publish() { f.change(pods.Trim(f.pod, podgroup.Rules{})) }
 
 func (f *fixture) change(pod *pods.Pod) {
 	f.collector.podChanged(f.now, pods.Change{Old: f.published, New: pod})

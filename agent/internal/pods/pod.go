@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/snug-dev/snug/pkg/heap"
+	"github.com/snug-dev/snug/pkg/podgroup"
 	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -24,6 +25,7 @@ type Pod struct {
 	// ObjectMeta has the namespace, name, UID and resource version only.
 	metav1.ObjectMeta
 	Owner *report.Owner
+	Group string
 	// CgroupUID is the UID in the name of the pod's cgroup.
 	CgroupUID string
 	// Runs has each container's present and previous run, as far as the status names them.
@@ -51,14 +53,15 @@ type Run struct {
 
 // Wire returns the pod as usage reports name it.
 func (p *Pod) Wire() *report.Pod {
-	return &report.Pod{Namespace: p.Namespace, Name: p.Name, Owner: p.Owner}
+	return &report.Pod{Namespace: p.Namespace, Name: p.Name, Owner: p.Owner, Group: p.Group}
 }
 
 // Trim keeps what the agent needs of a pod.
-func Trim(full *corev1.Pod) *Pod {
+func Trim(full *corev1.Pod, groups podgroup.Rules) *Pod {
 	pod := &Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: full.Namespace, Name: full.Name, UID: full.UID, ResourceVersion: full.ResourceVersion},
 		CgroupUID:  cmp.Or(full.Annotations[staticPodHash], string(full.UID)),
+		Group:      groups.Name(podgroup.MarksOf(full)),
 	}
 	// A static pod's mirror is owned by its node, which is no workload.
 	if owner := metav1.GetControllerOfNoCopy(full); owner != nil && (owner.APIVersion != "v1" || owner.Kind != "Node") {

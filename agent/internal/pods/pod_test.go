@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/snug-dev/snug/pkg/podgroup"
 	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
 )
@@ -15,7 +16,7 @@ import (
 func trim(t *testing.T, manifest string) *Pod {
 	var pod corev1.Pod
 	require.NoError(t, yaml.UnmarshalStrict([]byte(manifest), &pod))
-	return Trim(&pod)
+	return Trim(&pod, podgroup.Rules{})
 }
 
 func TestCrashLoopNamesTheKilledRunWithWhatWasEnforced(t *testing.T) {

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/snug-dev/snug/pkg/podgroup"
 )
 
 // NewClient returns a client for core/v1 alone. The generated one links in every API group, which
@@ -36,14 +38,15 @@ type Change struct{ Old, New *Pod }
 // Watch follows one node's pods.
 type Watch struct {
 	source  *cache.ListWatch
+	groups  podgroup.Rules
 	changes chan Change
 	synced  atomic.Pointer[cache.InformerSynced]
 	failure atomic.Pointer[error]
 }
 
 // NewWatch prepares to follow the pods on node.
-func NewWatch(client cache.Getter, node string) *Watch {
-	w := &Watch{changes: make(chan Change, 16)}
+func NewWatch(client cache.Getter, node string, groups podgroup.Rules) *Watch {
+	w := &Watch{groups: groups, changes: make(chan Change, 16)}
 	api := cache.NewListWatchFromClient(client, "pods", metav1.NamespaceAll, fields.OneTermEqualSelector("spec.nodeName", node))
 	// The informer retries in silence, so readiness needs its own view of each attempt.
 	w.source = &cache.ListWatch{
@@ -91,7 +94,7 @@ func (w *Watch) Run(ctx context.Context) {
 		ObjectType:    &corev1.Pod{},
 		Transform: func(object any) (any, error) {
 			if full, ok := object.(*corev1.Pod); ok {
-				return Trim(full), nil
+				return Trim(full, w.groups), nil
 			}
 			return object, nil
 		},

@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"time"
@@ -109,6 +110,9 @@ func (s *Server) workload(r *http.Request) (any, error) {
 		if c.Harm != nil {
 			page.Harms = append(page.Harms, recommend.TellHarm(c))
 		}
+	}
+	if m := item.WithReplicas; m != nil {
+		page.Notes = append(page.Notes, fmt.Sprintf("`snug apply --with-replicas` takes the minimum of %s from %d to %d. %s", m.Target.Scaler(), m.Before, m.After, m.Reason))
 	}
 	page.Notes = slices.DeleteFunc(page.Notes, func(note string) bool { return slices.Contains(page.Harms, note) })
 	if item.WithHPA != nil {

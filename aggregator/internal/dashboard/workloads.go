@@ -65,7 +65,7 @@ type lastKill struct {
 
 func rowOf(w *waste.Workload) row {
 	r := row{
-		Ref: w.Item.Ref, Pods: w.Item.Pods(), Scheduled: w.Item.Schedule != "", Shortage: w.Verdict.Shortage(), Label: w.Group,
+		Ref: w.Item.Ref, Pods: w.Item.Pods(), Scheduled: w.Item.InRuns(), Shortage: w.Verdict.Shortage(), Label: w.Group,
 		Requested: amountOf(w.Requested), Recommended: amountOf(w.Recommended), Held: amountOf(w.TotalHeld()),
 	}
 	if w.State != "" {
@@ -89,22 +89,38 @@ func rowOf(w *waste.Workload) row {
 
 // heldBack is the waste that an apply leaves.
 type heldBack struct {
-	Causes       []heldBy `json:"causes"`
-	FreedWithHPA amount   `json:"freedWithHPA"`
+	Causes       []cause `json:"causes"`
+	FreedWithHPA amount  `json:"freedWithHPA"`
 }
 
-type heldBy struct {
-	What    string `json:"what"`
-	FreedBy string `json:"freedBy"`
-	Amount  amount `json:"amount"`
+type cause struct {
+	What   string `json:"what"`
+	Remedy string `json:"remedy"`
+	Amount amount `json:"amount"`
 }
 
 func heldBackOf(sums waste.Sums) heldBack {
-	held := heldBack{Causes: []heldBy{}, FreedWithHPA: amountOf(sums.FreedWithHPA)}
+	held := heldBack{Causes: []cause{}, FreedWithHPA: amountOf(sums.FreedWithHPA)}
 	for _, h := range sums.Held {
-		held.Causes = append(held.Causes, heldBy{h.What, h.FreedBy, amountOf(h.Amount)})
+		held.Causes = append(held.Causes, cause{h.What, h.FreedBy, amountOf(h.Amount)})
 	}
 	return held
+}
+
+// unadvised is what running pods request with no advice.
+type unadvised struct {
+	Amount amount  `json:"amount"`
+	Of     amount  `json:"of"`
+	Causes []cause `json:"causes"`
+	Unread string  `json:"unread,omitempty"`
+}
+
+func unadvisedOf(from *waste.Unadvised) unadvised {
+	u := unadvised{Amount: amountOf(from.Amount), Of: amountOf(from.Of), Causes: []cause{}, Unread: from.Unread}
+	for _, c := range from.Causes {
+		u.Causes = append(u.Causes, cause{c.What, c.Remedy, amountOf(c.Amount)})
+	}
+	return u
 }
 
 type workloadList struct {
@@ -114,6 +130,7 @@ type workloadList struct {
 	Narrowed  bool              `json:"narrowed,omitempty"`
 	Workloads []row             `json:"workloads"`
 	HeldBack  heldBack          `json:"heldBack"`
+	Unadvised unadvised         `json:"unadvised"`
 	Warnings  []string          `json:"warnings,omitempty"`
 	Prices    annotation.Prices `json:"prices,omitzero"`
 	Paused    string            `json:"paused,omitempty"`
@@ -142,6 +159,7 @@ func (s *Server) workloads(r *http.Request) (any, error) {
 		return nil, err
 	}
 	list.Warnings, list.Prices, list.HeldBack = listing.Warnings, report.Prices, heldBackOf(report.Total.Sums)
+	list.Unadvised = unadvisedOf(waste.UnadvisedIn(s.client.Coverage(r.Context(), list.Namespace, listing.Items)))
 	list.LabelKeys, list.OwnLabelsOnly = labelKeys(listing.Items, namespaces), unread != nil && by.Key() != ""
 	list.Paused, list.Workloads = pausedText(report.Pause), make([]row, len(report.Items))
 	for i := range report.Items {

@@ -75,6 +75,9 @@ crane:
 # Other kinds that own pods, as `[{apiGroup: argoproj.io, resource: rollouts}]`. `annotate: true` also grants `patch`, which annotations need and which can change the kind's pod template.
 customControllers: [] # {"items": {"type": "object", "required": ["apiGroup", "resource"], "additionalProperties": false, "properties": {"apiGroup": {"type": "string", "pattern": "^[a-z0-9-]+(\\.[a-z0-9-]+)+$"}, "resource": {"type": "string", "pattern": "^[a-z0-9-]+$"}, "annotate": {"type": "boolean"}}}}
 
+# More marks that pool pods with no lasting owner into groups, as `[{name: ci, keys: [example.com/pipeline]}]`. A key is a label's or an annotation's.
+podGroups: [] # {"items": {"type": "object", "required": ["name", "keys"], "additionalProperties": false, "properties": {"name": {"type": "string", "pattern": "^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$"}, "keys": {"type": "array", "minItems": 1, "items": {"type": "string", "pattern": "^([a-z0-9][a-z0-9.-]*/)?[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?$"}}}}}
+
 persistence:
   # Keeps history on a claim that outlives an uninstall. Off, history ends with the aggregator's pod.
   enabled: true

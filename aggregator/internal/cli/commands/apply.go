@@ -46,6 +46,7 @@ With --to, edit the manifests, Kustomize overlays and Helm values in a checkout,
 		Example: `  snug apply deploy/web
   snug apply -n shop --all --dry-run
   snug apply deploy/web --with-hpa
+  snug apply deploy/web --with-replicas
   snug apply -A --all --to ~/src/deploy -o markdown > description.md
   snug apply deploy/web -o patch > resources.yaml
   snug apply deploy/web --node-selector pool=small
@@ -65,6 +66,7 @@ With --to, edit the manifests, Kustomize overlays and Helm values in a checkout,
 	flags.BoolVar(&a.options.RaiseOnly, "raise-only", false, "Apply the increases and leave out the decreases")
 	flags.StringVar((*string)(&a.options.WithHPA), "with-hpa", "", "Change the requests that an HPA holds, and its targets with them; =value, or -o patch, leaves the targets as an AverageValue")
 	flags.Lookup("with-hpa").NoOptDefVal = string(change.Utilization)
+	flags.BoolVar(&a.options.WithReplicas, "with-replicas", false, "Also lower an HPA's minReplicas, or KEDA's minReplicaCount, where the load on record allows it")
 	flags.DurationVar(&a.timeout, "timeout", 30*time.Minute, "How long to wait for the rollouts after which an HPA gets its new targets")
 	flags.BoolVar(&a.options.Undo, "undo", false, "Restore the values from before the last apply")
 	flags.StringToStringVar(&a.options.NodeSelector, "node-selector", nil, "Also move the pods to the nodes with these labels, as key=value")
@@ -73,6 +75,7 @@ With --to, edit the manifests, Kustomize overlays and Helm values in a checkout,
 	cmd.MarkFlagsMutuallyExclusive("all", "selector")
 	cmd.MarkFlagsMutuallyExclusive("undo", "node-selector")
 	cmd.MarkFlagsMutuallyExclusive("undo", "raise-only")
+	cmd.MarkFlagsMutuallyExclusive("with-replicas", "raise-only")
 	return cmd
 }
 
@@ -143,6 +146,9 @@ func (a *applyCommand) prepare(ctx context.Context) ([]*change.Change, error) {
 		fmt.Fprintf(a.ErrOut, "Skipped %s with nothing to undo.\n", format.Counted(all.Skipped, "workload"))
 	} else if all.Skipped > 0 {
 		fmt.Fprintf(a.ErrOut, "Skipped %s with no advice: `snug get` says why.\n", format.Counted(all.Skipped, "workload"))
+	}
+	if all.Groups > 0 && !a.options.Undo {
+		fmt.Fprintf(a.ErrOut, "Skipped %s, with no template to change: `snug explain` says where to set the numbers.\n", format.Counted(all.Groups, "group"))
 	}
 	return all.Changes, err
 }

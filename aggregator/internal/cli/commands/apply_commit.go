@@ -69,7 +69,10 @@ func (p *commitProgress) Written(c *change.Change, err error) {
 	if err == nil {
 		p.written++
 	}
-	p.print(c, c.Item.Ref, done+map[string]string{"client": " (dry run)", "server": " (server dry run)"}[p.dryRun], err)
+	done += map[string]string{"client": " (dry run)", "server": " (server dry run)"}[p.dryRun]
+	if p.print(c, c.Item.Ref, done, err); err == nil && c.MinScaler != nil {
+		p.print(c, c.MinScaler.Ref, done, nil)
+	}
 }
 
 func (p *commitProgress) Waiting(c *change.Change) {

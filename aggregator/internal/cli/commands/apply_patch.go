@@ -9,7 +9,7 @@ import (
 // printPatches keeps all else off the standard output, so that it can be saved or piped.
 func (a *applyCommand) printPatches(changes []*change.Change) error {
 	// Several patches cannot be given a target in Kustomize, so each must match its base, before an overlay sets the namespace.
-	several := len(changes) != 1 || len(a.selected.named) == 0 || changes[0].Scaler != nil
+	several := len(changes) != 1 || len(a.selected.named) == 0 || changes[0].Scaler != nil || changes[0].MinScaler != nil
 	withNamespace := a.withNamespace || a.selected.allNamespaces || !several
 	text, warnings, err := change.Patches(changes, withNamespace, a.selected.name)
 	for _, warning := range warnings {

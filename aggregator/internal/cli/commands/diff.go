@@ -26,6 +26,10 @@ func (e *env) printDiff(name string, c *change.Change) {
 		fmt.Fprintf(e.Out, "  Over %s: CPU %s, memory %s\n", podsText(item),
 			outcome(item.Freed().CPU, item.Requested().CPU, format.CPU), outcome(item.Freed().Memory, item.Requested().Memory, format.Memory))
 	}
+	if item := c.Planned(); item.FreedWithReplicas() != (unit.Resources{}) {
+		fmt.Fprintf(e.Out, "  With %d pods: CPU frees %s more, and memory %s\n", p.MinReplicas.After,
+			format.CPU(item.FreedWithReplicas().CPU), format.Memory(item.FreedWithReplicas().Memory))
+	}
 	e.printPlanWarnings(p)
 	fmt.Fprintln(e.Out)
 }

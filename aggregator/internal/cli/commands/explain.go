@@ -18,6 +18,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/service/waste"
 	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
+	"github.com/snug-dev/snug/pkg/podgroup"
 )
 
 const (
@@ -103,6 +104,11 @@ func (e *env) printExplanation(x explanation, now time.Time) {
 	} else if x.Mode != "" {
 		printer.Prose(e.Out, "", fmt.Sprintf("Mode %s: snug resizes no pod. `snug preview` shows what auto would do.", x.Mode))
 	}
+	if x.Item.IsGroup() {
+		printer.Prose(e.Out, "", "It pools pods that have no lasting owner. Set these numbers in "+podgroup.SetIn(x.Name)+".")
+	} else if x.TemplateFrom != "" {
+		printer.Prose(e.Out, "", "Its template is that of "+x.TemplateFrom+", which `snug apply` changes.")
+	}
 	for _, note := range x.Notes {
 		printer.Prose(e.Out, "! ", note)
 	}
@@ -121,7 +127,7 @@ func (e *env) printExplanation(x explanation, now time.Time) {
 
 	e.printPools(x.Pools)
 	e.printScaling(x, now)
-	if len(x.Warnings) > 0 || x.Blocked != "" {
+	if len(x.Warnings) > 0 || x.Blocked != "" && !x.Item.IsGroup() {
 		fmt.Fprintf(e.Out, "\n%s\n", e.styled(bold, "Notes on the plan"))
 		for _, warning := range x.Warnings {
 			printer.Prose(e.Out, "  ! ", warning)

@@ -48,4 +48,8 @@ func (e *env) printScaling(x explanation, now time.Time) {
 		printer.Columns(e.Out, "  ", diffRows((&change.Change{Item: *x.Item, Plan: *joint}).Diff()))
 		printer.Prose(e.Out, "  ", x.WithHPA.Reason)
 	}
+	if m := x.WithReplicas; m != nil {
+		fmt.Fprintf(e.Out, "\n%s\n", e.styled(bold, "With --with-replicas"))
+		printer.Prose(e.Out, "  ", fmt.Sprintf("The minimum of %s goes from %d to %d. %s", m.Target.Scaler(), m.Before, m.After, m.Reason))
+	}
 }

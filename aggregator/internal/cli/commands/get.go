@@ -33,6 +33,7 @@ It shows money where the cluster's policy has prices.`,
 		Example: `  snug get -A
   snug get -A --by label:team --sort-by money
   snug get deploy/web -o wide
+  snug get groups -n ci
   snug get -n shop -l team=checkout -L owner -o csv`,
 		ValidArgsFunction: env.completeWorkloads,
 	}
@@ -57,6 +58,9 @@ It shows money where the cluster's policy has prices.`,
 		if err != nil {
 			return err
 		}
+		if selected.isWhole() && output.format != "csv" && !noHeaders {
+			summary.Unadvised = waste.UnadvisedIn(client.Coverage(cmd.Context(), selected.query.Namespace, items))
+		}
 		env.printNotes(&selected, items)
 		switch {
 		case output.isData():
@@ -65,6 +69,7 @@ It shows money where the cluster's policy has prices.`,
 			err = summary.printCSV(env.Out, !noHeaders)
 		case len(items) == 0:
 			selected.printNoneFound(env)
+			summary.printUnadvised(env.Out)
 		case summary.By != "":
 			summary.printGroups(env.Out, !noHeaders)
 		default:
@@ -191,6 +196,7 @@ func (t getTable) reason(w waste.Workload, c waste.Container) string {
 	note(c.Imported, "imported history")
 	note(c.Injected, "injected, so not in the template")
 	note(c.Template != nil, "resized in place")
+	note(w.TemplateFrom != "", "template in "+w.TemplateFrom)
 	note(w.Item.TemplatePath == nil, "no template to change")
 	for _, target := range w.Item.Constraints.Targets {
 		note(target.Covers(c.Name, c.Role), fmt.Sprintf("HPA %s scales on %s", target.HPA, target.Resource))
@@ -199,6 +205,9 @@ func (t getTable) reason(w waste.Workload, c waste.Container) string {
 		for _, planned := range joint.Containers {
 			note(planned.Name == c.Name && planned.After.Requests != c.Recommended.Requests, "--with-hpa: "+requestsText(c.Recommended.Requests, planned.After.Requests))
 		}
+	}
+	if m := w.WithReplicas; m != nil {
+		note(true, fmt.Sprintf("--with-replicas: %d → %d", m.Before, m.After))
 	}
 	if written := w.Item.Container(c.Name); written != nil {
 		note(written.Heap.Name != "", "heap set by "+written.Heap.Name)

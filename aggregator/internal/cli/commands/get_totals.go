@@ -33,6 +33,27 @@ func (s getReport) printTotal(out io.Writer) {
 		printer.Prose(out, "", fmt.Sprintf("Pods were resized in place. Made anew from their templates, they would request %s CPU and %s memory; snug apply mends that.",
 			signed(extra.CPU, format.CPU), signed(extra.Memory, format.Memory)))
 	}
+	s.printHeld(out)
+	s.printUnadvised(out)
+}
+
+func (s getReport) printUnadvised(out io.Writer) {
+	u := s.Unadvised
+	if u == nil || len(u.Causes) == 0 {
+		return
+	}
+	fmt.Fprintf(out, "\nNo advice, of what running pods request: CPU %s, memory %s\n", shareOf(u.Amount.CPU, u.Of.CPU, format.CPU), shareOf(u.Amount.Memory, u.Of.Memory, format.Memory))
+	rows := [][]string{{"CAUSE", "CPU", "MEMORY", "WHAT WOULD BRING ADVICE"}}
+	for _, c := range u.Causes {
+		rows = append(rows, []string{c.What, format.CPU(c.Amount.CPU), format.Memory(c.Amount.Memory), c.Remedy})
+	}
+	if printer.Columns(out, "  ", rows); u.Unread != "" {
+		printer.Prose(out, "  ", "Bare pods and Jobs are not counted: "+u.Unread)
+	}
+}
+
+func (s getReport) printHeld(out io.Writer) {
+	t := s.Total
 	if len(t.Held) == 0 {
 		return
 	}
@@ -42,7 +63,7 @@ func (s getReport) printTotal(out io.Writer) {
 		fmt.Fprintf(out, ", worth %s a month", format.Money(t.Monthly.Held, s.Prices.Currency))
 	}
 	fmt.Fprintln(out)
-	rows = [][]string{{"BY", "CPU", "MEMORY", "WHAT WOULD FREE IT"}}
+	rows := [][]string{{"BY", "CPU", "MEMORY", "WHAT WOULD FREE IT"}}
 	for _, h := range t.Held {
 		rows = append(rows, []string{h.What, format.CPU(h.Amount.CPU), format.Memory(h.Amount.Memory), h.FreedBy})
 	}

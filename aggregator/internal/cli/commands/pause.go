@@ -13,6 +13,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/core/target"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
+	"github.com/snug-dev/snug/aggregator/internal/kube/install"
 	"github.com/snug-dev/snug/aggregator/internal/service/resizing"
 	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 )
@@ -37,15 +38,15 @@ The exit status is 1 if any other could not be restored.`,
 		if output.isData() && !restore {
 			return errors.New("-o is for the pods of --restore")
 		}
-		client, install, err := env.install(cmd.Context())
+		client, installed, err := env.install(cmd.Context())
 		if err != nil {
 			return err
 		}
-		if err := resizing.Pause(cmd.Context(), client.Clients, install, restore); err != nil {
+		if err := resizing.Pause(cmd.Context(), client.Clients, installed, restore); err != nil {
 			return err
 		}
-		if !install.Found {
-			env.printWarning("no aggregator was seen in the namespace " + install.Namespace + ". If snug is in another, name that with -n: it is not paused")
+		if !installed.Found {
+			env.printWarning("no aggregator was seen in the namespace " + installed.Namespace + ". If snug is in another, name that with -n: it is not paused")
 		}
 		if !output.isData() {
 			fmt.Fprintln(env.Out, "snug is paused for the whole cluster, until `snug resume`. It rescues no pod meanwhile.")
@@ -53,7 +54,7 @@ The exit status is 1 if any other could not be restored.`,
 		if !restore {
 			return nil
 		}
-		restoration, err := resizing.Restore(cmd.Context(), client, install, timeout)
+		restoration, err := resizing.Restore(cmd.Context(), client, installed, timeout)
 		if err != nil {
 			return fmt.Errorf("snug is paused, but restoring stopped: %w", err)
 		}
@@ -76,15 +77,15 @@ func newResume(env *env) *cobra.Command {
 		Short: "Let resizing go on after a pause",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			client, install, err := env.install(cmd.Context())
+			client, installed, err := env.install(cmd.Context())
 			if err != nil {
 				return err
 			}
-			wasOn, err := resizing.Resume(cmd.Context(), client.Clients, install)
+			wasOn, err := resizing.Resume(cmd.Context(), client.Clients, installed)
 			if err == nil && wasOn {
 				fmt.Fprintln(env.Out, "snug goes on: each workload's pods follow its mode again.")
 			} else if err == nil {
-				fmt.Fprintf(env.Out, "snug in the namespace %s is not paused.\n", install.Namespace)
+				fmt.Fprintf(env.Out, "snug in the namespace %s is not paused.\n", installed.Namespace)
 			}
 			return err
 		},
@@ -92,16 +93,16 @@ func newResume(env *env) *cobra.Command {
 }
 
 // install is for the commands that cover the whole cluster, so that -n can only mean snug's namespace.
-func (e *env) install(ctx context.Context) (*workloads.Client, resizing.Install, error) {
+func (e *env) install(ctx context.Context) (*workloads.Client, install.Install, error) {
 	client, err := e.workloads()
 	if err != nil {
-		return nil, resizing.Install{}, err
+		return nil, install.Install{}, err
 	}
-	install, err := resizing.Locate(ctx, client.Clients, cmp.Or(e.aggregatorNamespace, *e.flags.Namespace))
-	if errors.Is(err, resizing.ErrElsewhere) {
+	installed, err := install.Locate(ctx, client.Clients, cmp.Or(e.aggregatorNamespace, *e.flags.Namespace))
+	if errors.Is(err, install.ErrElsewhere) {
 		err = fmt.Errorf("%w\nA pause covers the whole cluster. For one namespace, set the policy mode=advise on it", err)
 	}
-	return client, install, err
+	return client, installed, err
 }
 
 // pause warns if there is one.

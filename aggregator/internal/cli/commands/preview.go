@@ -13,6 +13,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/cli/printer"
 	"github.com/snug-dev/snug/aggregator/internal/core/format"
 	"github.com/snug-dev/snug/aggregator/internal/core/target"
+	"github.com/snug-dev/snug/aggregator/internal/kube/install"
 	"github.com/snug-dev/snug/aggregator/internal/service/resizing"
 	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 	"github.com/snug-dev/snug/pkg/unit"
@@ -43,11 +44,11 @@ It works the sizes out as the aggregator and the webhook do, with your own right
 		if failed != nil && len(items) == 0 {
 			return failed
 		}
-		install, err := resizing.Locate(ctx, client.Clients, env.aggregatorNamespace)
+		installed, err := install.Locate(ctx, client.Clients, env.aggregatorNamespace)
 		if err != nil {
 			return err
 		}
-		preview, err := resizing.PreviewOf(ctx, client, install, selected.query.Namespace, items)
+		preview, err := resizing.PreviewOf(ctx, client, installed, selected.query.Namespace, items)
 		if err != nil {
 			return err
 		}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
+	"github.com/snug-dev/snug/pkg/podgroup"
 )
 
 // selection is the workloads that a command line names, in kubectl's forms: TYPE/NAME..., TYPE NAME... or TYPE,TYPE.
@@ -54,6 +55,9 @@ func (s *selection) parse(env *env, args []string) (err error) {
 		if err != nil {
 			return err
 		}
+		if kind == workload.GroupKind.GroupKind() {
+			name = podgroup.Clean(name)
+		}
 		s.named = append(s.named, workload.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: s.query.Namespace, Name: name})
 	}
 	switch {
@@ -89,6 +93,9 @@ func (s *selection) parseTypes(env *env, types string, names []string) (args []s
 }
 
 func (e *env) kindOf(resource string) (schema.GroupKind, error) {
+	if slices.Contains([]string{"group", "groups"}, strings.TrimSuffix(strings.ToLower(resource), "."+workload.GroupKind.Group)) {
+		return workload.GroupKind.GroupKind(), nil
+	}
 	mapper, err := e.flags.ToRESTMapper()
 	if err != nil {
 		return schema.GroupKind{}, err
@@ -125,11 +132,16 @@ func (s *selection) items(ctx context.Context, env *env, client *workloads.Clien
 		if err != nil {
 			env.printError(err)
 			failed = errReported
-		} else if !slices.ContainsFunc(items, func(other workloads.Item) bool { return other.Ref == owner }) {
+		} else if !slices.ContainsFunc(items, func(other workloads.Item) bool { return other.Ref == item.Ref }) {
 			items = append(items, item)
 		}
 	}
 	return items, failed
+}
+
+// isWhole says that it is all the workloads of a namespace, or of the cluster.
+func (s *selection) isWhole() bool {
+	return len(s.named) == 0 && s.query.Selector == "" && len(s.query.Kinds) == 0
 }
 
 // collectLessOften is for commands that list a whole cluster. Most of a list stays in use, so collecting frees little.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/pkg/podgroup"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
@@ -23,6 +24,8 @@ type Options struct {
 	RaiseOnly bool
 	// WithHPA takes the advice for requests together with HPA targets. AsValue leaves those targets as an AverageValue.
 	WithHPA, AsValue bool
+	// MinReplicas lowers the HPA's minimum too. That goes before WithHPA, since it rests on today's requests and targets.
+	MinReplicas *MinReplicas
 	// InPlace plans for the resize subresource, which changes no QoS class, and before 1.36 no plain init container.
 	InPlace, InitContainers bool
 	// GrowPod raises the pod-level memory with the containers', and its limit at least to PodMemoryLimit.
@@ -45,8 +48,9 @@ type Plan struct {
 	Running unit.Resources `json:"running"`
 	// Annotations are those that the change sets on the pod template. An empty value removes one.
 	Annotations map[string]string `json:"annotations,omitempty"`
-	// Retargets are the changes of the HPA.
-	Retargets []Retarget `json:"retargets,omitempty"`
+	// Retargets and MinReplicas are the changes of the HPA.
+	Retargets   []Retarget   `json:"retargets,omitempty"`
+	MinReplicas *MinReplicas `json:"minReplicas,omitempty"`
 	// NodeSelector has the labels that the change adds to the pods' node selector, or alters.
 	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
 	// DropSelector has the keys that it takes out.
@@ -84,11 +88,17 @@ type Container struct {
 // Make plans the advice for w. Its error is the plan's Err, and the Plan beside one shows what was refused.
 func Make(w *workload.Workload, advice annotation.Recommendation, c workload.Constraints, opts Options) (Plan, error) {
 	p := newPlanner(w, advice, c, opts)
+	if w.IsGroup() {
+		p.refuse(refuse("a group has no pod template to change: set the numbers in %s", podgroup.SetIn(w.Name)))
+		return p.Plan, p.Err()
+	}
 	if w.TemplatePath == nil {
 		p.refuse(refuse("%s %s has no pod template to change: set the numbers wherever it makes its pods", w.Kind, w.Name))
 		return p.Plan, p.Err()
 	}
-	if opts.WithHPA {
+	if opts.MinReplicas != nil {
+		advice, p.opts.WithHPA = p.keepCounted(advice), false
+	} else if opts.WithHPA {
 		advice = p.takeJointAdvice(advice)
 	}
 	for i := range p.Containers {
@@ -148,9 +158,14 @@ func Restore(w *workload.Workload, advice annotation.Recommendation, earlier Ear
 	return p.Plan, p.Err()
 }
 
-// Changed says whether applying the plan would alter the workload.
+// Changed says whether applying the plan would alter the workload or its HPA.
 func (p Plan) Changed() bool {
-	return len(p.NodeSelector)+len(p.DropSelector)+len(p.Annotations)+len(p.Retargets) > 0 || p.PodChanged() || slices.ContainsFunc(p.Containers, Container.Changed)
+	return p.TemplateChanged() || len(p.Retargets) > 0 || p.MinReplicas != nil
+}
+
+// TemplateChanged says whether it would alter the pods.
+func (p Plan) TemplateChanged() bool {
+	return len(p.NodeSelector)+len(p.DropSelector)+len(p.Annotations) > 0 || p.PodChanged() || slices.ContainsFunc(p.Containers, Container.Changed)
 }
 
 // Changed says whether the plan writes other values in the container.
@@ -167,7 +182,7 @@ type planner struct {
 }
 
 func newPlanner(w *workload.Workload, advice annotation.Recommendation, c workload.Constraints, opts Options) *planner {
-	p := &planner{Plan: Plan{workload: w, pod: w.Pod}, constraints: c, opts: opts}
+	p := &planner{Plan: Plan{workload: w, pod: w.Pod, MinReplicas: opts.MinReplicas}, constraints: c, opts: opts}
 	p.Containers = make([]Container, len(w.Containers))
 	for i, written := range w.Containers {
 		admitted := c.AdmittedContainer(&written).Requirements

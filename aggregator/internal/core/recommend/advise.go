@@ -109,6 +109,7 @@ func Advise(in Input) (advice annotation.Recommendation) {
 	advice.Notes, advice.Pools = append(advice.Notes, harmNotes(advice)...), in.Pools
 	in.keepBurstable(advice)
 	in.adviseWithHPA(&advice, subjects)
+	advice.Replicas = in.adviseReplicas(advice, subjects)
 	return advice
 }
 
@@ -137,9 +138,12 @@ func (in *Input) subjects(subjects []subject) []subject {
 
 // assess works out the container's needs. It is not ok while there is nothing to say.
 func (s *subject) assess(work *scratch) (c annotation.Container, ok bool) {
-	job := s.Workload.Schedule != "" || s.role == annotation.RoleInit
+	job := s.Workload.InRuns() || s.role == annotation.RoleInit
 	s.series.Read(&work.usage, s.since(max(s.policy.CPU.History, s.policy.Memory.History)), job)
 	seen := !s.series.First().IsZero() && s.age() >= min(policy.FirstAdvice, s.policy.WarmUp)
+	if s.Workload.IsGroup() { // a name that one short run had gets no advice
+		seen = seen && s.series.Last().Sub(s.series.First()) >= min(policy.FirstAdvice, s.policy.WarmUp)
+	}
 	measured := seen && len(work.usage.Days) > 0
 	c = annotation.Container{
 		Name: s.name, Role: s.role, Injected: s.injected,

@@ -49,6 +49,6 @@ func (d digest) imports(in *Input, c *annotation.Container) digest {
 	defer scratches.Put(work)
 	s := subject{Input: in, name: c.Name, role: c.Role, policy: in.Policy(c.Name), series: series}
 	s.runs = in.runsSpan(s.policy)
-	series.Read(&work.usage, s.since(max(s.policy.CPU.History, s.policy.Memory.History)), in.Workload.Schedule != "" || c.Role == annotation.RoleInit)
+	series.Read(&work.usage, s.since(max(s.policy.CPU.History, s.policy.Memory.History)), in.Workload.InRuns() || c.Role == annotation.RoleInit)
 	return fmt.Append(d, series.ImportDigest(), s.keepsLimits(work.usage.Days))
 }

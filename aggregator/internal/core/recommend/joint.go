@@ -62,14 +62,18 @@ func recorded(subjects []*subject, t workload.Target) (sum struct{ peak, load in
 	return sum
 }
 
-// farBelow needs the usage of every container that the target covers.
-func farBelow(subjects []*subject, t workload.Target, scalePoint int64) bool {
+// allMeasured says that there is usage of every container that the target covers.
+func allMeasured(subjects []*subject, t workload.Target) bool {
 	for c := range subjects[0].containers {
 		if t.Covers(c.Name, c.Role) && !slices.ContainsFunc(subjects, func(s *subject) bool { return s.name == c.Name }) {
 			return false
 		}
 	}
-	return float64(recorded(subjects, t).peak) < farBelowShare*float64(scalePoint)
+	return true
+}
+
+func farBelow(subjects []*subject, t workload.Target, scalePoint int64) bool {
+	return allMeasured(subjects, t) && float64(recorded(subjects, t).peak) < farBelowShare*float64(scalePoint)
 }
 
 // atMaximum says that the HPA has wanted more pods than it may have. With one size only, idle pods are no sign of that.

@@ -45,7 +45,7 @@ func base(k history.Kill) unit.Bytes {
 }
 
 func (s *subject) findFloor() (f oomFloor) {
-	kills, since := s.series.Kills(), s.since(s.policy.OOMHistory)
+	kills, since := s.series.Kills(), s.since(s.floorLifetime())
 	if !s.leaking(kills) {
 		for len(kills) > 0 && !kills[0].Time.After(since) {
 			kills = kills[1:]

@@ -109,6 +109,8 @@ func (s *subject) meanPods(days []history.Day) float64 {
 	span := max(s.series.Last().Sub(first), time.Second)
 	if period := s.period(); period > 0 {
 		span = (span + period - 1).Truncate(period)
+	} else if s.Workload.IsGroup() { // nothing else shows that its runs have stopped
+		span = max(span, s.Now.Sub(first))
 	}
 	mean, _ := strconv.ParseFloat(strconv.FormatFloat(float64(millis)/float64(span.Milliseconds()), 'g', 3, 64), 64) // three digits
 	return mean

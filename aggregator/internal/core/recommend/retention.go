@@ -23,7 +23,7 @@ func Retention(in Input, container string) history.Retention {
 	usage := max(p.CPU.History, p.Memory.History, in.runsSpan(p))
 	// Kills outlive their floors, to be shown beside the usage.
 	keep := history.Retention{Usage: usage, Kills: max(usage, p.OOMHistory)}
-	if w := in.Workload; w != nil && (w.Container(container) != nil || w.UID != "") {
+	if w := in.Workload; w != nil && (w.Container(container) != nil || w.UID != "" || w.IsGroup()) {
 		keep.Peaks = PeakMemory
 	}
 	return keep
@@ -53,6 +53,24 @@ func (in *Input) runsSpan(p policy.Policy) time.Duration {
 		return 0 // it hardly ever runs
 	}
 	return now.Sub(until) + time.Duration(hours)*time.Hour + day
+}
+
+// floorLifetime is longer for a group that has not had its runs since the last kill. No schedule says when they will come.
+func (s *subject) floorLifetime() time.Duration {
+	kills := s.series.Kills()
+	if !s.Workload.IsGroup() || len(kills) == 0 {
+		return s.policy.OOMHistory
+	}
+	hours, killed := 0, kills[len(kills)-1].Time.Unix()/3600
+	for hour := range s.series.ReportedHours() {
+		if hour > killed {
+			hours++
+		}
+	}
+	if hours >= rememberedRuns {
+		return s.policy.OOMHistory
+	}
+	return max(s.policy.OOMHistory, s.policy.Memory.History)
 }
 
 // schedule is nil unless the workload runs on a cron schedule.

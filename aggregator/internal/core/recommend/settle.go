@@ -80,6 +80,7 @@ func Settle(last Published, fresh annotation.Recommendation, in Input) (next Pub
 	}
 	if !anew && last.Advice.Provisional == fresh.Provisional {
 		next.Advice.WithHPA = settleWithHPA(last.Advice.WithHPA, fresh.WithHPA, in.Now.Sub(last.Lowered) >= in.Policy("").Period)
+		next.Advice.Replicas = settleReplicas(last.Advice.Replicas, fresh.Replicas, in.Now.Sub(last.Lowered) >= in.Policy("").Period)
 		var fell bool
 		next.Advice.Pools, fell = settlePools(last.Advice.Pools, fresh.Pools, in.Now.Sub(last.Lowered) >= in.Policy("").Period, in.Now.Sub(last.Killed) >= killInterval)
 		if fell || next.Advice.WithHPA != last.Advice.WithHPA {
@@ -201,7 +202,7 @@ func alike(a, b *annotation.Size) bool {
 
 func sameAdvice(a, b annotation.Recommendation) bool {
 	return a.Provisional == b.Provisional && a.SettlesAt.Equal(b.SettlesAt) && a.MeanPods == b.MeanPods && slices.Equal(a.Notes, b.Notes) &&
-		reflect.DeepEqual(a.WithHPA, b.WithHPA) && slices.EqualFunc(a.Containers, b.Containers, sameContainer) &&
+		reflect.DeepEqual(a.WithHPA, b.WithHPA) && ptr.Equal(a.Replicas, b.Replicas) && slices.EqualFunc(a.Containers, b.Containers, sameContainer) &&
 		slices.EqualFunc(a.Pools, b.Pools, func(a, b annotation.Pool) bool {
 			return a.Name == b.Name && slices.EqualFunc(a.Containers, b.Containers, sameContainer)
 		})

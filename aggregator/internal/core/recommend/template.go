@@ -68,7 +68,7 @@ func ForTemplate(advice annotation.Recommendation, w *workload.Workload, constra
 		return kept
 	}
 	updated := advice
-	updated.Containers, updated.Pools, updated.WithHPA = update(advice.Containers), slices.Clone(advice.Pools), nil
+	updated.Containers, updated.Pools, updated.WithHPA, updated.Replicas = update(advice.Containers), slices.Clone(advice.Pools), nil, nil
 	for i, pool := range advice.Pools {
 		updated.Pools[i].Containers = update(pool.Containers)
 	}

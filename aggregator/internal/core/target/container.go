@@ -38,6 +38,8 @@ type situation struct {
 	// Asked is the memory limit of a rescue that the kubelet has not carried out.
 	Asked          unit.Bytes
 	MayLower, Leak bool
+	// NoTemplate says that the advice cannot know what this pod was given, or why.
+	NoTemplate bool
 }
 
 // A goal is the size that a container should have.
@@ -98,6 +100,13 @@ func (s situation) followAdvice(g *goal) {
 	move(&g.Requests.Memory, &g.Limits.Memory, s.Advice.Requests.Memory, s.Advice.Limits.Memory, mayLower && s.Warning == nil && !s.Leak)
 	if g.Limits.Memory < s.Now.Limits.Memory {
 		g.Limits.Memory = min(max(g.Limits.Memory, s.Advice.SafeLimits.Memory), s.Now.Limits.Memory)
+	}
+	for _, limit := range []amount{cpuLimit, memoryLimit} {
+		if given := limit.of(s.Origin); s.NoTemplate && limit.of(g.Requirements) < given {
+			if *limit.in(&g.Requirements) = given; limit.pair()[0].of(s.Origin) == given {
+				*limit.pair()[0].in(&g.Requirements) = given
+			}
+		}
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 // situationOf picks from the facts those of one container, and decides its course.
 func (f *Facts) situationOf(c *workload.Container, template, origin workload.Requirements) situation {
 	s := situation{Policy: f.Policy(c.Name), Now: c.Requirements, Template: template, Origin: origin, Signs: f.Remembered.Signs[c.Name]}
-	s.Advice = f.adviceFor(c, template)
+	s.Advice, s.NoTemplate = f.adviceFor(c, template), f.Workload.TemplatePath == nil
 	s.Leak = s.Advice != nil && s.Advice.SuspectedLeak || slices.Contains(f.Remembered.Leaks, c.Name)
 	s.MayLower = s.Policy.DecreaseWindow.Contains(f.Now) &&
 		(f.New || f.Node != nil && !f.wouldLoop(s.Policy) && !f.Remembered.AwaitsTurn && !f.Now.Before(f.haltedUntil()))

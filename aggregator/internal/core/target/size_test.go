@@ -279,3 +279,14 @@ func TestOneContainersDecreaseDoesNotHideAnothersRaise(t *testing.T) {
 	f.Advice.Containers = append(f.Advice.Containers, annotation.Container{Name: "proxy", Requests: written.Requests, Limits: written.Limits})
 	assert.Equal(t, workload.Minus(more.Requests, written.Requests), Raise(*f.running(Size(*f).Pod)).Requests)
 }
+
+func TestAPodWithNoTemplateKeepsTheLimitThatItWasGiven(t *testing.T) {
+	for given, want := range map[workload.Requirements]workload.Requirements{
+		size(500, 128, 8192):  size(100, 64, 8192),
+		size(500, 8192, 8192): size(100, 8192, 8192),
+	} {
+		f := factsOf(given, less)
+		f.Workload, f.Advice.Containers[0].Template = &workload.Workload{Ref: workload.GroupRef("shop", "builds")}, nil
+		assert.Equal(t, want, f.size())
+	}
+}

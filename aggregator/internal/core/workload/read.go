@@ -28,12 +28,13 @@ var (
 func FromObject(object *unstructured.Unstructured) (*Workload, error) {
 	gvk := object.GroupVersionKind()
 	w := &Workload{
-		Ref:         Ref{Group: gvk.Group, Kind: gvk.Kind, Namespace: object.GetNamespace(), Name: object.GetName()},
-		APIVersion:  object.GetAPIVersion(),
-		UID:         object.GetUID(),
-		Labels:      object.GetLabels(),
-		Annotations: object.GetAnnotations(),
-		Replicas:    replicas(object),
+		Ref:          Ref{Group: gvk.Group, Kind: gvk.Kind, Namespace: object.GetNamespace(), Name: object.GetName()},
+		APIVersion:   object.GetAPIVersion(),
+		UID:          object.GetUID(),
+		Labels:       object.GetLabels(),
+		Annotations:  object.GetAnnotations(),
+		Replicas:     replicas(object),
+		templateFrom: referredDeployment(object),
 	}
 	delete(w.Annotations, corev1.LastAppliedConfigAnnotation)
 	w.Schedule, _, _ = unstructured.NestedString(object.Object, "spec", "schedule")

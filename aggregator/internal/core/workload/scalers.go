@@ -134,6 +134,9 @@ func withoutRepeats(all []Target) (targets []Target) {
 			source := all[at]
 			t.ScaledObject, t.Percent, t.Value, t.Suspended, t.SuspendedOf = source.ScaledObject, source.Percent, source.Value, source.Suspended, source.SuspendedOf
 		}
+		if at >= 0 {
+			t.MinReplicas = all[at].MinReplicas
+		}
 		if !slices.ContainsFunc(all, func(hpa Target) bool { return madeFrom(hpa, t) }) {
 			targets = append(targets, t)
 		}

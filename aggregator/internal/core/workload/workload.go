@@ -84,6 +84,9 @@ type Workload struct {
 	Pod Requirements
 	// MeshAnnotations are those of the template that size an injected proxy.
 	MeshAnnotations map[string]string
+
+	// templateFrom names the Deployment in a Rollout's workloadRef.
+	templateFrom string
 }
 
 // Container is one container of the template.

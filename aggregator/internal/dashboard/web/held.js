@@ -6,7 +6,8 @@ import {card} from './parts.js';
 import {sum} from './rows.js';
 
 /** @typedef {import('./rows.js').Amount} Amount */
-/** @typedef {{causes: {what: string, freedBy: string, amount: Amount}[], freedWithHPA: Amount}} HeldBack */
+/** @typedef {{what: string, remedy: string, amount: Amount}} Cause */
+/** @typedef {{causes: Cause[], freedWithHPA: Amount}} HeldBack */
 
 /** Such as "frees 2 cores of CPU". It is empty for no change. @param {Amount} amount */
 export const frees = (amount) => RESOURCES.filter(({key}) => amount[key])
@@ -20,8 +21,11 @@ export function heldCard({causes, freedWithHPA}, link) {
   return card('Held back', link,
     h('p.none', {}, `After Apply, ${total} would stay requested above the need.`,
       frees(freedWithHPA) && ` Applying with the HPA ${frees(freedWithHPA)} besides.`),
-    h('table.held', {},
-      h('thead', {}, h('tr', {}, ['By', 'CPU', 'Memory', 'What would free it'].map((title) => h('th', {scope: 'col'}, title)))),
-      h('tbody', {}, causes.map(({what, freedBy, amount}) => h('tr', {},
-        h('th', {scope: 'row'}, what), RESOURCES.map(({key, format}) => h('td', {}, format(amount[key]))), h('td', {}, freedBy))))));
+    causesTable(causes, 'What would free it'));
 }
+
+/** @param {Cause[]} causes @param {string} remedies  the last column's title */
+export const causesTable = (causes, remedies) => h('table.held', {},
+  h('thead', {}, h('tr', {}, ['By', 'CPU', 'Memory', remedies].map((title) => h('th', {scope: 'col'}, title)))),
+  h('tbody', {}, causes.map(({what, remedy, amount}) => h('tr', {},
+    h('th', {scope: 'row'}, what), RESOURCES.map(({key, format}) => h('td', {}, format(amount[key]))), h('td', {}, remedy)))));

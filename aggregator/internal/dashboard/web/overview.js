@@ -10,6 +10,7 @@ import {bar, card, notice, prose, stamp, tile} from './parts.js';
 import {moneyTile} from './prices.js';
 import {link} from './route.js';
 import {freed, measure, nameOf, needsMore, notices, silent, sum, waste} from './rows.js';
+import {unadvisedCard} from './unadvised.js';
 
 /** @typedef {import('./rows.js').Row} Row */
 /** @typedef {import('./format.js').Resource} Resource */
@@ -23,7 +24,7 @@ export async function overview() {
   const head = h('div.page-head', {}, h('h1', {}, 'Overview'),
     h('p', {}, `${count(rows.length, 'workload')} in ${count(new Set(rows.map((row) => row.namespace)).size, 'namespace')}`),
     stamp(list.readAt, measure(list)));
-  if (!rows.length) return [head, notices(list)];
+  if (!rows.length) return [head, notices(list), unadvisedCard(list.unadvised)];
 
   const [gaps, sums] = [h('div.late'), h('div.grid.two')];
   const drawSums = (/** @type {string} */ unknown) => fill(sums, RESOURCES.map((resource) => totals(rows, resource, unknown)));
@@ -48,6 +49,7 @@ export async function overview() {
       killCard(list, SHOWN)),
     groups.element,
     heldCard(list.heldBack, seeAll(rows.filter((row) => row.held), {show: 'held'})),
+    unadvisedCard(list.unadvised),
   ];
 }
 

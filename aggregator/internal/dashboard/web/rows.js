@@ -31,6 +31,7 @@ import {keyOf, workloadLink} from './route.js';
 /** @typedef {import('./route.js').Ref & Sums} Row */
 /**
  * @typedef {{workloads: Row[], readAt: string, namespace: string, narrowed?: boolean, heldBack: import('./held.js').HeldBack,
+ *   unadvised: import('./unadvised.js').Unadvised,
  *   prices?: import('./prices.js').Prices, labelKeys?: string[], ownLabelsOnly?: boolean, warnings?: string[], paused?: string,
  *   measured?: Promise<string | undefined>}} List
  */

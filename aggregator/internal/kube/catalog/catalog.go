@@ -194,7 +194,7 @@ func (c *Catalog) Lookup(ref workload.Ref) Entry {
 	e.IgnoresAny = slices.ContainsFunc(slices.Concat(namespace.policy().Containers(), found.settings.policy().Containers()),
 		func(container string) bool { return e.Policy(container).Ignore })
 	e.Notes = notesOf(cluster, selector, namespace, found.settings)
-	e.Selected = exists && (e.Analytics != nil || !c.config.Analytics)
+	e.Selected = exists && !c.isPart(found) && (e.Analytics != nil || !c.config.Analytics)
 	return e
 }
 

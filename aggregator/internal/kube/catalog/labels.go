@@ -27,6 +27,8 @@ func (c *Catalog) Labels(ref workload.Ref) (labels group.Labels, gone bool) {
 	found, listed := c.peek(ref)
 	if found != nil {
 		labels.Workload = found.labels
+	} else if ref.IsGroup() {
+		labels.Workload = groupLabels(ref)
 	}
 	return labels, listed && found == nil
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -15,7 +17,9 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/kube/event"
 	"github.com/snug-dev/snug/aggregator/internal/kube/informer"
+	"github.com/snug-dev/snug/aggregator/internal/kube/owner"
 	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/pkg/podgroup"
 )
 
 const (
@@ -30,6 +34,8 @@ type kind struct {
 	resource schema.GroupVersionResource
 	objects  *informer.Informer[object]
 	sought   time.Time
+	// clusterScoped objects are no workloads.
+	clusterScoped bool
 }
 
 // object is a workload, whose labels and annotations are kept in these smaller forms only.
@@ -40,6 +46,8 @@ type object struct {
 	published *annotation.Recommendation
 	settings  *settings
 	revision  Revision
+	// controller is set for a custom object that has one.
+	controller *workload.Ref
 }
 
 func (c *Catalog) followWorkloads() {
@@ -73,6 +81,9 @@ func (c *Catalog) newKind(groupKind schema.GroupKind, resource schema.GroupVersi
 		}
 		reduced := newObject(w, published, c.read(event.OnWorkload(w), policyAnnotations(w.Annotations), policy.ParseAnnotations, before))
 		reduced.revision = revisionOf(o)
+		if above := owner.Of(o.(metav1.Object)); w.IsCustom() && above != (workload.Ref{}) {
+			reduced.controller = &above
+		}
 		return reduced
 	}, func(name informer.Name, before, after *object) {
 		if after == nil && before.settings != nil {
@@ -110,6 +121,10 @@ func refOf(kind schema.GroupKind, name informer.Name) workload.Ref {
 
 // find returns a stub for a workload that it does not have. Known says that the kind is listed, or cannot be.
 func (c *Catalog) find(ref workload.Ref) (found object, exists, known bool) {
+	if ref.IsGroup() { // it has no object, and lasts as long as its namespace
+		stub := &workload.Workload{Ref: ref, APIVersion: workload.GroupKind.GroupVersion().String(), Replicas: 1}
+		return object{workload: stub, labels: groupLabels(ref)}, c.namespaceLabels.Get("", ref.Namespace) != nil, true
+	}
 	k := c.kindOf(ref.GroupKind())
 	if k.objects != nil {
 		// In this order: a list that lands in between must not make a live workload look gone.
@@ -122,6 +137,17 @@ func (c *Catalog) find(ref workload.Ref) (found object, exists, known bool) {
 	}
 	stub := &workload.Workload{Ref: ref, APIVersion: k.resource.GroupVersion().String(), Replicas: 1}
 	return object{workload: stub, labels: workload.NewLabelSet(nil)}, exists, known || exists
+}
+
+func groupLabels(ref workload.Ref) workload.LabelSet {
+	return workload.NewLabelSet(map[string]string{podgroup.Label: ref.Name})
+}
+
+// isPart says that an object's pods count under a workload above it. They may have counted under the object itself while
+// its kind could not be read.
+func (c *Catalog) isPart(o object) bool {
+	above := o.controller
+	return above != nil && (above.IsBuiltIn() || above.IsGroup() || above.IsCustom() && !c.kindOf(above.GroupKind()).clusterScoped)
 }
 
 // Resource returns where a workload's kind is served.
@@ -152,6 +178,9 @@ func (c *Catalog) discover(groupKind schema.GroupKind) {
 		return
 	}
 	k := c.newKind(groupKind, mapping.Resource, informer.From(c.clients.Dynamic.Resource(mapping.Resource)))
+	if k.clusterScoped = mapping.Scope.Name() == meta.RESTScopeNameRoot; k.clusterScoped {
+		defer c.changedIn("") // what they own is no part
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.kinds[groupKind].objects == nil {

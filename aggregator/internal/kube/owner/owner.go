@@ -14,7 +14,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/kube/informer"
-	"github.com/snug-dev/snug/pkg/report"
+	"github.com/snug-dev/snug/pkg/podgroup"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 )
 
 var (
-	// ErrNoWorkload is for bare and static pods, and those of one-off Jobs and of ReplicaSets with no owner.
+	// ErrNoWorkload is for bare and static pods, and those of one-off Jobs and of ReplicaSets with no owner, outside any group.
 	ErrNoWorkload = errors.New("no workload")
 	// ErrClusterScoped is for an owner outside any namespace, which is no workload.
 	ErrClusterScoped = errors.New("owner is not namespaced")
@@ -33,12 +33,12 @@ var (
 // Lookup returns an object's controller, or the zero Ref if it has none.
 type Lookup func(context.Context, workload.Ref) (workload.Ref, error)
 
-// Walk returns the workload at or above an object: the first Deployment, StatefulSet, DaemonSet or CronJob, or else the
-// top custom controller. One that cannot be read is the top, as far as can be told.
+// Walk returns the workload at or above an object: the first Deployment, StatefulSet, DaemonSet, CronJob or group, or else
+// the top custom controller. One that cannot be read is the top, as far as can be told.
 func Walk(ctx context.Context, ref workload.Ref, controller Lookup) (workload.Ref, error) {
 	var top workload.Ref
 	for range maxDepth {
-		if ref.IsBuiltIn() {
+		if ref.IsBuiltIn() || ref.IsGroup() {
 			return ref, nil
 		}
 		if !ref.IsIntermediate() && ref.Group == "" { // nothing, a Node or a Pod
@@ -86,19 +86,13 @@ func Ask(client metadata.Interface, mapper meta.ResettableRESTMapper) Lookup {
 	}
 }
 
-// Of returns an object's controller, or the zero Ref.
+// Of returns an object's controller. For one with none it returns its group, as of a Job that is a Helm hook, or the zero Ref.
 func Of(object metav1.Object) workload.Ref {
 	owner := metav1.GetControllerOfNoCopy(object)
 	if owner == nil {
-		return workload.Ref{}
+		return workload.GroupRef(object.GetNamespace(), podgroup.Rules{}.Name(podgroup.MarksOf(object)))
 	}
 	return refTo(informer.Shared(owner.APIVersion), informer.Shared(owner.Kind), informer.Shared(object.GetNamespace()), owner.Name)
-}
-
-// OfReported is Of for a pod as an agent names it.
-func OfReported(pod *report.Pod) workload.Ref {
-	owner := pod.GetOwner()
-	return refTo(owner.GetApiVersion(), owner.GetKind(), pod.GetNamespace(), owner.GetName())
 }
 
 // refTo returns the zero Ref for a reference that can name no object: the API server checks none of it.

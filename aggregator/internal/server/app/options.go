@@ -14,6 +14,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/policy"
 	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/broker"
 	"github.com/snug-dev/snug/aggregator/internal/server/stages/exporter"
+	"github.com/snug-dev/snug/pkg/podgroup"
 )
 
 // Options are the aggregator's flags.
@@ -26,6 +27,7 @@ type Options struct {
 	set                              []string
 	checkpointInterval               time.Duration
 	maxSeries                        int
+	groups                           podgroup.Rules
 
 	leaderElect, craneAnnotation, craneObjects, resize, webhook bool
 }
@@ -51,6 +53,7 @@ func (o *Options) addCommonFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.namespace, "namespace", "", "snug's own namespace; without it, $POD_NAMESPACE or else default")
 	flags.StringVar(&o.configMap, "policy-configmap", "recommendation-config", "ConfigMap in that namespace that holds the cluster's policy")
 	flags.StringArrayVar(&o.set, "set", nil, "policy as `KEY=VALUE`, stronger than the ConfigMap; may be repeated")
+	flags.Var(&o.groups, "pod-group", podgroup.FlagUsage)
 	flags.StringVar(&o.listen, "listen", ":9090", "address for /metrics, /healthz and /readyz")
 	flags.StringVar(&o.logLevel, "log-level", "info", "debug, info, warn or error")
 }

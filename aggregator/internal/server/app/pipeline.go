@@ -108,7 +108,7 @@ func (pl *pipeline) connect(ctx context.Context, s *step) error {
 		pl.clients, pl.catalog, pl.events, pl.broker.Gate(), pl.problems, pl.metrics)
 	pl.resizer = resize.New(resize.Config{
 		Install: target.Install{InPlace: pl.resize, Webhook: pl.webhook}, Namespace: pl.namespace,
-		WorkloadOf: pl.owners.Workload, States: &pl.resizing, Next: pl.publisher.Publish,
+		WorkloadOf: pl.owners.Workload, Groups: pl.groups, States: &pl.resizing, Next: pl.publisher.Publish,
 		Save: func(ctx context.Context) error { return pl.checkpoints.SaveNow(ctx, &pl.resizing) },
 	}, pl.clients, pl.catalog, pl.events, wallClock, pl.problems, pl.metrics)
 	return nil

@@ -93,6 +93,7 @@ func (p *process) webhookConfig(ctx context.Context) (config webhook.Config, err
 		config.Install = target.Install{InPlace: p.resize, Webhook: true, NoResize: !resizes}
 		return nil
 	})
+	config.Groups = p.groups
 	config.Catalog = catalog.Config{Namespace: p.namespace, ConfigMap: p.configMap, Flags: p.flags, Analytics: config.Recommendations}
 	return config, err
 }

@@ -66,7 +66,7 @@ type count struct {
 
 // isContested says whether a pod is to be left as it came. Sized says that it would be changed, and is no dry run.
 func (w *Webhook) isContested(ctx context.Context, e catalog.Entry, pod *corev1.Pod, sized bool) bool {
-	if pod.Spec.RestartPolicy != corev1.RestartPolicyAlways { // its pods come and go
+	if pod.Spec.RestartPolicy != corev1.RestartPolicyAlways || e.Workload.InRuns() { // its pods come and go
 		return false
 	}
 	controller, now := metav1.GetControllerOfNoCopy(pod), time.Now()

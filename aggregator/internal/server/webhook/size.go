@@ -56,7 +56,7 @@ func (w *Webhook) size(ctx context.Context, pod *corev1.Pod, dryRun bool) (*core
 }
 
 func (w *Webhook) workloadOf(ctx context.Context, pod *corev1.Pod) (catalog.Entry, error) {
-	ref, err := owner.Walk(ctx, owner.Of(pod), w.owners.parentOf)
+	ref, err := owner.OfPod(pod, w.config.Groups).Workload(ctx, w.owners.parentOf)
 	if err != nil {
 		return catalog.Entry{}, err
 	}

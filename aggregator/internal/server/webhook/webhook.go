@@ -24,6 +24,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/kube/pause"
 	"github.com/snug-dev/snug/pkg/annotation"
 	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
+	"github.com/snug-dev/snug/pkg/podgroup"
 )
 
 // Config is what the webhook needs to know of its installation.
@@ -32,6 +33,7 @@ type Config struct {
 	// Recommendations says that those are served and in use.
 	Recommendations bool
 	Install         target.Install
+	Groups          podgroup.Rules
 }
 
 // Webhook follows what bears on new pods, and answers the API server.
@@ -44,7 +46,7 @@ type Webhook struct {
 	capacity *capacity.Capacity
 	pause    pause.Switch
 	owners   *owners
-	// recommendations have the advice for custom controllers. It is nil unless they are in use.
+	// recommendations have the advice for custom controllers and groups. It is nil unless they are in use.
 	recommendations *informer.Index[workload.Ref, annotation.Recommendation]
 	watches         informer.Set
 	synced          atomic.Bool

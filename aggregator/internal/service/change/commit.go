@@ -1,6 +1,7 @@
 package change
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,7 +47,7 @@ func (b *Batch) Commit(ctx context.Context, shown *Change) error {
 	b.reader.MaxAge = commitMaxAge
 	var rejection error
 	for range commitAttempts {
-		now, err := b.plan(ctx, shown.Item.Ref)
+		now, err := b.plan(ctx, shown.of)
 		if now == nil && !errors.Is(err, ErrNoAdvice) && !errors.Is(err, ErrNothingToUndo) {
 			return err
 		}
@@ -79,7 +80,7 @@ func (c *Client) Try(ctx context.Context, change *Change) error {
 	if err == nil && change.Scaler != nil {
 		err = c.tryScaler(ctx, change)
 	}
-	if err == nil {
+	if err = cmp.Or(err, c.tryMinimum(ctx, change)); err == nil {
 		_, err = c.dryRun(ctx, change.Item.Ref, change.operations(record))
 	}
 	return err
@@ -141,12 +142,18 @@ func (c *Change) since(shown *Change) (differences []string) {
 
 func (c *Client) commit(ctx context.Context, change *Change) error {
 	record, err := change.record(time.Now())
+	if err = cmp.Or(err, c.tryMinimum(ctx, change)); err == nil && change.options.Undo {
+		err = c.writeMinimum(ctx, change)
+	}
 	switch {
 	case err != nil:
 	case change.Scaler != nil:
 		err = c.writeBoth(ctx, change, record)
 	default:
 		err = c.write(ctx, change.Item.Ref, change.operations(record), func(now *unstructured.Unstructured) (bool, error) { return change.hasRecord(now, record) })
+	}
+	if err == nil && !change.options.Undo {
+		err = c.writeMinimum(ctx, change)
 	}
 	if err != nil {
 		return err

@@ -62,6 +62,9 @@ func (c *Change) Diff() []Difference {
 		diff = append(diff, Difference{Field: "target." + t.Metric(), Label: t.Metric() + " target of " + t.Scaler(), Before: goalText(t), After: goalText(final)},
 			topLoad(t, t.ScalePoint(c.Plan.Requested(t)), final.ScalePoint(c.Plan.WillRequest(t))))
 	}
+	if m := c.Plan.MinReplicas; m != nil {
+		diff = append(diff, Difference{Field: "minReplicas", Label: "least replicas of " + m.Target.Scaler(), Before: fmt.Sprint(m.Before), After: fmt.Sprint(m.After)})
+	}
 	return diff
 }
 
@@ -75,12 +78,8 @@ func topLoad(t workload.Target, was, will int64) Difference {
 	return amounts(field, label, workload.RoundUp(from.Memory, unit.Mi), workload.RoundUp(to.Memory, unit.Mi))
 }
 
-// onlyRetargets says that the template stays as it is.
-func (c *Change) onlyRetargets() bool {
-	template := c.Plan
-	template.Retargets = nil
-	return !template.Changed()
-}
+// onlyRetargets says that nothing else changes.
+func (c *Change) onlyRetargets() bool { return !c.Plan.TemplateChanged() && c.Plan.MinReplicas == nil }
 
 func amounts[T interface {
 	~int64

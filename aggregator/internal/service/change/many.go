@@ -20,6 +20,8 @@ type Prepared struct {
 	Failed  []Failure
 	// Skipped counts the workloads with no advice, or nothing to undo.
 	Skipped int
+	// Groups counts those that were passed over, since they have nothing to change.
+	Groups int
 }
 
 // Failure is a workload that is left as it is. Change shows what was refused, if it got that far.
@@ -33,6 +35,10 @@ type Failure struct {
 func (c *Client) PrepareAll(ctx context.Context, items []workloads.Item, named bool, options Options) (all Prepared, _ error) {
 	batch := c.Batch(options)
 	for _, item := range items {
+		if !named && item.IsGroup() {
+			all.Groups++
+			continue
+		}
 		if !named && (options.Undo && !item.Undoable || !options.Undo && item.NoAdvice != "") {
 			all.Skipped++
 			continue

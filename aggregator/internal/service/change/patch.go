@@ -36,6 +36,11 @@ func (c *Change) Patch(withNamespace bool) ([]byte, error) {
 
 // ScalerPatch is the Scaler's part of the change as YAML, or nil. A list of metrics or triggers is only ever replaced whole.
 func (c *Change) ScalerPatch(withNamespace bool) ([]byte, error) {
+	if s := c.MinScaler; s != nil && c.Scaler == nil {
+		patch := header(s.Object, withNamespace)
+		patch["spec"] = map[string]any{s.MinField(): c.Plan.MinReplicas.After}
+		return yaml.Marshal(patch)
+	}
 	if c.Scaler == nil {
 		return nil, nil
 	}

@@ -41,6 +41,8 @@ type Options struct {
 	// RaiseOnly leaves out whatever the advice would lower.
 	RaiseOnly bool
 	WithHPA   HPAMode
+	// WithReplicas also lowers the least number of replicas, where that is advised.
+	WithReplicas bool
 	// Undo goes back to the values from before the last change, in place of applying advice.
 	Undo bool
 	// NodeSelector has labels to add to the pods' node selector.
@@ -81,12 +83,14 @@ type Change struct {
 	Effect string
 	// Object is the workload as it was read.
 	Object *unstructured.Unstructured
-	// Scaler is set where the plan has Retargets.
-	Scaler *Scaler
+	// Scaler is set where the plan has Retargets, and MinScaler where it has MinReplicas.
+	Scaler, MinScaler *Scaler
 	// Notes say what went wrong after the change itself was written.
 	Notes []string
 
 	options Options
+	// of is the workload with the advice. Item is the holder of its template, if that is another.
+	of workload.Ref
 	// undone is the record that an undo takes back. It is empty for a change that never got as far as its record.
 	undone record
 	// written is the workload as a committed change with a Scaler left it.
@@ -126,7 +130,7 @@ func (b *Batch) plan(ctx context.Context, ref workload.Ref) (*Change, error) {
 		return nil, err
 	}
 	live, err := b.reader.Live(ctx, ref)
-	item, object := live.Item, live.Object
+	item, object := live.AsHolder(), live.Object
 	switch {
 	case err != nil:
 		return nil, err
@@ -147,11 +151,20 @@ func (b *Batch) plan(ctx context.Context, ref workload.Ref) (*Change, error) {
 	}
 	namespace := b.namespaces[ref.Namespace]
 	rollout, effect, notes := rolloutOf(object, item.Workload)
-	change := &Change{Item: item, Selector: spec.NodeSelector, Effect: effect, Object: object, options: b.options}
+	change := &Change{Item: item, Selector: spec.NodeSelector, Effect: effect, Object: object, options: b.options, of: ref}
 	options := plan.Options{Force: b.options.Force, RaiseOnly: b.options.RaiseOnly, Cluster: &plan.Cluster{
 		Spec: spec, NodeSelector: b.options.NodeSelector, Nodes: b.nodes.nodes, Daemons: b.nodes.daemons, Quotas: namespace.quotas, Rollout: rollout,
 	}}
 	options.WithHPA, options.AsValue = b.options.WithHPA != NoHPA, b.options.AtOnce || b.options.WithHPA == Value && !b.options.Undo
+	if b.options.WithReplicas && !b.options.Undo && !b.options.RaiseOnly {
+		options.MinReplicas = item.WithReplicas
+	}
+	if options.WithHPA && options.MinReplicas != nil {
+		item.Notes = append(item.Notes, "its HPA's targets stay for now, since its minimum falls: run --with-hpa again once fewer pods have run for a day")
+	} else if options.WithHPA && item.Holder != nil && len(item.Constraints.Targets) > 0 {
+		options.WithHPA = false
+		item.Notes = append(item.Notes, "its HPA's targets stay, since snug cannot follow the rollout of "+workloads.Name(live.Ref))
+	}
 	if !b.options.Undo {
 		change.Plan, _ = plan.Make(item.Workload, item.Advice, item.Constraints, options) // the plan has its refusals
 		change.Plan.Warnings = slices.Concat(item.Notes, change.Plan.Warnings)
@@ -159,6 +172,7 @@ func (b *Batch) plan(ctx context.Context, ref workload.Ref) (*Change, error) {
 		return nil, err
 	}
 	b.planScaler(ctx, change, live)
+	b.planMinimum(ctx, change)
 	if change.Plan.Changed() {
 		change.Plan.Warnings = append(change.Plan.Warnings, notes...)
 		change.checkRights(slices.Concat(live.Unread, namespace.unread, b.nodes.unread))

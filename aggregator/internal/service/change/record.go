@@ -27,7 +27,8 @@ type record struct {
 	Annotations map[string]recorded[string]      `json:"annotations,omitempty"`
 	Pod         *recorded[workload.Requirements] `json:"pod,omitempty"`
 	// Targets are the HPA's, by their Metric: a percentage, or zero for an AverageValue.
-	Targets map[string]recorded[int32] `json:"targets,omitempty"`
+	Targets     map[string]recorded[int32] `json:"targets,omitempty"`
+	MinReplicas *recorded[int32]           `json:"minReplicas,omitempty"`
 	// Owners and ScalerOwners had the fields before.
 	Owners       owners `json:"owners,omitempty"`
 	ScalerOwners owners `json:"scalerOwners,omitempty"`
@@ -62,6 +63,8 @@ func (c *Change) record(now time.Time) (string, error) {
 		return "", nil
 	case c.options.Undo:
 		next = c.undone.Unfinished
+	case c.Plan.MinReplicas != nil && !c.Plan.TemplateChanged() && last.MinReplicas != nil && last.MinReplicas.Before == c.Plan.MinReplicas.Before:
+		next, last.MinReplicas.After = &last, c.Plan.MinReplicas.After // that change was cut short
 	case c.onlyRetargets() && last.Version > 0: // this is the last step of that change
 		next = &last
 		for _, r := range c.Plan.Retargets {
@@ -123,6 +126,9 @@ func (c *Change) newRecord(now time.Time) *record {
 	}
 	if c.Scaler != nil {
 		r.ScalerOwners = c.ownersOf(c.Scaler.Object)
+	}
+	if m := c.Plan.MinReplicas; m != nil {
+		r.MinReplicas, r.ScalerOwners = &recorded[int32]{m.Before, m.After}, c.ownersOf(c.MinScaler.Object)
 	}
 	return r
 }

@@ -19,7 +19,7 @@ import (
 // Planned is the item with this change as its plan, for sums.
 func (c *Change) Planned() workloads.Item {
 	item := c.Item
-	item.Plan, item.Blocked, item.NoAdvice = c.Plan, "", ""
+	item.Plan, item.WithReplicas, item.Blocked, item.NoAdvice = c.Plan, c.Plan.MinReplicas, "", ""
 	return item
 }
 
@@ -42,7 +42,7 @@ func (c *Change) Worth(share float64) bool {
 		return far(int64(from.Requests.CPU), int64(to.Requests.CPU)) || far(int64(from.Requests.Memory), int64(to.Requests.Memory)) ||
 			far(int64(from.Limits.CPU), int64(to.Limits.CPU)) || far(int64(from.Limits.Memory), int64(to.Limits.Memory))
 	}
-	return c.Plan.Changed() && (!c.Rescue().Time.IsZero() || len(c.Plan.NodeSelector) > 0 || moves(c.Plan.Pod()) ||
+	return c.Plan.Changed() && (!c.Rescue().Time.IsZero() || len(c.Plan.NodeSelector) > 0 || c.Plan.MinReplicas != nil || moves(c.Plan.Pod()) ||
 		slices.ContainsFunc(c.Plan.Containers, func(container plan.Container) bool { return moves(container.Before, container.After) }))
 }
 
@@ -51,6 +51,9 @@ func SourceCommand(ref workload.Ref, options Options) string {
 	command := "snug apply " + workloads.Name(ref) + " -n " + ref.Namespace
 	if options.WithHPA != NoHPA {
 		command += " --with-hpa"
+	}
+	if options.WithReplicas {
+		command += " --with-replicas"
 	}
 	if options.RaiseOnly {
 		command += " --raise-only"

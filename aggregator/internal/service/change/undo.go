@@ -48,6 +48,8 @@ func (c *Change) planUndo(options plan.Options) error {
 		}
 	}
 	edited = append(edited, r.restoreSelector(options.Cluster)...)
+	minimum, editedMinimum := c.restoreMinimum(r)
+	options.MinReplicas, edited = minimum, append(edited, editedMinimum...)
 	c.Plan, _ = plan.Restore(w, c.Item.Advice, earlier, c.Item.Constraints, options) // the plan has its refusals
 	if len(edited) > 0 {
 		c.refuse(plan.Edited, "someone has edited %s since the change, and undoing it would overwrite that", strings.Join(edited, " and "))

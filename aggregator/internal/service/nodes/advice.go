@@ -4,6 +4,7 @@ import (
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/packing"
@@ -16,7 +17,7 @@ type adviser struct {
 	items      []workloads.Item
 	warnings   []string
 	advice     map[workload.Ref]packing.Advice
-	workloadOf func(*corev1.Pod) workload.Ref // nil where there is no advice
+	workloadOf func(metav1.Object) workload.Ref // nil where there is no advice
 }
 
 func loadAdvice(ctx context.Context, config *rest.Config) (*adviser, error) {
@@ -31,11 +32,11 @@ func loadAdvice(ctx context.Context, config *rest.Config) (*adviser, error) {
 	a, custom := &adviser{items: listing.Items, warnings: listing.Warnings, advice: map[workload.Ref]packing.Advice{}}, false
 	for i := range a.items {
 		if item := &a.items[i]; item.NoAdvice == "" && item.Blocked == "" {
-			a.advice[item.Ref], custom = requestsOf(item), custom || !item.IsBuiltIn()
+			a.advice[item.Ref], custom = requestsOf(item), custom || item.IsCustom()
 		}
 	}
 	if len(a.advice) > 0 {
-		a.workloadOf, err = client.WorkloadsOfPods(ctx, "", custom)
+		a.workloadOf, err = client.WorkloadsOfPods(ctx, "", func(ref workload.Ref) bool { return !custom || a.advice[ref] != nil })
 	}
 	return a, err
 }

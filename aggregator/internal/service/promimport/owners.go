@@ -16,6 +16,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/kube/owner"
+	"github.com/snug-dev/snug/pkg/podgroup"
 )
 
 // A cause is why a pod is joined to no workload. It is an error, so that it can end a walk up the owners.
@@ -26,7 +27,7 @@ func (c cause) Error() string { return string(c) }
 const (
 	unknownOwner  cause = "neither kube-state-metrics' series nor the cluster name the owner"
 	severalOwners cause = "the same name has had several owners"
-	noWorkload    cause = "no workload is the owner, as with bare pods and one-off Jobs"
+	noWorkload    cause = "no workload is the owner, as with bare pods and one-off Jobs, and no labels that make a group are on record"
 	workloadGone  cause = "the workload no longer exists"
 	notListed     cause = "you may not list the owner's kind"
 )
@@ -53,12 +54,14 @@ type owners struct {
 	hasPods bool
 	// today has the controller of each object, for the kinds that were asked about. It is nil for one that is closed to us.
 	today map[schema.GroupKind]map[string]workload.Ref
+	// marks are by pod, of those that still exist.
+	marks map[string]podgroup.Marks
 }
 
 func newOwners(cluster *kube.Clients, customKinds func() []kind, namespace string) *owners {
 	return &owners{
 		cluster: cluster, customKinds: customKinds, namespace: namespace,
-		past: map[object]object{}, today: map[schema.GroupKind]map[string]workload.Ref{},
+		past: map[object]object{}, today: map[schema.GroupKind]map[string]workload.Ref{}, marks: map[string]podgroup.Marks{},
 	}
 }
 
@@ -83,7 +86,7 @@ func (o *owners) workloadOf(ctx context.Context, pod string) (ref workload.Ref, 
 	if err == nil {
 		ref, err = owner.Walk(ctx, ref, o.controller)
 	}
-	if err == nil {
+	if err == nil && !ref.IsGroup() {
 		_, err = o.find(ctx, object{ref.Kind, ref.Name})
 	}
 	if errors.Is(err, owner.ErrNoWorkload) {
@@ -168,7 +171,9 @@ func (o *owners) list(ctx context.Context, k kind) (map[string]workload.Ref, err
 	}
 	objects := map[string]workload.Ref{}
 	err := kube.Each(ctx, o.cluster.Metadata.Resource(k.resource).Namespace(o.namespace).List, "", func(m *metav1.PartialObjectMetadata) error {
-		objects[m.Name] = owner.Of(m)
+		if objects[m.Name] = owner.Of(m); k.Kind == "Pod" {
+			o.marks[m.Name] = podgroup.MarksOf(m.DeepCopy())
+		}
 		return nil
 	})
 	if apierrors.IsForbidden(err) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/prometheus/common/model"
 
@@ -63,8 +64,15 @@ func (r *run) scan(ctx context.Context, s *scope, namespace string) (targets []t
 	}
 
 	byWorkload := map[workload.Ref][]pod{}
+	groups := sync.OnceValues(func() (map[string]workload.Ref, error) { return r.groups(ctx, s, owners) })
 	for _, name := range slices.Sorted(maps.Keys(pods)) {
 		ref, why, err := owners.workloadOf(ctx, name)
+		if err == nil && !ref.IsBuiltIn() {
+			var found map[string]workload.Ref
+			if found, err = groups(); found[name].IsGroup() {
+				ref, why = found[name], ""
+			}
+		}
 		switch {
 		case err != nil:
 			return nil, err

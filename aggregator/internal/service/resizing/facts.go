@@ -20,6 +20,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/kube/capacity"
+	"github.com/snug-dev/snug/aggregator/internal/kube/install"
 	"github.com/snug-dev/snug/aggregator/internal/kube/owner"
 	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 	"github.com/snug-dev/snug/pkg/annotation"
@@ -43,13 +44,13 @@ type reader struct {
 }
 
 // newReader is for the pods of one namespace, or of all if that is "".
-func newReader(ctx context.Context, client *workloads.Client, install Install, namespace string) (*reader, error) {
+func newReader(ctx context.Context, client *workloads.Client, installed install.Install, namespace string) (*reader, error) {
 	r := &reader{Client: client, nodes: map[string]*target.Node{}, quotas: map[string][]corev1.ResourceQuota{}}
 	core := client.Typed.CoreV1()
 	// The answer is Forbidden for most users even where there is no such kind, and the advice names a VPA that is in the way.
 	r.vpas, _ = client.ActiveVPAs(ctx, namespace)
 	return r, cmp.Or(
-		r.readPolicies(ctx, install, namespace),
+		r.readPolicies(ctx, installed, namespace),
 		r.optional(kube.Each(ctx, core.Nodes().List, "", func(node *corev1.Node) error {
 			r.nodes[node.Name] = target.NodeOf(node)
 			r.allNodes = append(r.allNodes, r.nodes[node.Name])

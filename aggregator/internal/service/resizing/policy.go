@@ -10,6 +10,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/policy"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
+	"github.com/snug-dev/snug/aggregator/internal/kube/install"
 	"github.com/snug-dev/snug/pkg/apis/analysis/v1alpha1"
 )
 
@@ -22,16 +23,16 @@ type policies struct {
 	selectedBy map[workload.Ref]string
 }
 
-func (r *reader) readPolicies(ctx context.Context, install Install, namespace string) error {
+func (r *reader) readPolicies(ctx context.Context, installed install.Install, namespace string) error {
 	p := &r.policies
 	p.selectors, p.selectedBy = map[string]policy.Layer{}, map[workload.Ref]string{}
-	name := append([]string{"recommendation-config"}, install.flag("--policy-configmap")...)
-	if m, err := r.Typed.CoreV1().ConfigMaps(install.Namespace).Get(ctx, name[len(name)-1], metav1.GetOptions{}); err == nil {
+	name := append([]string{"recommendation-config"}, installed.Flag("--policy-configmap")...)
+	if m, err := r.Typed.CoreV1().ConfigMaps(installed.Namespace).Get(ctx, name[len(name)-1], metav1.GetOptions{}); err == nil {
 		p.cluster, _, _ = policy.Parse(m.Data) // the advice has a note on each layer that is refused
 	} else if err := r.optional(err, "the cluster's policy"); err != nil {
 		return err
 	}
-	flags, _, _ := policy.ParseFlags(install.flag("--set"))
+	flags, _, _ := policy.ParseFlags(installed.Flag("--set"))
 	p.cluster = p.cluster.With(flags)
 
 	add := func(object metav1.Object, config map[string]string) error {
@@ -50,7 +51,7 @@ func (r *reader) readPolicies(ctx context.Context, install Install, namespace st
 	}
 	err := cmp.Or(
 		r.optional(kube.Each(ctx, r.Analytics(namespace).List, "", ofAnalytics), "Analytics"),
-		r.optional(kube.Each(ctx, r.Analytics(install.Namespace).List, "", ofAnalytics), "Analytics"),
+		r.optional(kube.Each(ctx, r.Analytics(installed.Namespace).List, "", ofAnalytics), "Analytics"),
 		r.optional(kube.Each(ctx, r.RecommendationRules().List, "", ofRule), "RecommendationRules"),
 	)
 	if err != nil || len(p.selectors) == 0 {

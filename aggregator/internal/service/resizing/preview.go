@@ -11,6 +11,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/policy"
 	"github.com/snug-dev/snug/aggregator/internal/core/target"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/kube/install"
 	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 )
 
@@ -43,8 +44,8 @@ type PodPreview struct {
 }
 
 // PreviewOf takes workloads of one namespace, or of any if that is "". It changes nothing, and looks past a pause.
-func PreviewOf(ctx context.Context, client *workloads.Client, install Install, namespace string, items []workloads.Item) (Preview, error) {
-	r, err := newReader(ctx, client, install, namespace)
+func PreviewOf(ctx context.Context, client *workloads.Client, installed install.Install, namespace string, items []workloads.Item) (Preview, error) {
+	r, err := newReader(ctx, client, installed, namespace)
 	if err != nil {
 		return Preview{}, err
 	}
@@ -64,7 +65,7 @@ func PreviewOf(ctx context.Context, client *workloads.Client, install Install, n
 			return p, err
 		}
 	}
-	workloadOf, err := client.WorkloadsOfPods(ctx, namespace, true)
+	workloadOf, err := client.WorkloadsOfPods(ctx, namespace, func(ref workload.Ref) bool { _, selected := index[ref]; return selected })
 	if err != nil {
 		return p, err
 	}
@@ -109,7 +110,11 @@ func (r *reader) previewNew(ctx context.Context, f target.Facts) (*PodPreview, e
 	if !f.Install.Webhook || f.Workload.TemplatePath == nil || f.Workload.Kind == "DaemonSet" {
 		return nil, nil
 	}
-	object, err := r.Object(ctx, f.Workload.Ref)
+	holder, held := f.Workload.TemplateHolder()
+	if !held {
+		holder = f.Workload.Ref
+	}
+	object, err := r.Object(ctx, holder)
 	if err != nil {
 		return nil, r.optional(err, "single workloads")
 	}

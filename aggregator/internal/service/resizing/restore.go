@@ -21,6 +21,7 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/core/target"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
+	"github.com/snug-dev/snug/aggregator/internal/kube/install"
 	"github.com/snug-dev/snug/aggregator/internal/kube/owner"
 	"github.com/snug-dev/snug/aggregator/internal/service/workloads"
 	"github.com/snug-dev/snug/pkg/annotation"
@@ -71,11 +72,11 @@ func (r Restoration) Count(outcome Outcome) (n int) {
 
 // Restore returns the pods of a paused cluster to their templates' sizes, and waits for their kubelets for up to the
 // timeout. A running aggregator does the same meanwhile, so the outcomes are by what the pods show in the end.
-func Restore(ctx context.Context, client *workloads.Client, install Install, timeout time.Duration) (last Restoration, err error) {
+func Restore(ctx context.Context, client *workloads.Client, installed install.Install, timeout time.Duration) (last Restoration, err error) {
 	var sent sync.Map
 	var deadline time.Time
 	err = wait.PollUntilContextCancel(ctx, betweenPasses, true, func(ctx context.Context) (done bool, err error) {
-		if last, err = restoreAll(ctx, client, install, &sent); err != nil {
+		if last, err = restoreAll(ctx, client, installed, &sent); err != nil {
 			return false, err
 		}
 		if deadline.IsZero() { // the webhook may have sized one more meanwhile
@@ -94,8 +95,8 @@ type pass struct {
 	sent *sync.Map
 }
 
-func restoreAll(ctx context.Context, client *workloads.Client, install Install, sent *sync.Map) (Restoration, error) {
-	r, err := newReader(ctx, client, install, "")
+func restoreAll(ctx context.Context, client *workloads.Client, installed install.Install, sent *sync.Map) (Restoration, error) {
+	r, err := newReader(ctx, client, installed, "")
 	if err != nil {
 		return Restoration{}, err
 	}
@@ -133,15 +134,15 @@ func restoreAll(ctx context.Context, client *workloads.Client, install Install, 
 }
 
 func itemsOfPods(ctx context.Context, client *workloads.Client) (func(*corev1.Pod) (*workloads.Item, error), error) {
-	workloadOf, err := client.WorkloadsOfPods(ctx, "", true)
+	listing, err := client.List(ctx, workloads.Query{})
 	if err != nil {
 		return nil, err
 	}
-	listing, err := client.List(ctx, workloads.Query{})
 	items, others := map[workload.Ref]*workloads.Item{}, client.Reader()
 	for i := range listing.Items {
 		items[listing.Items[i].Ref] = &listing.Items[i]
 	}
+	workloadOf, err := client.WorkloadsOfPods(ctx, "", func(ref workload.Ref) bool { return items[ref] != nil })
 	return func(pod *corev1.Pod) (*workloads.Item, error) {
 		ref := workloadOf(pod)
 		switch {

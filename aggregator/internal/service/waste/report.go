@@ -16,34 +16,39 @@ import (
 
 // Report is what `snug get` prints in every format, and what the dashboard draws. Scripts rely on its JSON.
 type Report struct {
-	Items  []Workload        `json:"items"`
-	Total  Total             `json:"total"`
-	Prices annotation.Prices `json:"prices,omitzero"`
-	By     group.By          `json:"by,omitempty"`
-	Groups []Group           `json:"groups,omitzero"`
-	Pause  target.Pause      `json:"pause,omitzero"`
+	Items []Workload `json:"items"`
+	Total Total      `json:"total"`
+	// Unadvised is nil where only some of the workloads were selected.
+	Unadvised *Unadvised        `json:"unadvised,omitempty"`
+	Prices    annotation.Prices `json:"prices,omitzero"`
+	By        group.By          `json:"by,omitempty"`
+	Groups    []Group           `json:"groups,omitzero"`
+	Pause     target.Pause      `json:"pause,omitzero"`
 	// LabelKeys are those in each Workload's Labels.
 	LabelKeys []string `json:"-"`
 }
 
 // Workload is one of a Report.
 type Workload struct {
-	APIVersion  string              `json:"apiVersion"`
-	Kind        string              `json:"kind"`
-	Namespace   string              `json:"namespace"`
-	Name        string              `json:"name"`
-	Pods        int                 `json:"pods"`
-	MeanPods    float64             `json:"meanPods,omitempty"`
-	NoAdvice    string              `json:"noAdvice,omitempty"`
-	Verdict     Verdict             `json:"verdict,omitempty"`
-	Provisional bool                `json:"provisional"`
-	SettlesAt   time.Time           `json:"settlesAt,omitzero"`
-	ManagedBy   string              `json:"managedBy,omitempty"`
-	Blocked     string              `json:"blocked,omitempty"`
-	Warnings    []string            `json:"warnings,omitempty"`
-	Notes       []string            `json:"notes,omitempty"`
-	WithHPA     *annotation.WithHPA `json:"withHPA,omitempty"`
-	Pools       []annotation.Pool   `json:"pools,omitempty"`
+	APIVersion   string              `json:"apiVersion"`
+	Kind         string              `json:"kind"`
+	Namespace    string              `json:"namespace"`
+	Name         string              `json:"name"`
+	Pods         int                 `json:"pods"`
+	MeanPods     float64             `json:"meanPods,omitempty"`
+	NoAdvice     string              `json:"noAdvice,omitempty"`
+	Verdict      Verdict             `json:"verdict,omitempty"`
+	Provisional  bool                `json:"provisional"`
+	SettlesAt    time.Time           `json:"settlesAt,omitzero"`
+	ManagedBy    string              `json:"managedBy,omitempty"`
+	Blocked      string              `json:"blocked,omitempty"`
+	Warnings     []string            `json:"warnings,omitempty"`
+	Notes        []string            `json:"notes,omitempty"`
+	WithHPA      *annotation.WithHPA `json:"withHPA,omitempty"`
+	WithReplicas *plan.MinReplicas   `json:"withReplicas,omitempty"`
+	Pools        []annotation.Pool   `json:"pools,omitempty"`
+	// TemplateFrom names the object that holds its template, if that is another.
+	TemplateFrom string `json:"templateFrom,omitempty"`
 	// Mode is empty where it is not known yet, and Status says what snug does in it.
 	Mode policy.Mode `json:"mode,omitempty"`
 	target.Status
@@ -98,8 +103,11 @@ func workloadOf(item *workloads.Item, prices annotation.Prices) Workload {
 		APIVersion: item.APIVersion, Kind: item.Kind, Namespace: item.Namespace, Name: item.Name, Pods: item.Replicas,
 		NoAdvice: item.NoAdvice, Provisional: item.Advice.Provisional, SettlesAt: item.Advice.SettlesAt,
 		ManagedBy: item.ManagedBy, Blocked: item.Blocked, Warnings: item.Plan.Warnings,
-		MeanPods: item.Advice.MeanPods, Notes: item.Notes, WithHPA: item.Advice.WithHPA, Pools: item.Advice.Pools,
+		MeanPods: item.Advice.MeanPods, Notes: item.Notes, WithHPA: item.Advice.WithHPA, WithReplicas: item.WithReplicas, Pools: item.Advice.Pools,
 		Sums: sumsOf(item, prices), Containers: make([]Container, len(item.Plan.Containers)), Item: item,
+	}
+	if item.Holder != nil {
+		w.TemplateFrom = workloads.Name(item.Holder.Ref)
 	}
 	if item.TemplatePath == nil && item.Advice.MeanPods > 0 {
 		w.Pods = int(math.Ceil(item.Advice.MeanPods - 0.1))

@@ -78,7 +78,7 @@ func (i *Item) fromCrane(c annotation.CraneContainer) annotation.Container {
 }
 
 // whyNoAdvice goes by what the user may read, which can be the object alone.
-func (i *Item) whyNoAdvice(object reduced, rel *related, now time.Time) string {
+func (i *Item) whyNoAdvice(object reduced, rel *related, now time.Time) (Gap, string) {
 	w := i.Workload
 	wait := object.created.Add(policy.FirstAdvice).Sub(now)
 	layer, _, _ := policy.ParseAnnotations(w.Annotations)
@@ -86,30 +86,36 @@ func (i *Item) whyNoAdvice(object reduced, rel *related, now time.Time) string {
 	_, selected := rel.recommendations[w.Ref]
 	switch {
 	case i.Advice.NoAdvice != "":
-		return i.Advice.NoAdvice
+		return OtherGap, i.Advice.NoAdvice
 	case ignored(workload.Container{}):
-		return "it opts out with " + ignoreKey
+		return Ignored, "it opts out with " + ignoreKey
 	case len(w.Containers) > 0 && !slices.ContainsFunc(w.Containers, func(c workload.Container) bool { return !ignored(c) }):
-		return "each of its containers opts out with " + policy.AnnotationPrefix + "CONTAINER.ignore"
+		return Ignored, "each of its containers opts out with " + policy.AnnotationPrefix + "CONTAINER.ignore"
 	case rel.ignored[w.Namespace] && w.Annotations[ignoreKey] == "":
-		return "its namespace opts out with " + ignoreKey
+		return Ignored, "its namespace opts out with " + ignoreKey
 	case !selected && (rel.many || len(rel.recommendations) > 0) && w.IsBuiltIn() && wait < policy.FirstAdvice-time.Minute:
 		// Each selected workload gets a Recommendation at once.
-		return "no Analytics selects it, or that one's policy ignores it: others have a Recommendation, and it has none"
+		return NotSelected, "no Analytics selects it, or that one's policy ignores it: others have a Recommendation, and it has none"
 	case object.unmeasurable != "":
-		return notMeasurable(object.unmeasurable)
+		return NotMeasurable, notMeasurable(object.unmeasurable)
 	case object.suspended:
-		return "it is suspended; advice comes 5 minutes after its first run"
+		return NotYet, "it is suspended; advice comes 5 minutes after its first run"
 	case w.Schedule != "" && !object.hasRun:
-		return fmt.Sprintf("it has not run yet (schedule %q); advice comes 5 minutes after its first run", w.Schedule)
+		return NotYet, fmt.Sprintf("it has not run yet (schedule %q); advice comes 5 minutes after its first run", w.Schedule)
 	case w.Replicas == 0:
-		return "it has no pods; advice comes 5 minutes after the first one starts"
+		return NotYet, "it has no pods; advice comes 5 minutes after the first one starts"
 	case rel.onFargate(w.Ref):
-		return notMeasurable("Fargate")
+		return NotMeasurable, notMeasurable("Fargate")
 	case wait > 0:
-		return "it is new; the first advice comes in about " + duration.ShortHumanDuration(wait+time.Minute)
+		return NotYet, "it is new; the first advice comes in about " + duration.ShortHumanDuration(wait+time.Minute)
 	}
-	return "advice comes 5 minutes after snug first samples a pod; if that has passed, see `snug status`, and that an Analytics selects it"
+	return NotYet, "advice comes 5 minutes after snug first samples a pod; if that has passed, see `snug status`, and that an Analytics selects it"
+}
+
+// ignoredContainers are those that the workload's own annotations name.
+func (i *Item) ignoredContainers() []string {
+	layer, _, _ := policy.ParseAnnotations(i.Annotations)
+	return slices.DeleteFunc(slices.Clone(layer.Containers()), func(name string) bool { return !policy.Resolve(name, policy.Layer{}, layer).Ignore })
 }
 
 const ignoreKey = policy.AnnotationPrefix + "ignore"

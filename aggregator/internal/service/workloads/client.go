@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -18,7 +19,9 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
+	"github.com/snug-dev/snug/aggregator/internal/kube/install"
 	"github.com/snug-dev/snug/aggregator/internal/kube/owner"
+	"github.com/snug-dev/snug/pkg/podgroup"
 )
 
 // Client is safe for concurrent use.
@@ -53,6 +56,9 @@ func (c *Client) Resource(kind schema.GroupKind, namespace string) (dynamic.Reso
 
 // Object reads an object of any kind.
 func (c *Client) Object(ctx context.Context, ref workload.Ref) (*unstructured.Unstructured, error) {
+	if ref.IsGroup() {
+		return groupObject(ref), nil
+	}
 	resource, err := c.Resource(ref.GroupKind(), ref.Namespace)
 	if err != nil {
 		return nil, err
@@ -62,14 +68,16 @@ func (c *Client) Object(ctx context.Context, ref workload.Ref) (*unstructured.Un
 
 // Owner returns the workload that a pod or any other object belongs to.
 func (c *Client) Owner(ctx context.Context, named workload.Ref) (ref workload.Ref, err error) {
-	ask := owner.Ask(c.Metadata, c.Mapper)
-	if ref = named; ref.GroupKind() == (schema.GroupKind{Kind: "Pod"}) {
-		if ref, err = ask(ctx, ref); err != nil {
-			return ref, err
+	start := owner.Pod{Controller: named}
+	if named.GroupKind() == (schema.GroupKind{Kind: "Pod"}) {
+		pod, err := c.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("pods")).Namespace(named.Namespace).Get(ctx, named.Name, metav1.GetOptions{})
+		if err != nil {
+			return ref, fmt.Errorf("get %s: %w", named, err)
 		}
+		start = owner.OfPod(pod, install.PodGroups(ctx, c.Clients))
 	}
-	if ref, err = owner.Walk(ctx, ref, ask); errors.Is(err, owner.ErrNoWorkload) {
-		err = fmt.Errorf("%s belongs to no workload: bare pods, bare ReplicaSets and one-off Jobs get OOM Events, but no advice", Name(named))
+	if ref, err = start.Workload(ctx, owner.Ask(c.Metadata, c.Mapper)); errors.Is(err, owner.ErrNoWorkload) {
+		err = fmt.Errorf("%s belongs to no workload: give bare pods, and those of one-off Jobs, the label %s", Name(named), podgroup.Label)
 	}
 	return ref, err
 }

@@ -21,6 +21,8 @@ type Hold struct {
 // The holds.
 var (
 	ByHPA        = Hold{"hpa", "HPAs", "snug apply --with-hpa, and for the rest the policy hpa-max-target"}
+	ByReplicas   = Hold{"replicas", "idle replicas", "snug apply --with-replicas"}
+	ByGroup      = Hold{"group", "groups, which have no template", "the numbers from snug explain, or the mode auto with the webhook"}
 	ByHeap       = Hold{"heap", "heaps", "the policy heap-size, or a request below the limit; snug explain names the runtime"}
 	ByPeakMargin = Hold{"peak-margin", "margins over past peaks", "time: they fall at 7, 14 and 35 days of history; or the policy forget-peak, or a request below the limit"}
 	ByRaise      = Hold{"raised", "recent raises", "time: one warm-up after the template was raised"}
@@ -33,7 +35,7 @@ var (
 	ByRefusal    = Hold{"refused", "changes that are refused", "what snug explain names"}
 
 	// Holds has them in the order in which they are shown.
-	Holds = []Hold{ByHPA, ByHeap, ByPeakMargin, ByRaise, ByLimitRatio, ByGuaranteed, BySidecar, ByMinimum, ByStarvation, ByHarm, ByRefusal}
+	Holds = []Hold{ByHPA, ByReplicas, ByGroup, ByHeap, ByPeakMargin, ByRaise, ByLimitRatio, ByGuaranteed, BySidecar, ByMinimum, ByStarvation, ByHarm, ByRefusal}
 )
 
 // Held is the waste that an apply leaves, over all the pods. With Freed, it is all that they request above their need.
@@ -55,6 +57,8 @@ func (i Item) Held() map[Hold]unit.Resources {
 		}
 		cause := ByMinimum
 		switch {
+		case i.IsGroup():
+			cause = ByGroup
 		case i.Blocked != "":
 			cause, stays = ByRefusal, c.Running.Requests
 		case c.Injected && workload.MeshOf(c.Name) == nil:
@@ -78,8 +82,9 @@ func (i Item) Held() map[Hold]unit.Resources {
 		add(ByMinimum, workload.Minus(workload.Lesser(i.Plan.After.Requests, i.Pod.Requests), containers))
 	}
 	for by, amount := range perPod {
-		perPod[by] = i.times(amount)
+		perPod[by] = over(amount, i.Pods()-i.sparePods())
 	}
+	add(ByReplicas, i.FreedWithReplicas())
 	return perPod
 }
 

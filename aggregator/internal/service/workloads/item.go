@@ -27,6 +27,10 @@ type Item struct {
 	Plan plan.Plan
 	// WithHPA is the Plan with the joint advice, where that differs and passes.
 	WithHPA *plan.Plan
+	// WithReplicas is set where the HPA's minimum could be lower.
+	WithReplicas *plan.MinReplicas
+	// Holder is the object that its template is taken from, if that is another.
+	Holder *workload.Workload
 	// Blocked is the planner's refusal, if it has one that force cannot pass.
 	Blocked string
 	// Constraints are the LimitRanges and HPAs.
@@ -39,22 +43,25 @@ type Item struct {
 	Undoable bool
 
 	suspended bool
+	// gap is the kind of NoAdvice.
+	gap Gap
 }
 
 func newItem(object reduced, rel *related, now time.Time) Item {
 	w := object.Workload
 	item := Item{Workload: w, Constraints: rel.of(w), ManagedBy: object.managedBy, Undoable: w.Annotations[PreviousKey] != ""}
 	item.Undoable = item.Undoable || slices.ContainsFunc(item.Constraints.Targets, func(t workload.Target) bool { return t.Suspended > 0 })
-	item.suspended = object.suspended
+	item.suspended, item.Holder = object.suspended, object.holder
 	err := item.readAdvice(rel.recommendations[w.Ref])
 	switch item.Advice = recommend.ForTemplate(item.Advice, w, item.Constraints); {
 	case err != nil:
-		item.NoAdvice = err.Error()
+		item.gap, item.NoAdvice = OtherGap, err.Error()
 	case len(item.Advice.Containers) == 0:
-		item.NoAdvice = item.whyNoAdvice(object, rel, now)
+		item.gap, item.NoAdvice = item.whyNoAdvice(object, rel, now)
 	}
 	item.Notes = item.notes()
 	item.makePlans()
+	item.planReplicas(object, rel)
 	return item
 }
 
@@ -69,7 +76,7 @@ func (i *Item) makePlans() {
 	if i.Plan, err = plan.Make(i.Workload, settled, i.Constraints, plan.Options{}); err != nil {
 		i.Blocked = strings.ReplaceAll(err.Error(), "\n", "; ")
 	}
-	if settled.WithHPA != nil {
+	if settled.WithHPA != nil && i.Holder == nil {
 		if joint, err := plan.Make(i.Workload, settled, i.Constraints, plan.Options{WithHPA: true}); err == nil && len(joint.Retargets) > 0 {
 			i.WithHPA = &joint
 		}

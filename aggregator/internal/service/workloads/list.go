@@ -44,6 +44,8 @@ func (c *Client) List(ctx context.Context, query Query) (Listing, error) {
 	if len(kinds) == 0 {
 		kinds = sortedKinds(maps.Keys(workload.BuiltIn))
 	}
+	withGroups := len(query.Kinds) == 0 || slices.Contains(kinds, workload.GroupKind.GroupKind())
+	kinds = slices.DeleteFunc(slices.Clone(kinds), func(kind schema.GroupKind) bool { return kind == workload.GroupKind.GroupKind() })
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	reading := make(chan []kindList, 1)
@@ -64,12 +66,20 @@ func (c *Client) List(ctx context.Context, query Query) (Listing, error) {
 	if err != nil {
 		return Listing{}, err
 	}
+	// A custom object with a controller and no advice is a part of another workload.
+	all.objects = slices.DeleteFunc(all.objects, func(object reduced) bool {
+		_, advised := rel.recommendations[object.Ref]
+		return object.IsCustom() && object.isPart && !advised && len(query.Kinds) == 0
+	})
+	if withGroups {
+		all.objects = append(all.objects, rel.recommendations.groups(query.Selector)...)
+	}
 	if rel.many = many; many {
 		if err := c.addMissing(ctx, rel.recommendations, query.Namespace, all.objects); err != nil {
 			return Listing{}, fmt.Errorf("list Recommendations: %w", err)
 		}
 	}
-	listing := Listing{Items: newItems(all.objects, rel), Warnings: all.warnings}
+	listing := Listing{Items: newItems(c.withHolders(ctx, all.objects), rel), Warnings: all.warnings}
 	Sort(listing.Items)
 	return listing, nil
 }
@@ -171,7 +181,7 @@ func (c *Client) Get(ctx context.Context, ref workload.Ref) (Item, error) {
 func customKinds(advised recommendations) []schema.GroupKind {
 	kinds := map[schema.GroupKind]bool{}
 	for ref := range advised {
-		if !ref.IsBuiltIn() {
+		if !ref.IsBuiltIn() && !ref.IsGroup() {
 			kinds[ref.GroupKind()] = true
 		}
 	}

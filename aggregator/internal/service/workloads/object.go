@@ -2,6 +2,7 @@ package workloads
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
+	"github.com/snug-dev/snug/aggregator/internal/core/plan"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
 )
@@ -25,12 +27,17 @@ type reduced struct {
 	created           time.Time
 	suspended, hasRun bool
 	ownAdvice         bool
+	// isPart says that it has a controller, under which its pods may count.
+	isPart bool
+	spread plan.Spread
+	// holder is the object that its template was taken from, if that is another.
+	holder *workload.Workload
 }
 
-func newReduced(w *workload.Workload, object metav1.Object, spec corev1.PodSpec) reduced {
+func newReduced(w *workload.Workload, object metav1.Object, template *corev1.PodTemplateSpec) reduced {
 	return reduced{
-		Workload: w, managedBy: ManagedBy(object), unmeasurable: unmeasurableOn(&spec),
-		created: object.GetCreationTimestamp().Time, ownAdvice: hasOwnAdvice(object),
+		Workload: w, managedBy: ManagedBy(object), unmeasurable: unmeasurableOn(&template.Spec), spread: plan.SpreadOf(template.Labels, &template.Spec),
+		created: object.GetCreationTimestamp().Time, ownAdvice: hasOwnAdvice(object), isPart: metav1.GetControllerOfNoCopy(object) != nil,
 	}
 }
 
@@ -39,8 +46,10 @@ func reduce(object *unstructured.Unstructured) (reduced, error) {
 	if err != nil {
 		return reduced{}, err
 	}
-	spec, _, _ := workload.PodSpec(object) // FromObject has read it
-	r := newReduced(w, object, *spec)
+	spec, path, _ := workload.PodSpec(object) // FromObject has read it
+	template := &corev1.PodTemplateSpec{Spec: *spec}
+	template.Labels, _, _ = unstructured.NestedStringMap(object.Object, slices.Concat(path, []string{"metadata", "labels"})...)
+	r := newReduced(w, object, template)
 	r.suspended, _, _ = unstructured.NestedBool(object.Object, "spec", "suspend")
 	lastRun, _, _ := unstructured.NestedString(object.Object, "status", "lastScheduleTime")
 	r.hasRun = lastRun != ""
@@ -55,16 +64,26 @@ func reduceTyped(object runtime.Object, kind schema.GroupVersionKind) (reduced, 
 	delete(w.Annotations, corev1.LastAppliedConfigAnnotation)
 	switch o := object.(type) {
 	case *appsv1.Deployment:
-		return newReduced(w, o, o.Spec.Template.Spec), nil
+		return newReduced(w, o, &o.Spec.Template), nil
 	case *appsv1.StatefulSet:
-		return newReduced(w, o, o.Spec.Template.Spec), nil
+		return newReduced(w, o, &o.Spec.Template), nil
 	case *appsv1.DaemonSet:
-		return newReduced(w, o, o.Spec.Template.Spec), nil
+		return newReduced(w, o, &o.Spec.Template), nil
 	}
 	job := object.(*batchv1.CronJob)
-	r := newReduced(w, job, job.Spec.JobTemplate.Spec.Template.Spec)
+	r := newReduced(w, job, &job.Spec.JobTemplate.Spec.Template)
 	r.suspended, r.hasRun = ptr.Deref(job.Spec.Suspend, false), job.Status.LastScheduleTime != nil
 	return r, nil
+}
+
+// read reads one workload's object.
+func (c *Client) read(ctx context.Context, ref workload.Ref) (*unstructured.Unstructured, reduced, error) {
+	object, err := c.Object(ctx, ref)
+	if err != nil {
+		return nil, reduced{}, err
+	}
+	r, err := reduce(object)
+	return object, r, err
 }
 
 // each visits the objects of a kind. The built-in ones come as protobuf, which decodes many times faster than JSON.

@@ -24,7 +24,7 @@ func (c *Client) Reader() *Reader { return &Reader{client: c, namespaces: map[st
 // Live is an Item with what a change needs beside it.
 type Live struct {
 	Item
-	// Object is the workload as it was read.
+	// Object is the workload as it was read, or the holder of its template.
 	Object *unstructured.Unstructured
 	// HPAs names all that scale it, whatever their metrics.
 	HPAs []string
@@ -48,13 +48,19 @@ func (r *Reader) Live(ctx context.Context, ref workload.Ref) (Live, error) {
 		}
 		rel, r.namespaces[ref.Namespace] = fresh, fresh
 	}
-	object, err := r.client.Object(ctx, ref)
+	if _, found := rel.recommendations[ref]; ref.IsGroup() && !found {
+		return Live{}, noSuchGroup(ref)
+	}
+	object, read, err := r.client.read(ctx, ref)
 	if err != nil {
 		return Live{}, err
 	}
-	read, err := reduce(object)
-	if err != nil {
-		return Live{}, err
+	if runner, found := r.client.runnerOf(ctx, read, rel); found {
+		read = runner.heldBy(read)
+	} else if from, found := read.TemplateHolder(); found {
+		if template, holder, err := r.client.read(ctx, from); err == nil {
+			object, read = template, read.heldBy(holder)
+		}
 	}
 	return Live{Item: newItem(read, rel, time.Now()), Object: object, HPAs: rel.hpasOf(read.Workload), Unread: rel.unread}, nil
 }

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -114,20 +115,21 @@ func Optional(err error, what string, unread *[]string) error {
 // related holds the objects that bear on the workloads of one namespace, or of all.
 type related struct {
 	rules
-	recommendations map[workload.Ref]stored
+	recommendations recommendations
 	// many says that the Recommendations are a long list, of which only some are read.
 	many bool
 	// ignored are the namespaces that opt out, as far as the user may read them.
 	ignored map[string]bool
 	// onFargate asks only about workloads that have no advice for no other reason.
 	onFargate func(workload.Ref) bool
+	budgets   func() (map[string][]policyv1.PodDisruptionBudget, error)
 	read      time.Time
 }
 
 func (c *Client) readRelated(
 	ctx context.Context, namespace string, advice func(context.Context, string) (recommendations, error),
 ) (*related, error) {
-	rel := &related{read: time.Now(), ignored: map[string]bool{}, onFargate: c.onFargate(ctx, namespace)}
+	rel := &related{read: time.Now(), ignored: map[string]bool{}, onFargate: c.onFargate(ctx, namespace), budgets: c.budgets(ctx, namespace)}
 	group, reading := errgroup.WithContext(ctx)
 	group.Go(func() (err error) { rel.rules, err = c.rules(ctx, namespace); return err })
 	group.Go(func() (err error) { rel.recommendations, err = advice(reading, namespace); return err })

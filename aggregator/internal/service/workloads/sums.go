@@ -33,7 +33,7 @@ func (i Item) Recommended() unit.Resources {
 // Freed is Requested less Recommended. It is negative for a workload that needs more.
 func (i Item) Freed() unit.Resources { return workload.Minus(i.Requested(), i.Recommended()) }
 
-// FreedWithHPA is how much more the joint advice would free. It is part of what is held by HPAs.
+// FreedWithHPA is how much more the joint advice would free. It is part of what is held by HPAs and their minimums.
 func (i Item) FreedWithHPA() unit.Resources {
 	if i.WithHPA == nil {
 		return unit.Resources{}
@@ -52,8 +52,10 @@ func (i Item) Waste() float64 {
 	return float64(freed.CPU)/float64(unit.Core) + float64(freed.Memory)/float64(4*unit.Gi)
 }
 
-func (i Item) times(r unit.Resources) unit.Resources {
-	return unit.Resources{CPU: unit.Millicores(math.Round(float64(r.CPU) * i.Pods())), Memory: unit.Bytes(math.Round(float64(r.Memory) * i.Pods()))}
+func (i Item) times(r unit.Resources) unit.Resources { return over(r, i.Pods()) }
+
+func over(r unit.Resources, pods float64) unit.Resources {
+	return unit.Resources{CPU: unit.Millicores(math.Round(float64(r.CPU) * pods)), Memory: unit.Bytes(math.Round(float64(r.Memory) * pods))}
 }
 
 // ScalePoint is the usage of one pod at which an HPA's target is content today.

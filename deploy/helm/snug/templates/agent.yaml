@@ -25,6 +25,9 @@ spec:
         - {{ include "snug.container" $agent | indent 10 | trim }}
           args:
             - --log-level={{ .Values.logLevel }}
+            {{- range .Values.podGroups }}
+            - --pod-group={{ .name }}={{ join "," .keys }}
+            {{- end }}
             - --cgroup-root=/host/cgroup
             - --ebpf={{ .Values.agent.ebpf }}
             - --window={{ .Values.agent.window }}

@@ -37,6 +37,9 @@ spec:
         - {{ include "snug.container" $aggregator | indent 10 | trim }}
           args:
             - --log-level={{ .Values.logLevel }}
+            {{- range .Values.podGroups }}
+            - --pod-group={{ .name }}={{ join "," .keys }}
+            {{- end }}
             - --policy-configmap={{ .Values.configMapName }}
             - --crane-annotation={{ .Values.crane.annotation }}
             - --crane-objects={{ .Values.crane.objects }}

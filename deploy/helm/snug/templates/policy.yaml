@@ -22,5 +22,5 @@ spec:
     - {apiVersion: apps/v1, kind: StatefulSet}
     - {apiVersion: apps/v1, kind: DaemonSet}
     - {apiVersion: batch/v1, kind: CronJob}
-    - {kind: "*"} # custom controllers
+    - {kind: "*"} # custom controllers and groups
 {{- end }}

@@ -23,6 +23,9 @@ spec:
         - {{ include "snug.container" $webhook | indent 10 | trim }}
           args:
             - --log-level={{ .Values.logLevel }}
+            {{- range .Values.podGroups }}
+            - --pod-group={{ .name }}={{ join "," .keys }}
+            {{- end }}
             - --policy-configmap={{ .Values.configMapName }}
             - --crane-objects={{ .Values.crane.objects }}
             - --resize={{ .Values.resize.enabled }}

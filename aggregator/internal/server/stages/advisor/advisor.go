@@ -175,6 +175,9 @@ func (a *Advisor) sweep(ctx context.Context, first bool) {
 	for _, ref := range refs {
 		a.advise(ctx, job{ref: ref, always: first})
 	}
+	for _, ref := range a.histories.Evicted() {
+		a.advise(ctx, job{ref: ref, always: true})
+	}
 	a.harms.Expire(a.clock.Now())
 	a.sweepSeconds.Set(time.Since(started).Seconds())
 }

@@ -106,7 +106,7 @@ func (a *Advisor) refresh(ref workload.Ref) (w update.Advice, changed bool) {
 		}
 		in.Loss, in.Notes = r.Loss, slices.Concat(in.Notes, a.notes(w.Entry, refusal))
 		var silence time.Duration
-		if w.Known && !ref.IsBuiltIn() && w.Workload.UID == "" {
+		if w.Known && ref.IsCustom() && w.Workload.UID == "" {
 			silence = fleetingLifetime
 		}
 		noted := w.Known && recommend.NoteTemplate(in)

@@ -198,7 +198,7 @@ func (e *Exporter) container(series *history.Series, advice *annotation.Containe
 
 // typeOf is as in kubectl. A custom kind has its group, since two groups may have kinds of one name.
 func typeOf(ref workload.Ref) string {
-	if ref.IsBuiltIn() {
+	if !ref.IsCustom() {
 		return strings.ToLower(ref.Kind)
 	}
 	return strings.ToLower(ref.GroupKind().String())

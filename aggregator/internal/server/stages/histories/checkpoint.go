@@ -34,7 +34,7 @@ func (h *Histories) Restore(key store.Key, value store.Value) error {
 	if earlier := h.entries[key.Ref]; earlier != nil {
 		h.series -= len(earlier.Series)
 	}
-	h.entries[key.Ref] = &entry{Record: record, position: value.Position, outdated: value.Outdated}
+	h.put(key.Ref, &entry{Record: record, position: value.Position, outdated: value.Outdated})
 	h.series += len(record.Series)
 	return nil
 }

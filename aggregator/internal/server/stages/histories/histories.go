@@ -63,9 +63,11 @@ type Histories struct {
 
 	mu      sync.Mutex
 	entries map[workload.Ref]*entry
-	gone    map[workload.Ref]*entry
-	series  int
-	buffer  []byte
+	// gone and groups are those of the entries that may have to make room, and evicted those that have.
+	gone, groups map[workload.Ref]*entry
+	evicted      []workload.Ref
+	series       int
+	buffer       []byte
 	// refused says, for a while, why a workload or one of its containers got no series.
 	refused *cache.LRUExpireCache
 }
@@ -77,10 +79,23 @@ func New(st *store.Store, maxSeries int, problems *problem.Tally, metrics promet
 	}
 	return &Histories{
 		store: st, maxSeries: maxSeries, problems: problems,
-		entries: map[workload.Ref]*entry{}, gone: map[workload.Ref]*entry{}, refused: cache.NewLRUExpireCache(mostRefusals),
+		entries: map[workload.Ref]*entry{}, gone: map[workload.Ref]*entry{}, groups: map[workload.Ref]*entry{},
+		refused: cache.NewLRUExpireCache(mostRefusals),
 		windows: counter("snug_aggregator_container_windows_total", "Containers' windows counted."),
 		kills:   counter("snug_aggregator_oom_kills_total", "OOM kills and evictions counted."),
 	}
+}
+
+func (h *Histories) put(ref workload.Ref, e *entry) {
+	if h.entries[ref] = e; ref.IsGroup() {
+		h.groups[ref] = e
+	}
+}
+
+func (h *Histories) remove(ref workload.Ref) {
+	delete(h.entries, ref)
+	delete(h.gone, ref)
+	delete(h.groups, ref)
 }
 
 // Has says whether a workload has a Record.
@@ -112,7 +127,7 @@ func (h *Histories) Edit(ref workload.Ref, edit func(*Record) (changed bool)) bo
 	h.series += len(e.Series) - before
 	delete(h.gone, ref)
 	if e.empty() {
-		delete(h.entries, ref)
+		h.remove(ref)
 	} else if e.Gone {
 		h.gone[ref] = e
 	}

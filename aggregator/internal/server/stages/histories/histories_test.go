@@ -25,8 +25,11 @@ func newHistories(maxSeries int) *Histories {
 }
 
 // live counts an hour of each of some days.
-func live(t *testing.T, h *Histories, name string, containers, days int) workload.Ref {
-	ref := workload.Ref{Group: "apps", Kind: "Deployment", Namespace: "shop", Name: name}
+func live(h *Histories, name string, containers, days int) workload.Ref {
+	return liveAs(h, workload.Ref{Group: "apps", Kind: "Deployment", Namespace: "shop", Name: name}, containers, days)
+}
+
+func liveAs(h *Histories, ref workload.Ref, containers, days int) workload.Ref {
 	pod := fleet.Generate(1, fleet.Size{Nodes: 1, Workloads: 1, Pods: 1}).Nodes[0].Pods[0]
 	for day := range days {
 		start := time.Date(2026, 1, 1+day, 0, 0, 0, 0, time.UTC)
@@ -46,7 +49,7 @@ func live(t *testing.T, h *Histories, name string, containers, days int) workloa
 func TestAHistoryTooLargeForOneValueLosesItsOldestDays(t *testing.T) {
 	const days = 250
 	h := newHistories(1000)
-	ref := live(t, h, "huge", maxContainers, days)
+	ref := live(h, "huge", maxContainers, days)
 	value, err := h.Entries()[0].Encode()
 	require.NoError(t, err)
 	assert.LessOrEqual(t, len(value.Data), store.MaxValueSize)
@@ -60,20 +63,34 @@ func TestAHistoryTooLargeForOneValueLosesItsOldestDays(t *testing.T) {
 
 func TestWorkloadsThatAreGoneMakeRoomForTheLiving(t *testing.T) {
 	h := newHistories(4)
-	gone, living := live(t, h, "gone", 2, 1), live(t, h, "living", 2, 1)
-	late := live(t, h, "late", 1, 1)
+	gone, living := live(h, "gone", 2, 1), live(h, "living", 2, 1)
+	late := live(h, "late", 1, 1)
 	require.ErrorIs(t, h.Refusal(late), errMaxSeries)
 	assert.Contains(t, h.problems.All()[0].Remedy, "--max-series")
 
 	h.Edit(gone, func(r *Record) bool { r.Gone = true; return false })
-	live(t, h, "late", 1, 1)
+	live(h, "late", 1, 1)
 	assert.ElementsMatch(t, []workload.Ref{living, late}, h.Workloads())
 	assert.NoError(t, h.Refusal(late))
 }
 
+func TestNamesOfSingleRunsPushOutNoWorkloadAndNoLastingGroup(t *testing.T) {
+	h := newHistories(40)
+	kept := []workload.Ref{live(h, "web", 30, 1), liveAs(h, workload.GroupRef("ci", "nightly"), 1, 2)}
+	for i := range 100 {
+		liveAs(h, workload.GroupRef("ci", fmt.Sprint("run-", i)), 1, 1)
+	}
+	assert.Subset(t, h.Workloads(), kept)
+	assert.Len(t, h.Workloads(), 5, "a tenth of the series may be groups")
+	assert.Len(t, h.Evicted(), 97)
+
+	kept = append(kept, live(h, "late", 9, 1))
+	assert.ElementsMatch(t, kept, h.Workloads(), "groups give way")
+}
+
 func TestTooManyContainersHaveARemedyOfTheirOwn(t *testing.T) {
 	h := newHistories(1000)
-	require.ErrorIs(t, h.Refusal(live(t, h, "crowded", 70, 1)), errContainers)
+	require.ErrorIs(t, h.Refusal(live(h, "crowded", 70, 1)), errContainers)
 	assert.Contains(t, h.problems.All()[0].Example, "at most 64 containers")
 	assert.NotContains(t, h.problems.All()[0].Remedy, "--max-series")
 }

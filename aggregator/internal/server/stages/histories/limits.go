@@ -3,13 +3,11 @@ package histories
 import (
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/history"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/problem"
-	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/store"
 )
 
 const (
@@ -48,35 +46,12 @@ func (h *Histories) open(e *entry, ref workload.Ref, container string) (*entry, 
 	}
 	if e == nil {
 		e = &entry{Record: Record{Series: map[string]*history.Series{}}}
-		h.entries[ref] = e
+		h.put(ref, e)
 	}
 	h.refused.Remove(ref)
 	e.Series[container] = &history.Series{}
 	h.series++
 	return e, e.Series[container], nil
-}
-
-// makeRoom drops the history of workloads that are gone, those longest silent first, until one more series fits.
-func (h *Histories) makeRoom(needs workload.Ref) bool {
-	for h.series >= h.maxSeries {
-		var victim workload.Ref
-		oldest, looked := store.Position{UnixNanos: math.MaxInt64}, 0
-		for ref, e := range h.gone {
-			if ref != needs && e.position.UnixNanos < oldest.UnixNanos {
-				victim, oldest = ref, e.position
-			}
-			if looked++; looked == 1000 { // a sample will do, with the lock held
-				break
-			}
-		}
-		if h.gone[victim] == nil {
-			return false
-		}
-		h.series -= len(h.gone[victim].Series)
-		delete(h.gone, victim)
-		delete(h.entries, victim)
-	}
-	return true
 }
 
 // Refusal says why some of a workload's containers have no history, if a limit is the cause.

@@ -18,7 +18,7 @@ func (h *Histories) MarkLost(published map[workload.Ref]annotation.Recommendatio
 	defer h.mu.Unlock()
 	for ref := range published {
 		if h.entries[ref] == nil {
-			h.entries[ref] = &entry{Record: Record{Series: map[string]*history.Series{}}, outdated: true}
+			h.put(ref, &entry{Record: Record{Series: map[string]*history.Series{}}, outdated: true})
 		}
 	}
 	for ref, e := range h.entries {

@@ -127,7 +127,7 @@ func (s *server) put(w http.ResponseWriter, r *http.Request) (any, error) {
 	}
 	// Which custom object is a pod's workload depends on what the aggregator may read, so only it can tell.
 	if !in.IsBuiltIn() && !s.Histories.Has(in.Ref) {
-		return nil, refuse(http.StatusConflict, "a custom controller is imported only once the agents have reported its pods")
+		return nil, refuse(http.StatusConflict, "a custom controller or a group is imported only once the agents have reported its pods")
 	}
 
 	var result api.ImportResult

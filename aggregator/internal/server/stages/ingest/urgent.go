@@ -8,7 +8,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/kube/owner"
 	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/problem"
 	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/store"
@@ -50,7 +49,7 @@ type dispatcher struct {
 
 	mu      sync.Mutex
 	pending []*pending // in the log's order
-	queues  map[workload.Ref][]*pending
+	queues  map[owner.Pod][]*pending
 }
 
 type pending struct {
@@ -60,7 +59,7 @@ type pending struct {
 }
 
 func newDispatcher(handle func(context.Context, update.Urgent) error, done func(store.Position)) *dispatcher {
-	return &dispatcher{handle: handle, done: done, room: make(chan struct{}, mostPending), queues: map[workload.Ref][]*pending{}}
+	return &dispatcher{handle: handle, done: done, room: make(chan struct{}, mostPending), queues: map[owner.Pod][]*pending{}}
 }
 
 // dispatch takes nil for a message that was set aside.
@@ -84,7 +83,7 @@ func (d *dispatcher) dispatch(ctx context.Context, u *update.Urgent, at store.Po
 	return nil
 }
 
-func (d *dispatcher) drain(ctx context.Context, key workload.Ref, p *pending) {
+func (d *dispatcher) drain(ctx context.Context, key owner.Pod, p *pending) {
 	for p != nil {
 		handled := func(ctx context.Context) (bool, error) { return d.handle(ctx, *p.Urgent) == nil, nil }
 		if wait.PollUntilContextCancel(ctx, retryPause, true, handled) != nil {

@@ -110,10 +110,10 @@ func (r *Resolver) Attribute(ctx context.Context, usage *update.Report) (err err
 	return nil
 }
 
-// Workload returns the workload of a pod with this controller, or the zero Ref if it has none. Its errors are the API
+// Workload returns the workload of a pod, or the zero Ref if it has none. Its errors are the API
 // server's, and call for a retry.
-func (r *Resolver) Workload(ctx context.Context, controller workload.Ref) (workload.Ref, error) {
-	ref, err := owner.Walk(ctx, controller, r.parentOf)
+func (r *Resolver) Workload(ctx context.Context, pod owner.Pod) (workload.Ref, error) {
+	ref, err := pod.Workload(ctx, r.parentOf)
 	if errors.Is(err, errUnknown) {
 		r.problems.Note(problem.UnknownOwner, err)
 	} else if !errors.Is(err, owner.ErrNoWorkload) {

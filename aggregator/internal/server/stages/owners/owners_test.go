@@ -16,6 +16,7 @@ import (
 	clienttesting "k8s.io/client-go/testing"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/kube/owner"
 )
 
 type fixedMapper struct{ meta.RESTMapper }
@@ -35,7 +36,7 @@ func TestAKindWhoseWebhookIsBrokenHoldsIngestUpOnce(t *testing.T) {
 		return workload.Ref{Group: version.Group, Kind: "Shard", Namespace: "shop", Name: name}
 	}
 	resolve := func(name string) workload.Ref {
-		ref, err := r.Workload(t.Context(), shard(name))
+		ref, err := r.Workload(t.Context(), owner.Pod{Controller: shard(name)})
 		require.NoError(t, err)
 		return ref
 	}

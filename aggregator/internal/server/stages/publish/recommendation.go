@@ -104,8 +104,8 @@ func (p *Publisher) recommendation(a update.Advice, current *object) (*write, er
 	const what = "Recommendation"
 	ref := a.Workload.Ref
 	api := p.clients.Recommendations(ref.Namespace)
-	// An object of a custom kind is a workload only once it has had pods.
-	if !a.Selected || a.Policy("").Ignore || !ref.IsBuiltIn() && !a.HasHistory {
+	// An object of a custom kind is a workload only once it has had pods. A group's name may be that of a single run.
+	if !a.Selected || a.Policy("").Ignore || !ref.IsBuiltIn() && !a.HasHistory || ref.IsGroup() && len(a.Advice.Containers) == 0 {
 		if current == nil {
 			return nil, nil
 		}

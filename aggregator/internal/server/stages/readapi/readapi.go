@@ -108,7 +108,7 @@ func (s server) history(ref workload.Ref) (api.History, bool) {
 }
 
 func containerHistory(ref workload.Ref, name string, series *history.Series) api.ContainerHistory {
-	summary, totals := series.Summary(ref.Kind == "CronJob" || series.Latest().Role == report.Role_ROLE_INIT), series.Totals()
+	summary, totals := series.Summary(ref.Kind == "CronJob" || ref.IsGroup() || series.Latest().Role == report.Role_ROLE_INIT), series.Totals()
 	c := api.ContainerHistory{
 		Name: name, Role: recommend.RoleOf(series.Latest().Role), FirstSample: series.First(), LastSample: series.Last(), LastReport: series.LastReport(),
 		SampledMillis: totals.SampledMillis, CPUMicros: totals.CPUMicros,

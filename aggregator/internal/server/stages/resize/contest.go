@@ -44,7 +44,7 @@ type deletions struct {
 
 // follow checks on a pod a few times after a change, unless it is meant to end.
 func (r *Resizer) follow(e catalog.Entry, key podKey, pod *corev1.Pod, changed time.Time) {
-	if pod.Spec.RestartPolicy != corev1.RestartPolicyAlways || !e.Resizes() || r.pause.State().On || e.RollingOut || r.clock.Since(changed) > followFor {
+	if pod.Spec.RestartPolicy != corev1.RestartPolicyAlways || e.Workload.InRuns() || !e.Resizes() || r.pause.State().On || e.RollingOut || r.clock.Since(changed) > followFor {
 		return
 	}
 	r.edit(key, func(state *podState) {

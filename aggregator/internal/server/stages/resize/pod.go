@@ -69,7 +69,7 @@ func keyOf(a update.Advice, pod *corev1.Pod) podKey {
 // may be ahead of its advice.
 func (r *Resizer) factsOfRead(ctx context.Context, pod *corev1.Pod) (a update.Advice, f target.Facts, ok bool) {
 	controller := owner.Of(pod)
-	ref, err := r.WorkloadOf(ctx, controller)
+	ref, err := r.WorkloadOf(ctx, owner.OfPod(pod, r.Groups))
 	if a, ok = r.adviceFor(ref); err != nil || !ok || pod.DeletionTimestamp != nil || target.HasEnded(pod) {
 		return a, f, false
 	}

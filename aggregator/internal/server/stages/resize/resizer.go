@@ -26,10 +26,12 @@ import (
 	"github.com/snug-dev/snug/aggregator/internal/kube/catalog"
 	"github.com/snug-dev/snug/aggregator/internal/kube/event"
 	"github.com/snug-dev/snug/aggregator/internal/kube/informer"
+	"github.com/snug-dev/snug/aggregator/internal/kube/owner"
 	"github.com/snug-dev/snug/aggregator/internal/kube/pause"
 	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/problem"
 	"github.com/snug-dev/snug/aggregator/internal/server/stages/update"
 	"github.com/snug-dev/snug/pkg/annotation"
+	"github.com/snug-dev/snug/pkg/podgroup"
 )
 
 const (
@@ -52,8 +54,9 @@ type Config struct {
 	Install target.Install
 	// Namespace is snug's own.
 	Namespace string
-	// WorkloadOf returns the workload of a pod with this controller.
-	WorkloadOf func(ctx context.Context, controller workload.Ref) (workload.Ref, error)
+	// WorkloadOf returns a pod's workload, or the zero Ref.
+	WorkloadOf func(context.Context, owner.Pod) (workload.Ref, error)
+	Groups     podgroup.Rules
 	States     *States
 	// Save stores what is new in States. It fails only once another aggregator has taken over.
 	Save func(context.Context) error
