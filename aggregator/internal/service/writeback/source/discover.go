@@ -56,6 +56,7 @@ func (d *discovery) finish() {
 		next := dormant(d.deploysFolders)
 		if len(next) == 0 {
 			d.dropDoubles()
+			d.dropSeeds()
 			if next = dormant(d.isNeeded); len(next) == 0 {
 				return
 			}
@@ -120,6 +121,40 @@ func (d *discovery) dropDoubles() {
 		isReleaseOfDouble := s.Entry == "" && tops[s.Parent]
 		return trees[s.top()] || tops[s] || isReleaseOfDouble && s.Mark.Tool == FluxHelmRelease
 	})
+}
+
+// dropSeeds drops the guesses at a chart that deploys itself. They only start it off, and are no further environment.
+func (d *discovery) dropSeeds() {
+	// heirs has the release that takes over from each guess, and settled the values with which one takes over from its like.
+	heirs, settled := map[*Source]*Source{}, map[string]bool{}
+	for _, s := range d.all {
+		if seed := s.top(); seed != s && seed.Guessed && len(s.Releases) == 1 && s.Releases[0].Chart.Path == seed.Releases[0].Chart.Path {
+			if heirs[seed] == nil || s.hasValuesOf(seed) && !heirs[seed].hasValuesOf(seed) {
+				heirs[seed] = s
+			}
+			settled[s.Releases[0].LastFile()] = settled[s.Releases[0].LastFile()] || s.hasValuesOf(seed)
+		}
+	}
+	d.all = slices.DeleteFunc(d.all, func(s *Source) bool {
+		seed := s.top()
+		heir := heirs[seed]
+		if heir == nil || !heir.hasValuesOf(seed) {
+			return heir != nil && settled[heir.Releases[0].LastFile()]
+		}
+		return s == seed || s.branch() != heir.branch() // the heir deploys the other branches again
+	})
+}
+
+func (s *Source) hasValuesOf(other *Source) bool {
+	return s.Releases[0].LastFile() == other.Releases[0].LastFile()
+}
+
+// branch is the object of the top source that leads to a source.
+func (s *Source) branch() manifest.ID {
+	if s.Parent.Parent == nil {
+		return s.Owner
+	}
+	return s.Parent.branch()
 }
 
 func (d *discovery) deployedBy(parent *Source, owner *manifest.Object) []*Source {
