@@ -101,7 +101,7 @@ func (a *applyCommand) run(ctx context.Context, args []string) (err error) {
 	}
 	a.client = change.New(reading)
 	a.options.ForSource, a.options.AtOnce = a.output.format != "" || a.source.dir != "", a.output.format == "patch"
-	if a.source.dir != "" && a.options.WithHPA == change.Value {
+	if a.options.ToCheckout = a.source.dir != ""; a.options.ToCheckout && a.options.WithHPA == change.Value {
 		a.options.WithHPA = change.Utilization // a value is written anyway, and the percentage is for charts that cannot hold one
 	}
 

@@ -49,6 +49,8 @@ type Options struct {
 	NodeSelector map[string]string
 	// ForSource says that the change goes to the workload's source, so no reconciler will revert it.
 	ForSource bool
+	// ToCheckout says that snug itself edits that source, so the workload needs no template.
+	ToCheckout bool
 	// AtOnce says that the workload and its HPA will be changed together, and not in steps. The old pods would meet a
 	// new percentage, so the targets become values.
 	AtOnce bool
@@ -143,6 +145,7 @@ func (b *Batch) plan(ctx context.Context, ref workload.Ref) (*Change, error) {
 	if err != nil {
 		return nil, err
 	}
+	planned, spec := sized(item, spec)
 	if err := b.readCapacity(ctx, ref.Namespace); err != nil {
 		return nil, err
 	}
@@ -150,7 +153,7 @@ func (b *Batch) plan(ctx context.Context, ref workload.Ref) (*Change, error) {
 		return nil, err
 	}
 	namespace := b.namespaces[ref.Namespace]
-	rollout, effect, notes := rolloutOf(object, item.Workload)
+	rollout, effect, notes := rolloutOf(object, planned)
 	change := &Change{Item: item, Selector: spec.NodeSelector, Effect: effect, Object: object, options: b.options, of: ref}
 	options := plan.Options{Force: b.options.Force, RaiseOnly: b.options.RaiseOnly, Cluster: &plan.Cluster{
 		Spec: spec, NodeSelector: b.options.NodeSelector, Nodes: b.nodes.nodes, Daemons: b.nodes.daemons, Quotas: namespace.quotas, Rollout: rollout,
@@ -166,11 +169,12 @@ func (b *Batch) plan(ctx context.Context, ref workload.Ref) (*Change, error) {
 		item.Notes = append(item.Notes, "its HPA's targets stay, since snug cannot follow the rollout of "+workloads.Name(live.Ref))
 	}
 	if !b.options.Undo {
-		change.Plan, _ = plan.Make(item.Workload, item.Advice, item.Constraints, options) // the plan has its refusals
+		change.Plan, _ = plan.Make(planned, item.Advice, item.Constraints, options) // the plan has its refusals
 		change.Plan.Warnings = slices.Concat(item.Notes, change.Plan.Warnings)
 	} else if err := change.planUndo(options); err != nil {
 		return nil, err
 	}
+	change.checkTemplate()
 	b.planScaler(ctx, change, live)
 	b.planMinimum(ctx, change)
 	if change.Plan.Changed() {
@@ -200,7 +204,7 @@ func (c *Change) checkRights(unread []string) {
 func (c *Change) checkManaged() {
 	item := c.Item
 	switch release := item.Annotations["meta.helm.sh/release-name"]; {
-	case c.options.ForSource:
+	case c.options.ForSource || item.TemplatePath == nil:
 	case c.Operator() != "":
 		c.refuse(plan.Managed, "%s manages it and would revert the change; %s", item.ManagedBy, c.ForOwner())
 	case item.ManagedBy != "" && c.options.Undo:
@@ -214,18 +218,4 @@ func (c *Change) checkManaged() {
 	default:
 		c.Plan.Warnings = append(c.Plan.Warnings, "put the new values in Helm release "+release+" too, or its next upgrade will undo them")
 	}
-}
-
-// Operator names the object that the workload is made from, if it has an owner.
-func (c *Change) Operator() string { return workloads.OperatorOf(c.Object) }
-
-// ForOwner gives the numbers to put in that object.
-func (c *Change) ForOwner() string {
-	var sizes []string
-	for _, container := range c.Plan.Containers {
-		if container.Changed() {
-			sizes = append(sizes, container.Name+": "+plan.Describe(container.After))
-		}
-	}
-	return "in " + c.Operator() + ", set " + strings.Join(sizes, "; ")
 }

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 )
 
 // ManagedBy names the reconciler that would put the old values back, if any.
@@ -44,12 +46,9 @@ func ManagedBy(object metav1.Object) string {
 	return ""
 }
 
-// OperatorOf names an object's owner. Many operators do not mark their reference as the controller's.
+// OperatorOf names an object's owner.
 func OperatorOf(object metav1.Object) string {
-	owner := metav1.GetControllerOfNoCopy(object)
-	if all := object.GetOwnerReferences(); owner == nil && len(all) > 0 {
-		owner = &all[0]
-	}
+	owner := workload.MakerOf(object)
 	if owner == nil {
 		return ""
 	}

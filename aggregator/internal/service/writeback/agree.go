@@ -33,7 +33,7 @@ func (r *run) agreeing(j *job, found []origin) []origin {
 // contradiction says what shows that an origin is some other workload's, if anything does.
 func (r *run) contradiction(j *job, o origin) string {
 	mark, release := j.mark(), j.annotation(helmRelease)
-	if j.target() != j.live.ID { // its marks and pods are the operator's
+	if !j.isSigned() {
 		return ""
 	}
 	if against := cmp.Or(j.otherPods(o.object), r.otherFolder(o.source)); against != "" {
@@ -54,7 +54,7 @@ func (r *run) contradiction(j *job, o origin) string {
 
 // otherPods says how an object's pods are of another program than the live ones, if they are.
 func (j *job) otherPods(object *manifest.Object) string {
-	written, live := imagesOf(object), imagesOf(j.live)
+	written, live := imagesOf(object), imagesOf(j.signed)
 	isShared := slices.ContainsFunc(written, func(c image) bool {
 		return slices.ContainsFunc(live, func(l image) bool { return l.container == c.container || c.isLike(l) })
 	})
@@ -67,7 +67,7 @@ func (j *job) otherPods(object *manifest.Object) string {
 	}
 	var against []string
 	for key, value := range manifest.Map(object.Fields, "spec", "selector", "matchLabels") {
-		has, text := manifest.Text(j.live.Fields, "spec", "selector", "matchLabels", key), manifest.Text(value)
+		has, text := manifest.Text(j.signed.Fields, "spec", "selector", "matchLabels", key), manifest.Text(value)
 		if has != "" && has != text && !source.IsUnknown(text) { // a selector cannot be changed
 			against = append(against, fmt.Sprintf("it selects pods with %s=%s, and the cluster with %s", key, text, has))
 		}

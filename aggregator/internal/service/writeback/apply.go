@@ -80,6 +80,9 @@ func Apply(ctx context.Context, client *change.Client, changes []*change.Change,
 	for i, c := range changes {
 		if workloads[i].Object = c.Object; c.Worth(request.MinChange) {
 			workloads[i] = wanted(c)
+			if c.Operator() != "" {
+				workloads[i].Owner, _ = client.Object(ctx, c.Resource()) // without it, there is less to tell its source by
+			}
 		}
 	}
 	report := &Report{}
@@ -88,6 +91,9 @@ func Apply(ctx context.Context, client *change.Client, changes []*change.Change,
 	}
 	_, report.Small = Propose(changes, request.MinChange)
 	for i, c := range changes {
+		if kept := report.Results[i].Kept; kept != nil {
+			c.Plan = c.Plan.Without(kept, c.Item.Constraints)
+		}
 		report.add(Proposal{c, report.Results[i]})
 	}
 	slices.SortStableFunc(report.Left, func(a, b Group) int { return len(b.Proposals) - len(a.Proposals) })
@@ -116,9 +122,16 @@ func (r *Report) add(p Proposal) {
 func wanted(ch *change.Change) Workload {
 	p := ch.Plan
 	w := Workload{Object: ch.Object, Containers: map[string]Resources{}, Annotations: p.Annotations, NodeSelector: p.NodeSelector}
+	if ch.Item.TemplatePath == nil {
+		w.Running = map[string]Resources{}
+	}
 	for _, c := range p.Containers {
-		if _, will := c.Written(); c.Advised && !c.Injected {
-			w.Containers[c.Name] = Resources{Requests: workload.ResourcesOf(will.Requests), Limits: workload.ResourcesOf(will.Limits)}
+		was, will := c.Written()
+		if c.Advised && !c.Injected {
+			w.Containers[c.Name] = Resources(workload.RequirementsOf(will))
+		}
+		if w.Running != nil {
+			w.Running[c.Name] = Resources(workload.RequirementsOf(was))
 		}
 	}
 	if _, will := p.Pod(); p.PodChanged() {

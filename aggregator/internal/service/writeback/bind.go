@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/checkout"
-	"github.com/snug-dev/snug/aggregator/internal/service/writeback/helm"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/manifest"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/splice"
 )
@@ -16,13 +15,9 @@ func (r *run) bind(j *job) *Problem {
 	if problem := r.checkTwins(j); problem != nil {
 		return problem
 	}
-	var wants []*want
-	for _, field := range j.changedFields() {
-		w, problem := r.inSource(j, field)
-		if problem != nil {
-			return problem
-		}
-		wants = append(wants, w)
+	wants, problem := r.inSource(j, j.changedFields())
+	if problem != nil {
+		return problem
 	}
 	values, percentages, problem := r.scalerWants(j)
 	if problem != nil {
@@ -39,25 +34,24 @@ func (r *run) bind(j *job) *Problem {
 	return nil
 }
 
-// inSource returns the want on a job's source for a field of its live object.
-func (r *run) inSource(j *job, field *want) (*want, *Problem) {
-	w := *field
-	w.origin = j.origin
-	if key := j.key(w.container); j.target() != j.live.ID {
-		if key == nil || w.container == "" {
-			return nil, j.tellNumbers(r.position(j.origin), "and snug cannot know which of its fields sets what",
-				", or name the field with "+j.flag("container=NAME,key=spec.resources")).Of(checkout.Operator)
-		}
-		if w.path = key.With(helm.Tail(w.path)...); w.current() == "" {
-			w.live = "" // the operator's default
-		}
-	} else if w.path = align(field.path, j.live, func(item splice.Path) (string, bool) {
-		return manifest.Text(j.object.Fields, item.With("name")...), manifest.Get(j.object.Fields, item...) != nil
-	}); w.path == nil {
-		return nil, r.position(j.origin).Problemf("deploy the source first, or size the container where it is added",
-			"%s has no container %s in %s", j.live.ID, w.container, j.source.Name).Of(checkout.Differs)
+// inSource returns the wants on a job's source for fields of its live template.
+func (r *run) inSource(j *job, fields []*want) ([]*want, *Problem) {
+	if j.isOperated() {
+		return r.inResource(j, fields)
 	}
-	return &w, nil
+	var wants []*want
+	for _, field := range fields {
+		w := *field
+		w.origin = j.origin
+		if w.path = align(field.path, j.live, func(item splice.Path) (string, bool) {
+			return manifest.Text(j.object.Fields, item.With("name")...), manifest.Get(j.object.Fields, item...) != nil
+		}); w.path == nil {
+			return nil, r.position(j.origin).Problemf("deploy the source first, or size the container where it is added",
+				"%s has no container %s in %s", j.live.ID, w.container, j.source.Name).Of(checkout.Differs)
+		}
+		wants = append(wants, &w)
+	}
+	return wants, nil
 }
 
 // checkDrift refuses to overwrite what is neither live nor planned: the planner has checked its values against the live ones only.
@@ -95,11 +89,6 @@ func orNone(text string) string {
 		return "none"
 	}
 	return text
-}
-
-// tellNumbers leaves an operator's workload to the user.
-func (j *job) tellNumbers(at Position, why, or string) *Problem {
-	return at.Problemf("set "+j.numbers()+" there"+or, "an operator makes it from %s, %s", j.target(), why)
 }
 
 func (j *job) numbers() string {

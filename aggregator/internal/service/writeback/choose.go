@@ -2,6 +2,7 @@ package writeback
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -137,6 +138,8 @@ func (r *run) misfitsOfOthers(o origin, candidates []origin) misfits {
 	return against
 }
 
+var isAmount = regexp.MustCompile(`\.(requests|limits)\.(cpu|memory)$`).MatchString
+
 // misfits returns the fields in which an origin differs from the live object, but for those that already have the planned value.
 // Those that the API server fills in count against all alike.
 func (j *job) misfits(o origin) misfits {
@@ -145,11 +148,12 @@ func (j *job) misfits(o origin) misfits {
 	for _, w := range j.fields {
 		planned[w.path.String()] = w.text()
 	}
-	for _, d := range manifest.Diff([]*manifest.Object{j.live}, []*manifest.Object{{ID: j.live.ID, Fields: o.object.Fields}}) {
+	for _, d := range manifest.Diff([]*manifest.Object{j.signed}, []*manifest.Object{{ID: j.signed.ID, Fields: o.object.Fields}}) {
 		rendered := manifest.Canonical(d.After)
 		value, isPlanned := planned[d.Path]
 		isAllowed := isPlanned && (rendered == manifest.Canonical(value) || checkout.IsEncrypted(rendered))
-		if j.target() == j.live.ID && d.Path != "metadata.namespace" && rendered != manifest.Canonical(d.Before) && !isAllowed {
+		isAllowed = isAllowed || j.isOperated() && isAmount(d.Path) // which of them are planned is not known yet
+		if j.isSigned() && d.Path != "metadata.namespace" && rendered != manifest.Canonical(d.Before) && !isAllowed {
 			against[d.Field] = true
 		}
 	}

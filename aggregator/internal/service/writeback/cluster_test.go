@@ -35,7 +35,7 @@ func TestNothingIsLeftToChangeOnceTheEditsAreDeployed(t *testing.T) {
 
 	live := deploy()
 	for _, workload := range s.advise(live) {
-		if j := newJob(workload, &Result{}); j.target() == j.live.ID {
+		if j := newJob(workload, &Result{}); !j.isOperated() {
 			assert.Empty(t, j.changedContainers(), "%s", j)
 		}
 	}

@@ -100,7 +100,7 @@ func (r *run) declared(j *job) (sources []*source.Source, tracked bool) {
 	if len(marked) > 0 {
 		return marked, true
 	}
-	return only(sources, func(s *source.Source) bool { return s.Mark.Name == "" || j.isNamed() || j.target() != j.live.ID }), false
+	return only(sources, func(s *source.Source) bool { return s.Mark.Name == "" || j.isNamed() || !j.isSigned() }), false
 }
 
 func (j *job) paths() []string {

@@ -103,8 +103,8 @@ func (r *run) resume(j *job) {
 
 // stillHolds says whether the source is as the first half of the change left it.
 func (r *run) stillHolds(j *job, m reminder, request *want) bool {
-	written, problem := r.inSource(j, request)
-	if problem != nil || !written.equal(written.current(), m.requested) {
+	written, problem := r.inSource(j, []*want{request})
+	if problem != nil || len(written) != 1 || !request.equal(written[0].current(), m.requested) {
 		return false
 	}
 	o, problem := r.findScaler(j, m.scaler)

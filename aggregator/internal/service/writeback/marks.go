@@ -5,8 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
+	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/manifest"
 	"github.com/snug-dev/snug/aggregator/internal/service/writeback/source"
 )
@@ -15,18 +14,21 @@ const helmRelease = "meta.helm.sh/release-name"
 
 // target is the object that the checkout should have: the workload, or the custom resource of its operator.
 func (j *job) target() manifest.ID {
-	if owner := metav1.GetControllerOfNoCopy(j.Object); owner != nil {
+	if owner := workload.MakerOf(j.Object); owner != nil {
 		return manifest.ID{Group: manifest.Group(owner.APIVersion), Kind: owner.Kind, Namespace: j.live.Namespace, Name: owner.Name}
 	}
 	return j.live.ID
 }
 
+// isSigned says that the marks are the target's own. Those that an operator puts on a workload prove nothing.
+func (j *job) isSigned() bool { return j.signed.ID == j.target() }
+
 func (j *job) label(key string) string {
-	return manifest.Text(j.live.Fields, "metadata", "labels", key)
+	return manifest.Text(j.signed.Fields, "metadata", "labels", key)
 }
 
 func (j *job) annotation(key string) string {
-	return manifest.Text(j.live.Fields, "metadata", "annotations", key)
+	return manifest.Text(j.signed.Fields, "metadata", "annotations", key)
 }
 
 func (j *job) chart() string { return cmp.Or(j.label("helm.sh/chart"), j.label("chart")) }
@@ -59,9 +61,9 @@ func (j *job) mark() source.Mark {
 
 // needs are the objects whose sources the job must see.
 func (j *job) needs() []source.Need {
-	need := source.Need{ID: j.live.ID, Mark: j.mark(), Release: j.release(), Chart: j.chart()}
+	need := source.Need{ID: j.signed.ID, Mark: j.mark(), Release: j.release(), Chart: j.chart()}
 	needs := []source.Need{need}
-	if j.target() != j.live.ID {
+	if !j.isSigned() {
 		needs = append(needs, source.Need{ID: j.target()})
 	}
 	for _, scaler := range j.Scalers {

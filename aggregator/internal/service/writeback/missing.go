@@ -61,7 +61,7 @@ func (r *run) notFound(j *job, sources, releases []*source.Source, certain bool)
 	switch {
 	case j.doubt != nil:
 		return j.doubt
-	case target != j.live.ID:
+	case j.isOperated():
 		return j.tellNumbers(Position{}, "which is not in this directory", "").Of(checkout.Elsewhere)
 	case certain && len(sources) > 0:
 		return sources[0].Problemf("check that the checkout is what was deployed", "%s does not render %s", sources[0].Name, target).Of(checkout.Unclear)

@@ -40,7 +40,11 @@ func (r *run) addPatch(s *source.Source, wants []*want) {
 			wants[0].fail(s.Wrap(err))
 			return
 		}
-		file, frame := r.newPatchFile(s, object, "resources", slices.Index(s.Objects, object))
+		purpose, ordinal := "resources", slices.Index(s.Objects, object)
+		if j := wants[0].job; j.target() != j.live.ID { // one custom resource can make several workloads
+			purpose, ordinal = strings.TrimPrefix(j.live.Name, object.Name+"-")+"-resources", 2*len(s.Objects)+r.ordinal(wants[0])
+		}
+		file, frame := r.newPatchFile(s, object, purpose, ordinal)
 		for _, e := range patch.Frame {
 			frame = append(frame, &edit{file: file, Edit: e})
 		}
@@ -48,6 +52,17 @@ func (r *run) addPatch(s *source.Source, wants []*want) {
 			w.offer(append(slices.Clone(frame), w.edit(file, patch.Values[i])), true)
 		}
 	})
+}
+
+// patched is what one new patch is for.
+type patched struct {
+	job    *job
+	object *manifest.Object
+}
+
+// ordinal tells the new items of a list apart.
+func (r *run) ordinal(w *want) int {
+	return r.ordinals.Get(patched{w.job, w.object}, func() int { return int(r.lastOrdinal.Add(1)) })
 }
 
 var unfitForFiles = regexp.MustCompile(`[^a-z0-9.-]`)
@@ -85,7 +100,7 @@ func (r *run) addToOwner(s *source.Source, wants []*want) {
 			return
 		}
 		text, err := patch.Text()
-		file, at, frame := r.newItem(s, r.ordinals.Get(object, func() int { return int(r.lastOrdinal.Add(1)) }))
+		file, at, frame := r.newItem(s, r.ordinal(wants[0]))
 		if err != nil || file == "" {
 			return
 		}

@@ -28,7 +28,7 @@ type run struct {
 	readers map[string][]*source.Source
 
 	rendered    checkout.Memo[string, []*source.Source]
-	ordinals    checkout.Memo[*manifest.Object, int]
+	ordinals    checkout.Memo[patched, int]
 	lastOrdinal atomic.Int32
 	deployers   checkout.Memo[manifest.ID, *manifest.Object]
 	noise       checkout.Memo[*source.Source, map[manifest.Field]bool]
@@ -38,7 +38,8 @@ type run struct {
 type job struct {
 	Workload
 	*Result
-	live *manifest.Object
+	// signed is the live object that bears the marks: the workload's owner, if that was read, or else the workload.
+	live, signed *manifest.Object
 	// fields are those that the planner has a value for, in the live object.
 	fields []*want
 	hints  []Hint
@@ -63,6 +64,9 @@ type origin struct {
 
 func newJob(workload Workload, result *Result) *job {
 	j := &job{Workload: workload, Result: result, live: manifest.New(workload.Object.Object)}
+	if j.signed = j.live; workload.Owner != nil {
+		j.signed = manifest.New(workload.Owner.Object)
+	}
 	j.fields = j.liveFields()
 	return j
 }

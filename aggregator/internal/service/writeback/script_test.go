@@ -31,6 +31,7 @@ import (
 //	                                            or flux or helmfile; `release CHART COMMAND` installs that one's HelmReleases
 //	then FILE OLD NEW                           edit a file after it was deployed
 //	advise NAME CONTAINER CPU MEMORY [CPU MEMORY]   requests and limits, with - for none, and pod for the pod's
+//	running NAME CONTAINER CPU MEMORY [CPU MEMORY]  the same for what the pods have now, where there is no template
 //	annotate NAME KEY=VALUE, select NAME KEY=VALUE
 //	scale NAME KIND SCALER RESOURCE[:CONTAINER] FROM TO VALUE
 //	source HINT, force, helmfile ENVIRONMENT, remote URL
@@ -211,9 +212,9 @@ func (s *script) deploy() []*manifest.Object {
 func (s *script) advise(live []*manifest.Object) []Workload {
 	var workloads []Workload
 	index := map[string]int{}
-	named := func(name string) *Workload {
+	find := func(name string, hasNoTemplate bool) *Workload {
 		for _, object := range live {
-			isWorkload := manifest.Get(object.Fields, podSpec(object)...) != nil
+			isWorkload := manifest.Get(object.Fields, podSpec(object)...) != nil || hasNoTemplate
 			if _, known := index[name]; !known && isWorkload && (object.Name == name || object.Namespace+"/"+object.Name == name) {
 				index[name] = len(workloads)
 				workloads = append(workloads, Workload{
@@ -225,17 +226,27 @@ func (s *script) advise(live []*manifest.Object) []Workload {
 		require.Contains(s.t, index, name)
 		return &workloads[index[name]]
 	}
-	s.each("advise", func(args []string) {
-		var r Resources
+	named := func(name string) *Workload { return find(name, false) }
+	resources := func(args []string) (r Resources) {
 		for i, amount := range []interface{ UnmarshalText([]byte) error }{&r.Requests.CPU, &r.Requests.Memory, &r.Limits.CPU, &r.Limits.Memory} {
 			if 2+i < len(args) && args[2+i] != "-" {
 				require.NoError(s.t, amount.UnmarshalText([]byte(args[2+i])))
 			}
 		}
+		return r
+	}
+	s.each("running", func(args []string) {
+		w := find(args[0], true)
+		if w.Running == nil {
+			w.Running = map[string]Resources{}
+		}
+		w.Running[args[1]] = resources(args)
+	})
+	s.each("advise", func(args []string) {
 		if args[1] == "pod" {
-			named(args[0]).Pod = r
+			named(args[0]).Pod = resources(args)
 		} else {
-			named(args[0]).Containers[args[1]] = r
+			named(args[0]).Containers[args[1]] = resources(args)
 		}
 	})
 	s.each("annotate", func(args []string) {
@@ -254,6 +265,12 @@ func (s *script) advise(live []*manifest.Object) []Workload {
 		w := named(args[0])
 		w.Scalers = append(w.Scalers, Scaler{Kind: args[1], Name: args[2], Metrics: []Metric{metric}})
 	})
+	for i := range workloads {
+		j := newJob(workloads[i], &Result{})
+		if owner := manifest.Find(live, j.target()); owner != nil && owner.ID != j.live.ID {
+			workloads[i].Owner = &unstructured.Unstructured{Object: owner.Fields}
+		}
+	}
 	return workloads
 }
 

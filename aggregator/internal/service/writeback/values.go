@@ -15,7 +15,7 @@ import (
 
 // namedKey is the key in a chart's values that the user has named for the want's container, if any.
 func (w *want) namedKey() splice.Path {
-	if w.container == "" || w.job.target() != w.job.live.ID || len(w.source.Releases) == 0 {
+	if w.container == "" || w.job.isOperated() || len(w.source.Releases) == 0 {
 		return nil
 	}
 	return w.job.key(w.container)

@@ -64,8 +64,9 @@ func podSpec(object *manifest.Object) splice.Path { return podTemplate(object).W
 // liveFields returns a want on the live object for all four amounts of each container, and for each annotation and label.
 func (j *job) liveFields() []*want {
 	var fields []*want
+	live := j.template()
 	add := func(w want) {
-		w.job, w.object = j, j.live
+		w.job, w.object = j, live
 		if w.live = w.current(); w.value == nil {
 			w.value = w.live
 		}
@@ -85,9 +86,9 @@ func (j *job) liveFields() []*want {
 			})
 		}
 	}
-	spec := podSpec(j.live)
+	spec := podSpec(live)
 	for _, list := range []string{"initContainers", "containers"} {
-		for i, container := range manifest.List(j.live.Fields, spec.With(list)...) {
+		for i, container := range manifest.List(live.Fields, spec.With(list)...) {
 			name := manifest.Text(container, "name")
 			addResources(spec.With(list, i), name, name, j.Containers[name])
 		}
@@ -117,9 +118,11 @@ func (j *job) changedFields() []*want {
 	})
 }
 
-func (j *job) changedContainers() []string {
+func (j *job) changedContainers() []string { return containersOf(j.changedFields()) }
+
+func containersOf(fields []*want) []string {
 	var names []string
-	for _, w := range j.changedFields() {
+	for _, w := range fields {
 		if w.container != "" {
 			names = append(names, w.container)
 		}
@@ -127,7 +130,7 @@ func (j *job) changedContainers() []string {
 	return slices.Compact(names)
 }
 
-// align turns a path in one object into that in another, whose lists may be in another order. It returns nil if an item is missing.
+// align turns a path in one object into that in another, whose lists may be in another order. It returns nil if the other lacks an item.
 // nameAt returns the name of the other's item at a path, and whether there is one.
 func align(path splice.Path, object *manifest.Object, nameAt func(splice.Path) (string, bool)) splice.Path {
 	aligned := slices.Clone(path)
@@ -138,7 +141,10 @@ func align(path splice.Path, object *manifest.Object, nameAt func(splice.Path) (
 		wanted := manifest.Text(object.Fields, path[:i+1].With("name")...)
 		for index := 0; ; index++ {
 			name, exists := nameAt(aligned[:i].With(index))
-			if !exists {
+			if !exists && manifest.Get(object.Fields, path[:i+1]...) == nil { // a new item
+				aligned[i] = index
+				break
+			} else if !exists {
 				return nil
 			}
 			if aligned[i] = index; name == wanted && (wanted != "" || index == step) {

@@ -6,7 +6,8 @@
 //     live object's marks, images and selector must agree with a source (agree.go). Of several that do, one loses if it
 //     differs from the live objects wherever another does, and in more (choose.go). A release that no file declares is
 //     tried with each values file that fits its chart.
-//  2. Bind (bind.go). The planned values become wanted fields of the rendered objects.
+//  2. Bind (bind.go). The planned values become wanted fields of the rendered objects, or of an operator's
+//     custom resource (operator.go).
 //  3. Place (place.go). A different number goes into each place that might feed a field, and a render shows which comes
 //     out. So a key can have any name. What no place feeds alone gets a patch (patch.go).
 //  4. Verify (verify.go). Every source that reads an edited file is rendered again, and a workload's edits are kept
@@ -33,6 +34,10 @@ import (
 type Workload struct {
 	// Object is the whole of it. Its labels and owner lead to its source, and the rest tells similar sources apart.
 	Object *unstructured.Unstructured
+	// Owner is the live object that an operator makes it from, if the user may read that. It then speaks for the source.
+	Owner *unstructured.Unstructured
+	// Running has what the containers have now, where the object has no pod template.
+	Running map[string]Resources
 	// Containers has containers and init containers by name, and Pod is the pod-level resources.
 	Containers map[string]Resources
 	Pod        Resources
@@ -106,6 +111,8 @@ type Result struct {
 	Edits    []Edit
 	Refusal  *Problem
 	Warnings []string
+	// Kept names the containers that stay as they are, since no field of their operator is known to size them.
+	Kept []string
 	// Later says what is left for another run, if anything is.
 	Later string
 	// Resumed says that an earlier run's change takes the place of some of the planned one.

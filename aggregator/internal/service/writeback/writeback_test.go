@@ -85,7 +85,7 @@ func assertDeployed(t *testing.T, s *script, plan *Plan, before, after []*manife
 		j := newJob(workload, &Result{})
 		if plan.Results[i].Refusal != nil {
 			assert.Equal(t, old[i].Object, workload.Object)
-		} else if j.target() == j.live.ID { // no operator runs here
+		} else if !j.isOperated() { // no operator runs here
 			assert.Empty(t, j.changedFields(), "%s", j)
 		}
 	}
