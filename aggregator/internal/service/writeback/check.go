@@ -1,6 +1,7 @@
 package writeback
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -16,7 +17,8 @@ import (
 const separate = "give each a value of its own"
 
 // check returns the first thing that is wrong with the jobs' edits.
-func (r *run) check(jobs []*job) *Problem {
+// It also returns the jobs that are plainly at fault, each with its own problem.
+func (r *run) check(jobs []*job) (*Problem, map[*job]*Problem) {
 	var wants []*want
 	for _, j := range jobs {
 		wants = append(wants, j.wants...)
@@ -26,15 +28,21 @@ func (r *run) check(jobs []*job) *Problem {
 		spot := r.spotOf(w.ownEdit())
 		if other := bySpot[spot]; other != nil && (other.job != w.job || w.ownEdit().Value != other.ownEdit().Value && !w.equal(w.text(), other.text())) {
 			return r.editAt(w).Problemf(separate, "one value sets both %s of %s, which should be %s, and %s of %s, which should be %s",
-				other.what, other.job.live.Name, other.text(), w.what, w.job.live.Name, w.text()).Of(checkout.Shared)
+				other.what, other.job.live.Name, other.text(), w.what, w.job.live.Name, w.text()).Of(checkout.Shared), nil
 		}
 		bySpot[spot] = w
 	}
 	changes, _, problem := r.apply(jobs)
-	view := &source.View{Repo: r.Repo, Changes: changes}
+	if problem != nil {
+		return problem, nil
+	}
+	view, faults := &source.View{Repo: r.Repo, Changes: changes}, map[*job]*Problem{}
 	for _, s := range r.sources {
-		if problem == nil && view.Reaches(r.ctx, s) {
-			problem = r.checkSource(view, s, wants)
+		if (problem == nil || len(faults) > 0) && view.Reaches(r.ctx, s) {
+			found, culprit := r.checkSource(view, s, wants)
+			if problem = cmp.Or(problem, found); culprit != nil {
+				faults[culprit] = cmp.Or(faults[culprit], found)
+			}
 		}
 	}
 	for _, w := range wants {
@@ -42,7 +50,7 @@ func (r *run) check(jobs []*job) *Problem {
 			problem = r.checkWant(view, w)
 		}
 	}
-	return problem
+	return problem, faults
 }
 
 // editAt returns where a want's edit is, or for a new file, where the value is now.
@@ -71,19 +79,20 @@ func (r *run) checkWant(view *source.View, w *want) *Problem {
 		"after the edit, %s would render as %#v and not as %#v", w.what, got, w.value)
 }
 
-func (r *run) checkSource(view *source.View, s *source.Source, wants []*want) *Problem {
+// checkSource returns the first change in a source that nobody wants, and the job that made it, if that is plain.
+func (r *run) checkSource(view *source.View, s *source.Source, wants []*want) (*Problem, *job) {
 	before := r.Awake(r.ctx, s)
 	if before.Err != nil { // a change in its owner shows in its parent, but one in a file that it reads would show nowhere
 		for _, w := range wants {
 			if slices.ContainsFunc(w.edits, func(e *edit) bool { _, reads := s.Files[e.file]; return reads }) {
-				return r.editAt(w).Problemf(before.Err.Remedy, "%s reads this file too, and cannot be checked: %s", s.Name, before.Err.Cause).Of(before.Err.Kind)
+				return r.editAt(w).Problemf(before.Err.Remedy, "%s reads this file too, and cannot be checked: %s", s.Name, before.Err.Cause).Of(before.Err.Kind), nil
 			}
 		}
-		return nil
+		return nil, nil
 	}
 	after := view.Render(r.ctx, s)
 	if after.Err != nil {
-		return r.editAt(wants[0]).Problemf("make the change by hand", "%s would not render after the edit: %s", s.Name, after.Err.Cause)
+		return r.editAt(wants[0]).Problemf("make the change by hand", "%s would not render after the edit: %s", s.Name, after.Err.Cause), nil
 	}
 	intended := map[manifest.Field]bool{}
 	for _, w := range only(wants, func(w *want) bool { return w.source == s }) {
@@ -98,9 +107,14 @@ func (r *run) checkSource(view *source.View, s *source.Source, wants []*want) *P
 		if d.Path != "" && intended[d.Field] || isRollout || r.onlyCarries(s, d.ID) || r.isRandom(s, d.Field) {
 			continue
 		}
-		return r.sideEffect(s, d, wants)
+		suspects := prefer(wants, func(w *want) bool { return manifest.Canonical(d.After) == manifest.Canonical(w.text()) })
+		suspects = prefer(suspects, func(w *want) bool { return w.source == s })
+		if w := suspects[0]; w.isOpen() && w.equal(d.After, w.text()) && !slices.ContainsFunc(suspects, func(other *want) bool { return other.job != w.job }) {
+			return r.sideEffect(s, d, w), w.job
+		}
+		return r.sideEffect(s, d, suspects[0]), nil
 	}
-	return nil
+	return nil, nil
 }
 
 var (
@@ -139,8 +153,7 @@ func (r *run) isRandom(s *source.Source, field manifest.Field) bool {
 	})[anyName(field)]
 }
 
-func (r *run) sideEffect(s *source.Source, d manifest.Difference, wants []*want) *Problem {
-	w := prefer(wants, func(w *want) bool { return manifest.Canonical(d.After) == manifest.Canonical(w.text()) })[0]
+func (r *run) sideEffect(s *source.Source, d manifest.Difference, w *want) *Problem {
 	effect := fmt.Sprintf("change %s of %s from %s to %s", d.Path, d.ID, orNone(d.Before), orNone(d.After))
 	if d.Path == "" {
 		effect = fmt.Sprint("add or remove ", d.ID)

@@ -63,10 +63,16 @@ func (r *run) orInner(j *job, outer origin) origin {
 	return outer
 }
 
-// breakTies rules out the values files that belong to other releases. Their edits would do so in the next run.
+// breakTies takes the tree of Flux or Argo CD objects that other workloads are surely from.
+// It rules out the values files that belong to other releases, as their edits would in the next run.
 func (r *run) breakTies() {
+	deployed := map[*source.Source]bool{}
+	for _, j := range only(r.jobs, func(j *job) bool { return j.source != nil && j.source.Has(j.mark()) }) {
+		deployed[j.source.Top()] = true
+	}
 	for _, j := range only(r.jobs, func(j *job) bool { return len(j.tied) > 1 }) {
-		j.Refusal = r.choose(j, prefer(j.tied, func(o origin) bool {
+		tied := prefer(j.tied, func(o origin) bool { return o.source.Has(j.mark()) && deployed[o.source.Top()] })
+		j.Refusal = r.choose(j, prefer(tied, func(o origin) bool {
 			return !slices.ContainsFunc(r.jobs, func(other *job) bool {
 				isAnothers := other.source != nil && other.source != o.source && other.source.File == o.source.File
 				return isAnothers && o.source.Guessed && !r.IsDir(o.source.File)

@@ -113,7 +113,10 @@ func (r *run) overwriteAlone(s *source.Source, wants []*want) {
 	r.offerHits(r.probeFiles(s, wants, slots))
 }
 
-func (w *want) canBeCopy() bool { return w.current() != "" && w.namedKey() == nil }
+// canBeCopy leaves out a field whose key has had the last word: any copy would only feed that key.
+func (w *want) canBeCopy() bool {
+	return w.current() != "" && w.namedKey() == nil && (w.parts == nil || w.edits == nil || !valuesDecide(w.source))
+}
 
 func (r *run) copies(s *source.Source, wants []*want) []slot {
 	isCopy, files := copiesOf(wants), s.AllFiles()

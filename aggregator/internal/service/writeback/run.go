@@ -28,6 +28,7 @@ type run struct {
 	readers map[string][]*source.Source
 
 	rendered    checkout.Memo[string, []*source.Source]
+	parsed      checkout.Memo[string, map[string]any]
 	ordinals    checkout.Memo[patched, int]
 	lastOrdinal atomic.Int32
 	deployers   checkout.Memo[manifest.ID, *manifest.Object]

@@ -29,6 +29,11 @@ type values struct {
 	merged  map[string]any
 }
 
+// valuesIn parses a layer once, since each want asks, and a chart of Applications has thousands of lines and of wants.
+func (r *run) valuesIn(layer source.Layer) map[string]any {
+	return r.parsed.Get(string(layer.Text), func() map[string]any { return helm.Values(layer.Text) })
+}
+
 // setInValues finds the key that feeds each field, and sets it in the release's last values.
 // A key in values that another source renders becomes a want on that source, which is probed once for all its releases.
 func (r *run) setInValues(wants []*want) {
@@ -36,7 +41,7 @@ func (r *run) setInValues(wants []*want) {
 		for _, release := range s.Releases {
 			v := values{run: r, source: s, release: release, merged: release.Chart.Defaults()}
 			for _, layer := range release.Layers {
-				v.merged = helm.Merge(v.merged, helm.Values(layer.Text))
+				v.merged = helm.Merge(v.merged, r.valuesIn(layer))
 			}
 			if wants = only(wants, func(w *want) bool { return !w.isKeyAlone }); len(wants) > 0 {
 				v.set(wants, v.findKeys(wants))
@@ -91,6 +96,7 @@ func (v values) slots(wants []*want, round int) []slot {
 	var slots []slot
 	isCopy, seen := copiesOf(wants), map[string]bool{}
 	first := func(key string) bool { defer func() { seen[key] = true }(); return !seen[key] }
+	var passedOn checkout.Memo[string, []splice.Path]
 	var containers []any
 	for _, w := range only(wants, func(w *want) bool { return w.container != "" }) {
 		containers = append(containers, manifest.Get(w.object.Fields, w.holder()[:len(w.holder())-1]...))
@@ -104,7 +110,7 @@ func (v values) slots(wants []*want, round int) []slot {
 				fields = append(fields, w.holder().With(tail...))
 			}
 		}
-		passed := v.passedOn(w)
+		passed := passedOn.Get(w.object.Name+" "+w.valuesAt.String(), func() []splice.Path { return v.passedOn(w) })
 		for _, field := range fields {
 			var keys []splice.Path
 			if named := w.namedKey(); named != nil {
@@ -239,13 +245,13 @@ func (v values) layers() []source.Layer {
 	return append([]source.Layer{defaults}, v.release.Layers...)
 }
 
-func has(layer source.Layer, key splice.Path) bool {
-	return manifest.Get(helm.Values(layer.Text), key...) != nil
+func (v values) has(layer source.Layer, key splice.Path) bool {
+	return manifest.Get(v.valuesIn(layer), key...) != nil
 }
 
 func (v values) positionOf(key splice.Path) Position {
 	for _, layer := range slices.Backward(v.layers()) {
-		if layer.File != "" && has(layer, key) {
+		if layer.File != "" && v.has(layer, key) {
 			return v.run.positionOf(layer.File, layer.Path.With(key...))
 		}
 	}
@@ -260,7 +266,7 @@ func (v values) layerFor(key splice.Path) (_ *source.Layer, own bool) {
 	}
 	last := 0
 	for i, layer := range layers {
-		if has(layer, whole) {
+		if v.has(layer, whole) {
 			last = i
 		}
 	}
@@ -272,7 +278,7 @@ func (v values) layerFor(key splice.Path) (_ *source.Layer, own bool) {
 	}
 	isOwn := func(l source.Layer) bool { return l.Holder != nil || l.File != "" && v.isOwn(l.File) }
 	for _, fits := range []func(source.Layer) bool{
-		func(l source.Layer) bool { return isOwn(l) && (!l.Inline || has(l, key[:max(1, len(key)-2)])) },
+		func(l source.Layer) bool { return isOwn(l) && (!l.Inline || v.has(l, key[:max(1, len(key)-2)])) },
 		isOwn,
 		func(l source.Layer) bool { return l.File != "" && l.Text != nil && v.Writable(l.File) == nil },
 		func(l source.Layer) bool { return l.File != "" && v.Writable(l.File) == nil },

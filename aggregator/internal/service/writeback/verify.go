@@ -38,11 +38,17 @@ type sieve struct {
 	refusals map[*job]*Problem
 }
 
-// try checks all groups at once, and halves them while they fail.
+// try checks all groups at once. While they fail, it drops those at fault, or if none plainly is, halves them.
 func (s *sieve) try(groups [][]*job) {
 	trial := slices.Concat(groups...)
-	problem := s.check(slices.Concat(trial, s.passed))
+	problem, faults := s.check(slices.Concat(trial, s.passed))
 	if problem != nil && len(groups) > 1 {
+		if rest := only(groups, func(group []*job) bool { return !s.blame(group, faults) }); len(rest) < len(groups) {
+			if len(rest) > 0 {
+				s.try(rest)
+			}
+			return
+		}
 		s.try(groups[:len(groups)/2])
 		s.try(groups[len(groups)/2:])
 		return
@@ -53,6 +59,17 @@ func (s *sieve) try(groups [][]*job) {
 			delete(s.refusals, j)
 		}
 	}
+}
+
+// blame refuses a group if one of its jobs is at fault.
+func (s *sieve) blame(group []*job, faults map[*job]*Problem) bool {
+	i := slices.IndexFunc(group, func(j *job) bool { return faults[j] != nil })
+	if i >= 0 {
+		for _, j := range group {
+			s.refusals[j] = faults[group[i]]
+		}
+	}
+	return i >= 0
 }
 
 // reach returns the sources that a job's edits can change.

@@ -67,7 +67,7 @@ func (j *job) liveFields() []*want {
 	live := j.template()
 	add := func(w want) {
 		w.job, w.object = j, live
-		if w.live = w.current(); w.value == nil {
+		if w.live = w.current(); w.value == nil || w.path.Last(1)[0] == "memory" && inWholeBytes(w.live) == w.value {
 			w.value = w.live
 		}
 		fields = append(fields, &w)
@@ -102,6 +102,13 @@ func (j *job) liveFields() []*want {
 		add(want{path: spec.With("nodeSelector", key), value: j.NodeSelector[key], what: "node selector " + key})
 	}
 	return fields
+}
+
+// inWholeBytes rounds as the planner does: 1.2Gi is no whole number of bytes.
+func inWholeBytes(text string) any {
+	var amount unit.Bytes
+	_ = amount.UnmarshalText([]byte(text)) // what is no quantity stays zero
+	return nonZero(amount)
 }
 
 func nonZero[T unit.Millicores | unit.Bytes](amount T) any {

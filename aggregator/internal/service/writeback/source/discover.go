@@ -77,7 +77,7 @@ func (d *discovery) expand(sources []*Source) {
 			d.all = append(d.all, s)
 		}
 		for _, object := range s.Objects {
-			if key := (expansion{s.top(), cmp.Or(s.Entry, s.Name), object.ID}); !d.done[key] && !s.isDeployedBy(object) {
+			if key := (expansion{s.Top(), cmp.Or(s.Entry, s.Name), object.ID}); !d.done[key] && !s.isDeployedBy(object) {
 				d.done[key] = true
 				deployed = append(deployed, d.deployedBy(s, object)...)
 			}
@@ -90,11 +90,12 @@ func (d *discovery) isUnclaimed(n Need) bool {
 	return n.Mark.Name != "" && !slices.ContainsFunc(d.all, func(s *Source) bool { return s.Has(n.Mark) })
 }
 
-func (s *Source) top() *Source {
+// Top is the source that deploys this one, through any others, and that nothing deploys.
+func (s *Source) Top() *Source {
 	if s.Parent == nil {
 		return s
 	}
-	return s.Parent.top()
+	return s.Parent.Top()
 }
 
 // isDeployedBy finds the loop of an object that deploys the folder that it is in.
@@ -115,11 +116,11 @@ func (d *discovery) dropDoubles() {
 	trees, tops := map[*Source]bool{}, map[*Source]bool{}
 	for _, top := range d.tops {
 		tops[top] = len(doubles[top.Entry]) > 0
-		trees[top] = slices.ContainsFunc(doubles[top.Entry], func(s *Source) bool { return s.top() != top && !trees[s.top()] })
+		trees[top] = slices.ContainsFunc(doubles[top.Entry], func(s *Source) bool { return s.Top() != top && !trees[s.Top()] })
 	}
 	d.all = slices.DeleteFunc(d.all, func(s *Source) bool {
 		isReleaseOfDouble := s.Entry == "" && tops[s.Parent]
-		return trees[s.top()] || tops[s] || isReleaseOfDouble && s.Mark.Tool == FluxHelmRelease
+		return trees[s.Top()] || tops[s] || isReleaseOfDouble && s.Mark.Tool == FluxHelmRelease
 	})
 }
 
@@ -128,7 +129,7 @@ func (d *discovery) dropSeeds() {
 	// heirs has the release that takes over from each guess, and settled the values with which one takes over from its like.
 	heirs, settled := map[*Source]*Source{}, map[string]bool{}
 	for _, s := range d.all {
-		if seed := s.top(); seed != s && seed.Guessed && len(s.Releases) == 1 && s.Releases[0].Chart.Path == seed.Releases[0].Chart.Path {
+		if seed := s.Top(); seed != s && seed.Guessed && len(s.Releases) == 1 && s.Releases[0].Chart.Path == seed.Releases[0].Chart.Path {
 			if heirs[seed] == nil || s.hasValuesOf(seed) && !heirs[seed].hasValuesOf(seed) {
 				heirs[seed] = s
 			}
@@ -136,7 +137,7 @@ func (d *discovery) dropSeeds() {
 		}
 	}
 	d.all = slices.DeleteFunc(d.all, func(s *Source) bool {
-		seed := s.top()
+		seed := s.Top()
 		heir := heirs[seed]
 		if heir == nil || !heir.hasValuesOf(seed) {
 			return heir != nil && settled[heir.Releases[0].LastFile()]

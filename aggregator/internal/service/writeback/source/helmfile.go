@@ -50,7 +50,7 @@ func (r *Repo) helmfiles(ctx context.Context) []*Source {
 }
 
 // IsOtherEnvironment says that the source is of a helmfile's environment that the user has not named.
-func (s *Source) IsOtherEnvironment() bool { return s.top().isOther }
+func (s *Source) IsOtherEnvironment() bool { return s.Top().isOther }
 
 func (p *pass) helmfile(file, environment string) ([]*manifest.Object, error) {
 	states, err := p.Helmfile.Build(p.ctx, p.Checkout, p.view.Changes, file, environment)
