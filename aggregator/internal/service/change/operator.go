@@ -16,9 +16,9 @@ import (
 
 // This file is for the workloads that are sized in a field of an operator's custom resource.
 
-// sized returns the workload to plan for, and its pod spec. One with no template gets that of its running pods, as the
+// asRunning returns the workload to plan for, and its pod spec. One with no template gets that of its running pods, as the
 // advice tells of them, so that its change passes the same checks as any other.
-func sized(item workloads.Item, spec *corev1.PodSpec) (*workload.Workload, *corev1.PodSpec) {
+func asRunning(item workloads.Item, spec *corev1.PodSpec) (*workload.Workload, *corev1.PodSpec) {
 	if item.TemplatePath != nil || slices.ContainsFunc(item.Advice.Containers, func(a annotation.Container) bool { return a.Running == nil }) {
 		return item.Workload, spec
 	}
@@ -81,7 +81,7 @@ func (c *Change) ForOwner() string {
 		}
 	}
 	if sizes == nil {
-		return "only init containers would change, and " + resource.Kind + " " + resource.Name + " gives them the main one's size"
+		return "make the change in " + resource.Kind + " " + resource.Name
 	}
 	return "in " + resource.Kind + " " + resource.Name + ", set " + strings.Join(sizes, "; ") + or
 }

@@ -145,7 +145,7 @@ func (b *Batch) plan(ctx context.Context, ref workload.Ref) (*Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	planned, spec := sized(item, spec)
+	planned, spec := asRunning(item, spec)
 	if err := b.readCapacity(ctx, ref.Namespace); err != nil {
 		return nil, err
 	}
