@@ -105,3 +105,21 @@ func TestKEDAsMinimumIsChangedInItsScaledObject(t *testing.T) {
 	s.ok("apply", "deploy/web", "--yes", "--undo") // though KEDA has not passed it on
 	assert.Equal(t, "12", count())
 }
+
+func TestTheMinimumIsWrittenIntoTheValueThatSetsIt(t *testing.T) {
+	s := newSite(t)
+	scaler := strings.Replace(hpa(halfTheRequest), "minReplicas: 2", "minReplicas: {{ .Values.scaling.minReplicas }}", 1)
+	c := s.checkout(map[string]string{
+		"chart/Chart.yaml":         "{apiVersion: v2, name: web, version: 1.0.0}\n",
+		"chart/values.yaml":        "scaling:\n  minReplicas: 12 # for launch day\nresources: {requests: {cpu: 1, memory: 1Gi}, limits: {cpu: 2, memory: 2Gi}}\n",
+		"chart/templates/all.yaml": deployment("web", "resources: {{ toJson .Values.resources }} ") + "---\n" + scaler,
+	})
+	s.create(idleHPA(halfTheRequest))
+	s.create(deployment("web", roomy))
+	s.advise("web", idleAdvice)
+	s.kubectl("annotate", "deploy/web", "meta.helm.sh/release-name=web")
+	s.ok("apply", "deploy/web", "--with-replicas", "--to", c.dir)
+	assert.Equal(t, "scaling:\n  minReplicas: 2 # for launch day\nresources: {requests: {cpu: 1, memory: 300Mi}, limits: {cpu: 2, memory: 2Gi}}\n", c.read("chart/values.yaml"))
+	assert.Equal(t, "No file changed.\n", s.ok("apply", "deploy/web", "--with-replicas", "--to", c.dir))
+	assert.Equal(t, "12", s.minReplicas())
+}

@@ -137,6 +137,9 @@ func wanted(ch *change.Change) Workload {
 	if _, will := p.Pod(); p.PodChanged() {
 		w.Pod = Resources(will)
 	}
+	if s, m := ch.MinScaler, p.MinReplicas; s != nil {
+		w.Scalers = []Scaler{{Kind: s.Ref.Kind, Name: s.Ref.Name, Minimum: &Minimum{s.MinField(), int(m.Before), int(m.After)}}}
+	}
 	if ch.Scaler == nil {
 		return w
 	}

@@ -36,7 +36,7 @@ func (r *run) readReminder(file, line string) {
 		metric := Metric{Container: parts[1], Resource: parts[2]}
 		metric.From, _ = strconv.Atoi(parts[5])
 		metric.To, _ = strconv.Atoi(parts[6])
-		r.reminders = append(r.reminders, reminder{file, line, parts[7], Scaler{parts[3], parts[4], []Metric{metric}}, parts[8], parts[9]})
+		r.reminders = append(r.reminders, reminder{file, line, parts[7], Scaler{Kind: parts[3], Name: parts[4], Metrics: []Metric{metric}}, parts[8], parts[9]})
 	}
 }
 
@@ -94,7 +94,7 @@ func (r *run) resume(j *job) {
 			}
 		}
 		if j.Scalers, metric.isResumed = scalers, true; isDeployed {
-			j.Scalers = append(j.Scalers, Scaler{m.scaler.Kind, m.scaler.Name, []Metric{metric}})
+			j.Scalers = append(j.Scalers, Scaler{Kind: m.scaler.Kind, Name: m.scaler.Name, Metrics: []Metric{metric}})
 		} else {
 			j.Later = later(targetName(m.scaler, metric), strconv.Itoa(metric.To))
 		}

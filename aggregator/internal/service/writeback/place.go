@@ -3,7 +3,6 @@ package writeback
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -87,8 +86,11 @@ func (r *run) eachSource(wants []*want, do func(*source.Source, []*want)) {
 	source.Each(slices.Collect(maps.Keys(bySource)), func(s *source.Source) { do(s, bySource[s]) })
 }
 
-// isCount matches keys that are left unprobed, since a template may make an object for each.
-var isCount = regexp.MustCompile(`(?i)replica`).MatchString
+// isCount matches keys that are left unprobed, since a template may make an object for each. It makes none for a scaler's minimum.
+func isCount(key string) bool {
+	key = strings.ToLower(key)
+	return strings.Contains(key, "replica") && !strings.Contains(key, "minreplica")
+}
 
 // overwrite looks for the very value that a field is a copy of, in any file that the render reads.
 func (r *run) overwrite(s *source.Source, wants []*want) {

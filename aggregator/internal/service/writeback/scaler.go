@@ -30,6 +30,10 @@ func (r *run) scalerWants(j *job) (values, percentages []*want, _ *Problem) {
 		if problem != nil {
 			return nil, nil, problem
 		}
+		if m := scaler.Minimum; m != nil {
+			w := want{origin: o, job: j, what: scaler.Kind + " " + scaler.Name + " " + m.Field}.with(splice.Path{"spec", m.Field}, strconv.Itoa(m.From), m.To)
+			allValues, percentages = false, append(percentages, w)
+		}
 		for _, metric := range scaler.Metrics {
 			t := targetOf(want{origin: o, job: j}, scaler, metric)
 			if t.percentage == nil {
@@ -96,7 +100,7 @@ func (r *run) findScaler(j *job, scaler Scaler) (origin, *Problem) {
 	}
 	switch len(found) {
 	case 0:
-		return origin{}, j.source.Problemf("add it to the repository, or leave out --with-hpa",
+		return origin{}, j.source.Problemf("add it to the repository, or leave out --with-hpa and --with-replicas",
 			"nothing in this directory renders %s beside %s", id, j.live.ID).Of(checkout.Unclear)
 	case 1:
 		return found[0], nil

@@ -53,6 +53,14 @@ type Resources struct{ Requests, Limits unit.Resources }
 type Scaler struct {
 	Kind, Name string
 	Metrics    []Metric
+	// Minimum is nil unless the least number of replicas changes.
+	Minimum *Minimum
+}
+
+// A Minimum is the live value of a field of a scaler's spec, and the new one.
+type Minimum struct {
+	Field    string
+	From, To int
 }
 
 // A Metric is a utilisation target that changes with the requests.
