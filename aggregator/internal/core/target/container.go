@@ -20,7 +20,7 @@ const (
 	leave   course = iota
 	restore        // return to the template's size
 	rescue         // raise memory that runs short, and else have the template's size
-	warmUp         // as rescue, but lower nothing: the advice is provisional
+	warmUp         // as rescue, but lower nothing: the advice is provisional, or for other pods
 	raise          // follow the advice upward only: a person's raise outranks it
 	follow         // follow the advice
 )

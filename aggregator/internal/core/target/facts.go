@@ -27,7 +27,7 @@ type Facts struct {
 	Enforced *corev1.Pod
 
 	Workload *workload.Workload
-	// MadeFrom is the pod's own template, where that is known to be older than the workload's.
+	// MadeFrom is the pod's own template, which may be older than the workload's. Nil means not known.
 	MadeFrom *workload.Workload
 	Advice   annotation.Recommendation
 	Policy   func(container string) policy.Policy

@@ -73,9 +73,12 @@ func (f *Facts) giveWay(c *container) {
 	}
 	for _, a := range amounts {
 		keeps := c.needsRescue() && (a == memoryLimit || a == memoryRequest && c.pinned)
-		if !keeps && slices.Contains(yields.Amounts, string(a)) && c.cut(a, a.of(c.Origin)) && a.of(c.Origin) < a.of(c.Now) {
-			c.goal.Why, c.paced = "to give way, since "+yields.Cause, false
-			c.gaveWay = true
+		switch named := slices.Contains(yields.Amounts, string(a)); {
+		case keeps:
+		case named && c.cut(a, a.of(c.Origin)) && a.of(c.Origin) < a.of(c.Now):
+			c.goal.Why, c.paced, c.gaveWay = "to give way, since "+yields.Cause, false, true
+		case !f.New && slices.Contains(requests, a): // or the pod that waits would lack the other resource next
+			c.cut(a, c.unraised(a))
 		}
 	}
 }
@@ -140,6 +143,7 @@ func (p *sizing) fitQuotas() {
 		} else if p.New { // quotas are counted a moment late, and all replicas may be arriving together
 			more = wanted * float64(max(p.Workload.Replicas, 1))
 		}
+		used := q.Used
 		for i := range p.containers {
 			c, share := &p.containers[i], quotaShare
 			switch {
@@ -159,8 +163,10 @@ func (p *sizing) fitQuotas() {
 				c.goal.Capped = fmt.Sprintf("Its %s is not raised, to leave room for other pods in ResourceQuota %s.", a, q.Name)
 			}
 			// The way back to the template's size may fill the quota.
-			if back := a.of(c.goal.Requirements) - a.of(c.Now); !p.New && q.Used+back > q.Hard && c.cut(a, a.of(c.Now)) {
+			if back := a.of(c.goal.Requirements) - a.of(c.Now); !p.New && used+back > q.Hard && c.cut(a, a.of(c.Now)) {
 				c.goal.Capped = fmt.Sprintf("Its %s is not raised, since ResourceQuota %s has no room.", a, q.Name)
+			} else {
+				used += back
 			}
 		}
 	}
@@ -196,6 +202,15 @@ func (p *sizing) fitNode() {
 			}
 		}
 	}
+}
+
+// overfills says that a running pod's node has no room for it, as when the planner has added what a newer LimitRange demands.
+func (p *sizing) overfills(pod *corev1.Pod) bool {
+	if p.New || p.Node == nil || p.Neighbors == nil || len(p.Node.Status.Allocatable) == 0 {
+		return false
+	}
+	has, free, wants := p.total(sizeNow).Requests, Free(p.Node, p.Neighbors, p.replaces), Requests(&corev1.Pod{Spec: pod.Spec})
+	return wants.CPU > max(has.CPU, free.CPU) || wants.Memory > max(has.Memory, free.Memory)
 }
 
 // roomiest returns the node that holds most of what the pod wants, memory first, and what it holds beside its DaemonSets.

@@ -34,12 +34,21 @@ func (f *Facts) courseOf(c *workload.Container, advice *annotation.Container) co
 		return leave
 	case mode == policy.Rescue:
 		return rescue
-	case advice == nil || advice.Provisional:
+	case advice == nil || advice.Provisional || f.isOutgrown(c):
 		return warmUp
 	case f.isRaised(c.Name, f.latestTemplateOf(c)):
 		return raise
 	}
 	return follow
+}
+
+// isOutgrown says that the pod is of an earlier, smaller template. The advice is for the pods that replace it, which need the room.
+func (f *Facts) isOutgrown(c *workload.Container) bool {
+	latest := f.latestTemplateOf(c)
+	if f.New {
+		return f.isRaised(c.Name, latest) && exceeds(latest, c.Requirements, amounts)
+	}
+	return exceeds(latest, f.TemplateOf(c.Name, latest), amounts)
 }
 
 // latestTemplateOf also goes by a new pod, which may arrive ahead of the news of its template.

@@ -158,6 +158,9 @@ func (p *sizing) run() (Result, error) {
 	planned, err := p.plan()
 	p.result.Pod = p.from.DeepCopy()
 	planned.WriteInto(&p.result.Pod.Spec)
+	if err == nil && p.overfills(p.result.Pod) {
+		err = fmt.Errorf("node %s has no room for the least size that the pod may have", p.Node.Name)
+	}
 	if p.New {
 		record(p.result.Pod, p.containers, planned)
 	}

@@ -290,3 +290,40 @@ func TestAPodWithNoTemplateKeepsTheLimitThatItWasGiven(t *testing.T) {
 		assert.Equal(t, want, f.size())
 	}
 }
+
+func TestAPodOfAnEarlierTemplateIsNotRaisedToTheNewOne(t *testing.T) {
+	f := factsOf(more, more)
+	f.Advice.Containers[0].RaisedAt, f.Pod = f.Now, podOf(written)
+	old := f.running(f.Pod)
+	old.MadeFrom = workload.FromPod(f.Pod)
+	assert.Equal(t, []workload.Requirements{written, written}, []workload.Requirements{f.size(), old.size()})
+	assert.Equal(t, size(500, 300, 600), old.killed().size(), "it is rescued all the same")
+}
+
+func TestNoOtherRequestRisesWhileOneGivesWay(t *testing.T) {
+	f := factsOf(written, more).running(podOf(written))
+	f.Remembered.GivesWay = annotation.GivesWay{Amounts: []string{"requests.cpu"}, Running: true, Until: f.Now.Add(time.Hour)}
+	assert.Equal(t, size(500, 128, 600), f.size())
+}
+
+func TestContainersGoBackAsFarAsTheirQuotaHoldsThemTogether(t *testing.T) {
+	f := factsOf(written, less)
+	f.Pod.Spec.Containers = append(f.Pod.Spec.Containers, podOf(written).Spec.Containers...)
+	f.Pod.Spec.Containers[1].Name = "proxy"
+	f.Advice.Containers = append(f.Advice.Containers, annotation.Container{Name: "proxy", Requests: less.Requests, Limits: less.Limits})
+	f = f.running(Size(*f).Pod)
+	f.Pause, f.Quotas = Pause{On: true, Restore: true}, quota("memory", "1000Mi", "1100Mi")
+	assert.Equal(t, []workload.Requirements{written, size(500, 64, 256)}, []workload.Requirements{f.size(), Size(*f).Containers[1].After})
+}
+
+func TestALimitRangeDoesNotPushAResizePastTheNodesRoom(t *testing.T) {
+	f := factsOf(size(500, 128, 1024), size(100, 200, 1024))
+	f.Nodes[0] = node("a", "", "1Gi")
+	f.Constraints.LimitRanges = parse[[]*corev1.LimitRange]("[{spec: {limits: [{type: Container, min: {memory: 400Mi}}]}}]")
+	f = f.running(f.Pod)
+	f.Neighbors = []corev1.Pod{}
+	assert.Equal(t, size(100, 400, 1024), f.size())
+	f.Neighbors = []corev1.Pod{{Spec: podOf(size(100, 800, 0)).Spec}}
+	assert.False(t, Size(*f).Changed())
+	assert.Contains(t, said(Size(*f)), "node a has no room")
+}

@@ -10,19 +10,21 @@ import (
 type Revision struct {
 	// Generation changes with the template and the replicas.
 	Generation int64
-	// RollingOut says that pods of an earlier template are left.
+	// RollingOut says that pods of an earlier template are left, or that the controller has yet to count them.
 	RollingOut bool
 }
 
 func revisionOf(object runtime.Object) Revision {
 	r := Revision{Generation: object.(metav1.Object).GetGeneration()}
+	observed := r.Generation
 	switch o := object.(type) {
 	case *appsv1.Deployment:
-		r.RollingOut = o.Status.UpdatedReplicas < o.Status.Replicas
+		r.RollingOut, observed = o.Status.UpdatedReplicas < o.Status.Replicas, o.Status.ObservedGeneration
 	case *appsv1.StatefulSet:
-		r.RollingOut = o.Status.UpdatedReplicas < o.Status.Replicas
+		r.RollingOut, observed = o.Status.UpdatedReplicas < o.Status.Replicas, o.Status.ObservedGeneration
 	case *appsv1.DaemonSet:
-		r.RollingOut = o.Status.UpdatedNumberScheduled < o.Status.CurrentNumberScheduled
+		r.RollingOut, observed = o.Status.UpdatedNumberScheduled < o.Status.CurrentNumberScheduled, o.Status.ObservedGeneration
 	}
+	r.RollingOut = r.RollingOut || observed > 0 && observed < r.Generation
 	return r
 }

@@ -118,13 +118,10 @@ func (r *reader) addPod(ctx context.Context, f *target.Facts, pod *corev1.Pod) (
 	if f.Pod = pod; pod.Spec.NodeName != "" {
 		f.Node = cmp.Or(r.nodes[pod.Spec.NodeName], target.AnyNode())
 	}
-	if set := owner.Of(pod); set.GroupKind() == workload.ReplicaSet && target.Changed(pod) { // it may be of an earlier template
-		f.MadeFrom, err = r.templates.get(set, func() (*workload.Workload, error) {
-			found, err := r.Typed.AppsV1().ReplicaSets(set.Namespace).Get(ctx, set.Name, metav1.GetOptions{})
-			if err != nil {
-				return nil, r.optional(err, "ReplicaSets")
-			}
-			return workload.FromPod(&corev1.Pod{Spec: found.Spec.Template.Spec}), nil
+	if revision := owner.RevisionOf(pod); revision.Name != "" { // it may be of an earlier template
+		f.MadeFrom, err = r.templates.get(revision, func() (*workload.Workload, error) {
+			template, err := owner.TemplateIn(ctx, r.Typed, revision)
+			return template, r.optional(err, revision.Kind+"s")
 		})
 	}
 	return err

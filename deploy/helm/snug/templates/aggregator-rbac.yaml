@@ -47,6 +47,8 @@ rules:
   # Resizing, or only taking back what the webhook did; and seeing that a pod was refused.
   - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
   - {apiGroups: [""], resources: [resourcequotas, events], verbs: [list, watch]}
+  # The template that a pod was made from, during a rollout.
+  - {apiGroups: [apps], resources: [controllerrevisions], verbs: [get]}
   {{- end }}
 ---
 {{ include "snug.binding" (list . "ClusterRole" "aggregator") }}

@@ -50,7 +50,7 @@ func (r *Resizer) readAnswer(key podKey, pod *corev1.Pod) *corev1.Pod {
 	if !takeBack {
 		return nil
 	}
-	r.edit(key, func(state *podState) { state.avoid = avoid })
+	r.edit(key, func(state *podState) { state.avoid, state.refused = avoid, true })
 	return has
 }
 

@@ -68,7 +68,6 @@ func keyOf(a update.Advice, pod *corev1.Pod) podKey {
 // factsOfRead is not ok for a pod that is leaving, or is none of the resizer's business. The workload is as it is now, which
 // may be ahead of its advice.
 func (r *Resizer) factsOfRead(ctx context.Context, pod *corev1.Pod) (a update.Advice, f target.Facts, ok bool) {
-	controller := owner.Of(pod)
 	ref, err := r.WorkloadOf(ctx, owner.OfPod(pod, r.Groups))
 	if a, ok = r.adviceFor(ref); err != nil || !ok || pod.DeletionTimestamp != nil || target.HasEnded(pod) {
 		return a, f, false
@@ -76,10 +75,8 @@ func (r *Resizer) factsOfRead(ctx context.Context, pod *corev1.Pod) (a update.Ad
 	a.Entry = r.catalog.Lookup(ref)
 	f = r.factsOfPod(a, keyOf(a, pod))
 	f.Pod = pod
-	if a.RollingOut && controller.GroupKind() == workload.ReplicaSet && target.Changed(pod) {
-		if set, err := r.clients.Typed.AppsV1().ReplicaSets(pod.Namespace).Get(ctx, controller.Name, metav1.GetOptions{}); err == nil {
-			f.MadeFrom = workload.FromPod(&corev1.Pod{Spec: set.Spec.Template.Spec})
-		}
+	if revision := owner.RevisionOf(pod); a.RollingOut && revision.Name != "" {
+		f.MadeFrom, _ = owner.TemplateIn(ctx, r.clients.Typed, revision) // without it, the workload's own stands in
 	}
 	return a, f, a.Exists
 }
@@ -87,8 +84,8 @@ func (r *Resizer) factsOfRead(ctx context.Context, pod *corev1.Pod) (a update.Ad
 // ask sends the widest change that passes.
 func (r *Resizer) ask(ctx context.Context, e catalog.Entry, key podKey, f target.Facts) (err error) {
 	result := target.Size(f)
-	// A rescue does not wait for the list: the kubelet will say if there is no room.
-	if result.RaisesRequests() && f.Node != nil && (f.Enforced != nil || !r.isDying(key)) {
+	// A rescue does not wait for the list, unless the kubelet has said before that there is no room.
+	if result.RaisesRequests() && f.Node != nil && (r.stateOf(key).refused || !r.isDying(key)) {
 		if f.Neighbors, err = capacity.PodsOn(ctx, r.clients.Typed, key.node); err != nil {
 			return err
 		}

@@ -28,7 +28,9 @@ type podState struct {
 	awaited []string
 	// The pod is read again and again, for a while after it was asked to change.
 	asked time.Time
-	avoid target.Avoid
+	// refused says that the kubelet has refused it a resize, and avoid is what was in the way.
+	refused bool
+	avoid   target.Avoid
 	// These are from its latest report.
 	window time.Duration
 	used   map[string]unit.Bytes
