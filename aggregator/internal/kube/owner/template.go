@@ -29,7 +29,8 @@ func RevisionOf(pod *corev1.Pod) workload.Ref {
 
 // TemplateIn reads the template of what RevisionOf has named.
 func TemplateIn(ctx context.Context, client kubernetes.Interface, revision workload.Ref) (*workload.Workload, error) {
-	set, err := new(appsv1.ReplicaSet), error(nil)
+	var err error
+	set := new(appsv1.ReplicaSet)
 	if revision.GroupKind() == workload.ReplicaSet {
 		set, err = client.AppsV1().ReplicaSets(revision.Namespace).Get(ctx, revision.Name, metav1.GetOptions{})
 	} else {
