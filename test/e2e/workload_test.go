@@ -188,7 +188,7 @@ func (w *workload) awaitHistory(t *testing.T, after time.Time) (h history) {
 		if err := w.read(ctx, "/v1/history?"+w.query(), &answer); err != nil {
 			return err
 		}
-		if len(answer.Containers) != 1 || !answer.Containers[0].LastSample.After(after) {
+		if len(answer.Containers) != 1 || answer.Containers[0].FirstSample.IsZero() || !answer.Containers[0].LastSample.After(after) { // a kill alone is no history
 			return fmt.Errorf("the history is %+v", answer)
 		}
 		h = answer.Containers[0]
