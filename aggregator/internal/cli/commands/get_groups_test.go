@@ -31,6 +31,8 @@ func TestGetAddsUpByTeamWithPricesForWhoeverMayReadWorkloads(t *testing.T) {
 	s := teams(t, "{cpu: 0.01, memory: 0.1, currency: $}")
 	s.user("[{apiGroups: [apps, batch], resources: [deployments, statefulsets, daemonsets, cronjobs], verbs: [list]}]")
 	r := s.snug("get", "--by", "label:team")
+	totals, unadvised, _ := strings.Cut(r.out, "\nNo advice")
+	assert.Regexp(t, `no history yet +2 +2Gi`, unadvised)
 	assert.Equal(t, `TEAM       WORKLOADS   CPU      MEMORY      FREES CPU   FREES MEMORY   FREES/MONTH   HELD CPU   HELD MEMORY   HELD/MONTH
 checkout   2           12 → 8   12Gi        4           0              $29.20        0          0             $0.00
 search     1           2        2Gi → 1Gi   0           1Gi            $73.00        0          512Mi         $36.50
@@ -45,7 +47,7 @@ At $0.01 a core-hour and $0.1 a GiB-hour.
 Held back besides: CPU 0, memory 512Mi (3%), worth $36.50 a month
   BY      CPU   MEMORY   WHAT WOULD FREE IT
   heaps   0     512Mi    the policy heap-size, or a request below the limit; snug explain names the runtime
-`, r.out)
+`, totals)
 	assert.Contains(t, r.err, "only the workloads' own labels count")
 	assert.Regexp(t, `^search .*\ncheckout .*\n<none>`, s.ok("get", "--by", "label:team", "--sort-by", "money", "--no-headers"))
 	assert.Regexp(t, `deployment/cart .* -\$7\.30 +needs more CPU`, s.ok("get"))

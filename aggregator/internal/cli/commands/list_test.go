@@ -66,7 +66,7 @@ func TestALongListSaysWhatNamingEachWorkloadSays(t *testing.T) {
 	}
 	want := s.ok(append([]string{"get", "-o=json"}, names...)...)
 	assert.Equal(t, 6, strings.Count(want, `"memory": "1229Mi"`))
-	assert.Equal(t, want, s.ok("get", "-o=json"))
+	assert.Equal(t, want, s.ok("get", "-o=json", "-l", "!filler"))
 
 	const moreThanAPage = 510
 	for i := range moreThanAPage {
