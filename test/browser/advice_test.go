@@ -54,10 +54,10 @@ func TestPoolsHarmAndImportsAreShown(t *testing.T) {
 	t.Run("a DaemonSet's node pools", func(t *testing.T) {
 		p := browser.in(t)
 		until(t, "has advice for 2 node pools", "get")
-		require.Regexp(t, `Node pools POOL CONTAINER CPU MEMORY .* large app \d+m \d+Mi none \d+Mi small app`, aggregator.prints(t, c, "explain", "ds/logs"))
+		require.Regexp(t, `Node pools POOL CONTAINER CPU MEMORY .* large app \d+m \d+Mi none 2Gi small app`, aggregator.prints(t, c, "explain", "ds/logs"))
 		p.open(address + "#/workload?namespace=default&name=logs&kind=DaemonSet&group=apps")
 		p.shows("main", "usage up to", "each pod is sized for its own pool")
-		require.Regexp(t, `^largeapp\d+m\d+Minone\d+Mi\nsmallapp`, p.text(".pools tbody tr"))
+		require.Regexp(t, `^largeapp\d+m\d+Minone2Gi\nsmallapp`, p.text(".pools tbody tr"))
 		p.look("pools")
 	})
 

@@ -129,7 +129,7 @@ func TestDashboard(t *testing.T) {
 		p.shows("h1", "storefront")
 		p.tabTo("#apply")
 		p.press(kb.Enter)
-		p.shows(".diff", "cpu request", "memory limit")
+		p.shows(".diff", "cpu request", "memory request")
 		p.press(kb.Escape)
 		p.do(chromedp.WaitNotPresent(chromedp.CSS("dialog")))
 		require.Equal(t, before, template(), "nothing changes without a yes")

@@ -165,7 +165,8 @@ func (p *page) look(name string) {
 	for _, width := range []int64{phone, 700} { // a table may scroll within its card here
 		p.resize(width, height)
 		p.save(fmt.Sprint(name, "-", width), width)
-		require.Zero(p.t, evaluate[int](p, "(e => e.scrollWidth - e.clientWidth)(document.documentElement)"), "too wide for %d px", width)
+		require.Zero(p.t, evaluate[int](p, "(e => e.scrollWidth - e.clientWidth)(document.documentElement)"), "too wide for %d px: %s", width,
+			evaluate[string](p, `[...document.querySelectorAll('main *')].filter(e => e.getBoundingClientRect().right > innerWidth).slice(0, 3).map(e => e.outerHTML.slice(0, 200)).join(' | ')`))
 		require.Empty(p.t, evaluate[string](p, `[...document.querySelectorAll('th, td, .badge, .what')]
 			.filter(e => e.textContent.length > 5 && e.offsetWidth > 0 && e.offsetWidth < 36).map(e => e.textContent).join(' | ')`), "squeezed at %d px", width)
 	}
