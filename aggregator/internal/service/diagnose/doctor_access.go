@@ -11,6 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/snug-dev/snug/aggregator/internal/kube"
 )
 
 // checkAdmission asks for an agent's pod in a dry run, so that it hears every policy, and not only a namespace's label.
@@ -30,7 +32,7 @@ func (x *Examination) checkAdmission(ctx context.Context) (string, error) {
 	if err == nil {
 		return "an agent is admitted" + standIn, nil
 	}
-	if !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) {
+	if !kube.IsRefusal(err) {
 		return "", err
 	}
 	_, refusal, cut := strings.Cut(err.Error(), " is forbidden: ")

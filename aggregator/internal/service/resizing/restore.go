@@ -12,8 +12,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/ptr"
 
@@ -189,21 +187,20 @@ func signsOf(f *target.Facts) map[string]target.Signs {
 
 // send asks for less after each refusal, so that a quota that bars one raise does not bar the rest.
 func (p pass) send(ctx context.Context, f target.Facts, result target.Result) (refusal error) {
-	pods := p.Typed.CoreV1().Pods(f.Pod.Namespace)
 	for refused := ""; result.Changed(); result = target.Size(f) {
 		patch := string(result.Patch())
 		if earlier, _ := p.sent.Load(f.Pod.UID); earlier == patch {
 			return cmp.Or(refusal, errors.New("its resize was taken back: `kubectl describe pod` says why"))
 		}
 		if patch != refused {
-			_, err := pods.Patch(ctx, f.Pod.Name, types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{FieldManager: kube.FieldManager}, "resize")
+			err := kube.Resize(ctx, p.Typed, f.Pod, []byte(patch))
 			switch {
 			case err == nil:
 				p.sent.Store(f.Pod.UID, patch)
 				return nil
 			case apierrors.IsNotFound(err):
 				return errors.New("it has gone, or this cluster cannot resize pods: its replacement has the template's size")
-			case !apierrors.IsInvalid(err) && !apierrors.IsForbidden(err) && !apierrors.IsBadRequest(err):
+			case !kube.IsRefusal(err):
 				return err
 			}
 			refusal, refused = cmp.Or(refusal, err), patch

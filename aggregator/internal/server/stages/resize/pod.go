@@ -14,6 +14,7 @@ import (
 
 	"github.com/snug-dev/snug/aggregator/internal/core/target"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
+	"github.com/snug-dev/snug/aggregator/internal/kube"
 	"github.com/snug-dev/snug/aggregator/internal/kube/capacity"
 	"github.com/snug-dev/snug/aggregator/internal/kube/catalog"
 	"github.com/snug-dev/snug/aggregator/internal/kube/event"
@@ -107,7 +108,7 @@ func (r *Resizer) ask(ctx context.Context, e catalog.Entry, key podKey, f target
 	}
 	for refused := []byte(nil); result.Changed(); result = target.Size(f) {
 		if patch := result.Patch(); !bytes.Equal(patch, refused) {
-			if err = r.send(ctx, e, key, result); !isRefusal(err) {
+			if err = r.send(ctx, e, key, result); !kube.IsRefusal(err) {
 				return err
 			}
 			r.obstacle(key, referenceTo(f.Pod), event.ResizeRefused, explain(f.Pod, err))

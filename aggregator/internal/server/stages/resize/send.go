@@ -7,8 +7,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/target"
 	"github.com/snug-dev/snug/aggregator/internal/kube"
@@ -19,8 +17,7 @@ import (
 // send asks for a resize. The kubelet has yet to answer.
 func (r *Resizer) send(ctx context.Context, e catalog.Entry, key podKey, result target.Result) error {
 	pod := result.Pod
-	_, err := r.clients.Typed.CoreV1().Pods(pod.Namespace).
-		Patch(ctx, pod.Name, types.StrategicMergePatchType, result.Patch(), metav1.PatchOptions{FieldManager: kube.FieldManager}, "resize")
+	err := kube.Resize(ctx, r.clients.Typed, pod, result.Patch())
 	switch now := r.clock.Now(); {
 	case err == nil:
 		r.edit(key, func(state *podState) {
@@ -38,16 +35,12 @@ func (r *Resizer) send(ctx context.Context, e catalog.Entry, key podKey, result 
 		r.mu.Unlock()
 		r.events.Send(event.OnWorkload(e.Workload), event.ResizeUnsupported,
 			"This cluster cannot resize pods in place, which needs Kubernetes 1.33. Advice goes on, and resizing is tried again in an hour.")
-	case isRefusal(err):
+	case kube.IsRefusal(err):
 		return err
 	case !apierrors.IsNotFound(err):
 		return fmt.Errorf("resize pod %s/%s: %w", pod.Namespace, pod.Name, err)
 	}
 	return nil
-}
-
-func isRefusal(err error) bool {
-	return apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err)
 }
 
 // isMissingSubresource tells a route that is not served from a pod that is gone, whose error names it.
