@@ -13,7 +13,7 @@ import (
 type savingsSource struct{ pl *pipeline }
 
 func (s savingsSource) Advice(ref workload.Ref) (advice []annotation.Container, kept bool) {
-	kept = s.pl.histories.View(ref, func(r histories.Record) { advice = r.Published.Advice.Containers })
+	kept = s.pl.histories.ViewFacts(ref, func(r *histories.Record) { advice = r.Published.Advice.Containers })
 	return advice, kept
 }
 

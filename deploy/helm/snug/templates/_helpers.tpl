@@ -29,7 +29,8 @@ app.kubernetes.io/component: {{ last . }}
 {{- $ := first . -}}
 {{- $values := get $.Values (last .) -}}
 labels: {{- merge (include "snug.selector" . | fromYaml) (include "snug.labels" $ | fromYaml) $values.podLabels | toYaml | nindent 2 }}
-{{- with $values.podAnnotations }}
+{{- $own := ternary (dict "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes" "tmp") dict (eq (last .) "aggregator") }}
+{{- with merge dict ($values.podAnnotations | default dict) $own }}
 annotations: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}

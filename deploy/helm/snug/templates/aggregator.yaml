@@ -90,10 +90,16 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-      {{- if $embedded }}
           volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+            {{- if $embedded }}
             - {name: data, mountPath: /var/lib/snug}
+            {{- else if $secret }}
+            - {name: nats, mountPath: /etc/snug/nats, readOnly: true}
+            {{- end }}
       volumes:
+        - {name: tmp, emptyDir: {}} # for a copy of past days, which each start makes again
+      {{- if $embedded }}
         - name: data
           {{- if .Values.persistence.enabled }}
           persistentVolumeClaim: {claimName: {{ .Values.persistence.existingClaim | default "snug-data" | quote }}}
@@ -101,9 +107,6 @@ spec:
           emptyDir: {}
           {{- end }}
       {{- else if $secret }}
-          volumeMounts:
-            - {name: nats, mountPath: /etc/snug/nats, readOnly: true}
-      volumes:
         - name: nats
           secret: {secretName: {{ quote $secret }}}
       {{- end }}

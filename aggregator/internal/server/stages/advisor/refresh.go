@@ -69,7 +69,7 @@ func (a *Advisor) save(ctx context.Context, ref workload.Ref) bool {
 func (a *Advisor) tell(advice update.Advice) {
 	a.telling.Lock()
 	defer a.telling.Unlock()
-	a.histories.View(advice.Workload.Ref, func(r histories.Record) {
+	a.histories.ViewFacts(advice.Workload.Ref, func(r *histories.Record) {
 		advice.Advice, advice.HasHistory = r.Published.Advice, r.HasHistory()
 	})
 	a.next(advice)

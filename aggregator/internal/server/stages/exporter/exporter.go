@@ -115,7 +115,7 @@ type ranked struct {
 func (e *Exporter) rank() (all []ranked) {
 	for _, ref := range e.histories.Workloads() {
 		w := ranked{ref: ref}
-		e.histories.View(ref, func(r histories.Record) {
+		e.histories.ViewFacts(ref, func(r *histories.Record) {
 			if r.Gone {
 				return
 			}

@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/snug-dev/snug/aggregator/internal/core/history"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/server/stages/update"
+	"github.com/snug-dev/snug/pkg/report"
 	"github.com/snug-dev/snug/pkg/unit"
 )
 
@@ -33,7 +35,7 @@ func (h *Histories) AddReport(r *update.Report) {
 				continue
 			}
 			e, counted = opened, append(counted, opened)
-			notable := series.Of(usage.GetContainer()).Add(r.Start, r.End, usage)
+			notable := h.add(e, series.Of(usage.GetContainer()), r, usage)
 			pod.Quiet = pod.Quiet && !notable && e.Published.Covers(usage) && r.Start.Sub(series.First()) > matureAfter
 		}
 	}
@@ -45,6 +47,14 @@ func (h *Histories) AddReport(r *update.Report) {
 	if refused != nil {
 		h.problems.Note(kindOf(refused), fmt.Errorf("report from node %s: %w", r.Node, refused))
 	}
+}
+
+func (h *Histories) add(e *entry, series *history.Series, r *update.Report, usage *report.Usage) (notable bool) {
+	if !series.ChangesClosedDays(r.Start) {
+		return series.Add(r.Start, r.End, usage)
+	}
+	h.closed.with(e, func() { notable = series.Add(r.Start, r.End, usage) })
+	return notable
 }
 
 // AddUrgent counts a kill, or the memory that a warning saw. It says whether it was a kill that had been counted before.

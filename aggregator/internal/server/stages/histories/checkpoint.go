@@ -17,8 +17,11 @@ func (h *Histories) Restore(key store.Key, value store.Value) error {
 	defer h.mu.Unlock()
 	if earlier := h.entries[key.Ref]; earlier != nil {
 		h.series -= len(earlier.Series)
+		h.remove(key.Ref)
 	}
-	h.put(key.Ref, &entry{Record: record, position: value.Position, outdated: value.Outdated})
+	e := &entry{Record: record, position: value.Position, outdated: value.Outdated}
+	h.put(key.Ref, e)
+	h.closed.unload(e)
 	h.series += len(record.Series)
 	return nil
 }
@@ -58,7 +61,7 @@ func historyKey(ref workload.Ref) store.Key { return store.Key{Prefix: store.His
 // value needs the lock.
 func (h *Histories) value(ref workload.Ref) (value store.Value, err error) {
 	if e := h.entries[ref]; e != nil {
-		value, err = h.encoder.encode(e.Record)
+		h.closed.with(e, func() { value, err = h.encoder.encode(e.Record) })
 		value.Position, e.edited = e.position, false
 	}
 	return value, err

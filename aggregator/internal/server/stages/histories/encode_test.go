@@ -53,10 +53,12 @@ func TestARecordComesBackFromItsParts(t *testing.T) {
 	back, err := decode(encoded(t, h))
 	require.NoError(t, err)
 	require.Len(t, back.Series, 2)
-	for name, series := range h.entries[ref].Series {
-		assert.True(t, proto.Equal(series.Stored(name), back.Series[name].Stored(name)), name)
-		assert.Equal(t, series.Summary(false), back.Series[name].Summary(false))
-	}
+	require.True(t, h.View(ref, func(r Record) {
+		for name, series := range r.Series {
+			assert.True(t, proto.Equal(series.Stored(name), back.Series[name].Stored(name)), name)
+			assert.Equal(t, series.Summary(false), back.Series[name].Summary(false))
+		}
+	}))
 }
 
 func TestAReportChangesADayOnlyIfItIsLateOrEndsAnHour(t *testing.T) {
@@ -64,7 +66,9 @@ func TestAReportChangesADayOnlyIfItIsLateOrEndsAnHour(t *testing.T) {
 	ref, pod := live(h, "web", 1, 5), fleet.Generate(1, fleet.Size{Nodes: 1, Workloads: 1, Pods: 1}).Nodes[0].Pods[0]
 	changedBy := func(day, minute int) (days map[int]store.Lane) {
 		before, at := encoded(t, h), time.Date(2026, 1, day, 0, minute, 0, 0, time.UTC)
-		h.entries[ref].Series["c0"].Add(at, at.Add(time.Minute), pod.Usage(0, at, at.Add(time.Minute)))
+		h.Edit(ref, func(r *Record) bool {
+			return r.Series["c0"].Add(at, at.Add(time.Minute), pod.Usage(0, at, at.Add(time.Minute)))
+		})
 		days = map[int]store.Lane{}
 		for _, part := range encoded(t, h).Parts {
 			same := func(p store.Part) bool { return p.Number == part.Number && bytes.Equal(p.Data, part.Data) }

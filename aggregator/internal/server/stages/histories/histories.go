@@ -1,4 +1,4 @@
-// Package histories holds every workload's history and last published advice in memory, and checkpoints them.
+// Package histories holds every workload's history and last published advice, and checkpoints them.
 package histories
 
 import (
@@ -6,16 +6,16 @@ import (
 	"slices"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/util/cache"
-
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/history"
 	"github.com/snug-dev/snug/aggregator/internal/core/recommend"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
 	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/problem"
 	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/store"
+	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/tempfile"
 )
 
 // Record is what is known of one workload.
@@ -42,6 +42,8 @@ func (r *Record) empty() bool { return len(r.Series) == 0 && r.Loss == nil }
 
 type entry struct {
 	Record
+	// closed has the days that the Record lacks while it is not in use.
+	closed tempfile.Piece
 	// position is that of the last report counted here.
 	position store.Position
 	// edited says that Edit has changed the Record since it was last stored.
@@ -68,6 +70,7 @@ type Histories struct {
 	evicted      []workload.Ref
 	series       int
 	encoder      encoder
+	closed       closedDays
 	// refused says, for a while, why a workload or one of its containers got no series.
 	refused *cache.LRUExpireCache
 }
@@ -78,7 +81,7 @@ func New(st *store.Store, maxSeries int, problems *problem.Tally, metrics promet
 		return promauto.With(metrics).NewCounter(prometheus.CounterOpts{Name: name, Help: help})
 	}
 	return &Histories{
-		store: st, maxSeries: maxSeries, problems: problems,
+		store: st, maxSeries: maxSeries, problems: problems, closed: closedDays{problems: problems},
 		entries: map[workload.Ref]*entry{}, gone: map[workload.Ref]*entry{}, groups: map[workload.Ref]*entry{},
 		refused: cache.NewLRUExpireCache(mostRefusals),
 		windows: counter("snug_aggregator_container_windows_total", "Containers' windows counted."),
@@ -93,13 +96,25 @@ func (h *Histories) put(ref workload.Ref, e *entry) {
 }
 
 func (h *Histories) remove(ref workload.Ref) {
+	h.closed.free(h.entries[ref])
 	delete(h.entries, ref)
 	delete(h.gone, ref)
 	delete(h.groups, ref)
 }
 
 // Has says whether a workload has a Record.
-func (h *Histories) Has(ref workload.Ref) bool { return h.View(ref, func(Record) {}) }
+func (h *Histories) Has(ref workload.Ref) bool { return h.ViewFacts(ref, func(*Record) {}) }
+
+// ViewFacts is a quick View for what needs no usage, such as the advice, kills and sizes. The Series lack their closed days.
+func (h *Histories) ViewFacts(ref workload.Ref, read func(*Record)) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	e := h.entries[ref]
+	if e != nil {
+		read(&e.Record)
+	}
+	return e != nil
+}
 
 // View calls read with a workload's Record, and says whether there is one. Read must be quick and keep no Series.
 func (h *Histories) View(ref workload.Ref, read func(Record)) bool {
@@ -107,7 +122,7 @@ func (h *Histories) View(ref workload.Ref, read func(Record)) bool {
 	defer h.mu.Unlock()
 	e := h.entries[ref]
 	if e != nil {
-		read(e.Record)
+		h.closed.with(e, func() { read(e.Record) })
 	}
 	return e != nil
 }
@@ -121,9 +136,7 @@ func (h *Histories) Edit(ref workload.Ref, edit func(*Record) (changed bool)) bo
 		return false
 	}
 	before := len(e.Series)
-	if edit(&e.Record) {
-		e.edited = true
-	}
+	h.closed.with(e, func() { e.edited = edit(&e.Record) || e.edited })
 	h.series += len(e.Series) - before
 	delete(h.gone, ref)
 	if e.empty() {

@@ -44,9 +44,11 @@ func (h *Histories) setImports(ref workload.Ref, imports map[string]*history.Imp
 		}
 	}
 	if e := h.entries[ref]; e != nil {
-		for container, series := range e.Series {
-			series.SetImport(imports[container])
-		}
+		h.closed.with(e, func() {
+			for container, series := range e.Series {
+				series.SetImport(imports[container])
+			}
+		})
 	}
 	return nil
 }
@@ -57,7 +59,7 @@ func (h *Histories) Imported(namespace string) (refs []workload.Ref) {
 		if namespace != "" && ref.Namespace != namespace {
 			continue
 		}
-		h.View(ref, func(r Record) {
+		h.ViewFacts(ref, func(r *Record) {
 			for _, series := range r.Series {
 				if series.ImportDigest() != 0 {
 					refs = append(refs, ref)

@@ -52,7 +52,7 @@ func (s server) kills(query api.KillQuery) api.Kills {
 }
 
 func (s server) killedSince(ref workload.Ref, since time.Time) (killed bool) {
-	s.histories.View(ref, func(r histories.Record) {
+	s.histories.ViewFacts(ref, func(r *histories.Record) {
 		for _, series := range r.Series {
 			kills, _ := series.KillsSince(since)
 			killed = killed || len(kills) > 0
@@ -64,7 +64,7 @@ func (s server) killedSince(ref workload.Ref, since time.Time) (killed bool) {
 func (s server) workloadKills(ref workload.Ref, since, now time.Time) api.WorkloadKills {
 	entry := s.catalog.Lookup(ref)
 	w := api.WorkloadKills{Ref: ref, Gone: entry.Known && !entry.Exists}
-	s.histories.View(ref, func(r histories.Record) {
+	s.histories.ViewFacts(ref, func(r *histories.Record) {
 		w.AtLeast = r.Loss != nil && r.Loss.Time.After(since)
 		for name, series := range r.Series {
 			kills, whole := series.KillsSince(since)
