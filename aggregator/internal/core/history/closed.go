@@ -3,23 +3,30 @@ package history
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 	"time"
 )
 
-// This file lets an owner keep a series' closed days, which are all but its latest, outside memory.
+// A Joiner lets an owner keep series' closed days, which are all but their latest, outside memory. It has the memory in
+// which a few series at a time have all of their days. The zero value is ready to use.
+type Joiner struct {
+	joined []byte
+	// apart is the memory that the joined series had, and get back unless their latest day has outgrown it.
+	apart [][]byte
+}
 
-// TakeClosedDays moves them to the end of to, and adds nothing if there are none. Until ReturnClosedDays, the series
+// Split moves a series' closed days to the end of to, and adds nothing if there are none. Until Join, the series
 // answers only for its latest day, and takes only kills, peaks, and usage for which ChangesClosedDays is false.
-func (s *Series) TakeClosedDays(to []byte) []byte {
+func (j *Joiner) Split(s *Series, to []byte) []byte {
 	start, total := len(to), 0
 	for branch := range s.branches {
 		closed := 0
-		var days []byte
-		for _, latest := range StoredDays(branch.packed) {
-			closed, days = closed+len(days), latest
+		var latest []byte
+		for _, days := range StoredDays(branch.packed) {
+			closed, latest = closed+len(latest), days
 		}
 		to = append(binary.AppendUvarint(to, uint64(closed)), branch.packed[:closed]...)
-		branch.packed, total = bytes.Clone(days), total+closed
+		branch.packed, total = j.keep(latest), total+closed
 	}
 	if total == 0 {
 		return to[:start]
@@ -27,18 +34,29 @@ func (s *Series) TakeClosedDays(to []byte) []byte {
 	return to
 }
 
-// ReturnClosedDays undoes TakeClosedDays. It joins the days at the end of memory, which it returns, and which the series
-// uses until they are taken again.
-func (s *Series) ReturnClosedDays(taken, memory []byte) []byte {
-	in := reader{data: taken}
+func (j *Joiner) keep(day []byte) []byte {
+	i := slices.IndexFunc(j.apart, func(memory []byte) bool { return len(memory) == len(day) })
+	if i < 0 {
+		return bytes.Clone(day)
+	}
+	day = append(j.apart[i][:0], day...)
+	j.apart = slices.Delete(j.apart, i, i+1)
+	return day
+}
+
+// Join undoes Split.
+func (j *Joiner) Join(s *Series, closedDays []byte) {
+	in := reader{data: closedDays}
 	for branch := range s.branches {
-		closed, start := int(in.number()), len(memory)
-		memory = append(append(memory, taken[in.at:in.at+closed]...), branch.packed...)
-		branch.packed = memory[start:len(memory):len(memory)]
+		closed, start := int(in.number()), len(j.joined)
+		j.joined = append(append(j.joined, closedDays[in.at:in.at+closed]...), branch.packed...)
+		j.apart, branch.packed = append(j.apart, branch.packed), slices.Clip(j.joined[start:])
 		in.at += closed
 	}
-	return memory
 }
+
+// Reuse says that every series that was joined has been split again.
+func (j *Joiner) Reuse() { j.joined, j.apart = j.joined[:0], slices.Delete(j.apart, 0, len(j.apart)) }
 
 // ChangesClosedDays says that usage which starts at this time may.
 func (s *Series) ChangesClosedDays(start time.Time) bool {

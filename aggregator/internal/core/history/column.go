@@ -18,6 +18,9 @@ func (c *column) pack(buf []byte, n int) []byte {
 	if n == 0 {
 		return buf
 	}
+	if n == 1 { // as in each report's hour
+		return append(binary.AppendUvarint(buf, c[0]), 0)
+	}
 	least := slices.Min(c[:n])
 	width := bits.Len64(slices.Max(c[:n]) - least)
 	if width > widest {
@@ -44,6 +47,10 @@ func (c *column) unpack(in *reader, n int) {
 		return
 	}
 	least, width := in.number(), uint(min(in.number(), 64))
+	if n == 1 && width == 0 {
+		c[0] = least
+		return
+	}
 	var padded [len(c)*8 + 8]byte
 	in.at += copy(padded[:(uint(n)*width+7)/8], in.data[in.at:])
 	mask := uint64(1)<<width - 1

@@ -5,11 +5,13 @@ import (
 	"runtime/debug"
 )
 
-// Most of the heap is history, which lives long and has few pointers, so the garbage collector can leave little room
-// above it. A start makes far more garbage, and would spend its time collecting that.
+// Most of the heap lives long, and routine work makes little garbage, so the collector can leave little room above it.
 const (
+	runningGCPercent = 20
+	// A start makes far more, and would spend its time collecting that.
 	startingGCPercent = 50
-	runningGCPercent  = 20
+	// Finding idle nodes holds every pod, and so sets the peak. It is rare, and in no hurry.
+	idleNodesGCPercent = 8
 )
 
 func setGCPercent(percent int) {
@@ -18,5 +20,10 @@ func setGCPercent(percent int) {
 	}
 }
 
-// releaseMemory is for the end of a start. Left alone, the runtime keeps a tenth of the heap of what that has freed.
-func releaseMemory() { debug.FreeOSMemory() }
+// inLittleMemory runs a pass over idle nodes.
+func inLittleMemory(pass func()) {
+	setGCPercent(idleNodesGCPercent)
+	defer setGCPercent(runningGCPercent)
+	debug.FreeOSMemory()
+	pass()
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -172,7 +173,7 @@ func (pl *pipeline) run(ctx context.Context) error {
 	pl.broker.Started() // a kill does not wait for the log to be read, so neither does its agent
 	after(pl.ingest.CaughtUp(), func() { setGCPercent(runningGCPercent) })
 	after(pl.advisor.Swept(), pl.policies.Prune)
-	after(pl.advisor.Swept(), releaseMemory)
+	after(pl.advisor.Swept(), debug.FreeOSMemory) // left alone, the runtime keeps a tenth of the heap of what the start has freed
 	running.Go(func() { pl.advisor.Run(ctx, pl.ingest.CaughtUp()) })
 	running.Go(func() { pl.publisher.Run(ctx, pl.advisor.Swept()) })
 	running.Go(func() { pl.resizer.Run(ctx, pl.advisor.Swept()) })
@@ -184,7 +185,7 @@ func (pl *pipeline) run(ctx context.Context) error {
 			return idlenodes.Selection{Rules: pl.catalog.IdleNodeRules(), Period: pl.catalog.ClusterPolicy().Period, Reports: pl.ingest.Nodes}
 		}
 		running.Go(func() {
-			idlenodes.Run(ctx, pl.clients, pl.namespace, selection, pl.ingest.Backlog, pl.problems, pl.metrics)
+			idlenodes.Run(ctx, pl.clients, pl.namespace, selection, pl.ingest.Backlog, inLittleMemory, pl.problems, pl.metrics)
 		})
 	}
 	reads := readapi.Handler(pl.histories, pl.catalog, wallClock, pl.advisor.Input, pl.status, pl.resizer.Explain)

@@ -44,6 +44,8 @@ type agentConn struct {
 	conn net.Conn
 	in   natswire.Reader
 	node string
+	// lastReport is for the goroutine that reads.
+	lastReport time.Time
 
 	writing sync.Mutex
 

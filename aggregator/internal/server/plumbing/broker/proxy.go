@@ -32,6 +32,10 @@ const (
 	usagePerSecond = 5 << 20
 	usageBurst     = server.MAX_PAYLOAD_SIZE
 
+	// A report from a node that has been silent this long is no backlog. It waits for the next full second, since
+	// reports that come one by one find the processor's caches cold, and cost a third more.
+	routineSilence = 10 * time.Second
+
 	maxHeader    = 512
 	maxReply     = 512
 	routePending = 32 << 20
@@ -62,7 +66,9 @@ type route struct {
 	*proxy
 	subjectOf func(node string) string
 	// await returns when a message may pass.
-	await   func(data []byte)
+	await func(data []byte)
+	// hold says how long one waits before that, while others go ahead.
+	hold    func(from *agentConn, now time.Time) time.Duration
 	budgets *ratelimit.PerSender
 
 	store *nats.Conn
@@ -74,8 +80,8 @@ type route struct {
 
 func (b *Broker) startProxy(ctx context.Context, peers *peers, log *slog.Logger) (*proxy, error) {
 	p := &proxy{peers: peers, warn: rarely(log, time.Minute), refused: map[string]uint64{}, routes: []*route{
-		{subjectOf: report.UsageSubject, await: paced(b.gate), returns: "proxy.usage."},
-		{subjectOf: report.UrgentSubject, await: ahead(b.gate), returns: "proxy.urgent."},
+		{subjectOf: report.UsageSubject, await: paced(b.gate), hold: holdRoutine, returns: "proxy.usage."},
+		{subjectOf: report.UrgentSubject, await: ahead(b.gate), hold: holdNone, returns: "proxy.urgent."},
 	}}
 	for _, r := range p.routes {
 		r.proxy, r.budgets = p, ratelimit.New(bytesPerSecond, burstBytes)
@@ -99,6 +105,16 @@ func paced(gate *priority.Gate) func([]byte) {
 		gate.Wait()
 	}
 }
+
+func holdRoutine(from *agentConn, now time.Time) time.Duration {
+	last := from.lastReport
+	if from.lastReport = now; last.IsZero() || now.Sub(last) < routineSilence {
+		return 0
+	}
+	return time.Second - time.Duration(now.Nanosecond())
+}
+
+func holdNone(*agentConn, time.Time) time.Duration { return 0 }
 
 // ahead never waits. Most urgent messages are containers' starts, for which nothing need stand aside.
 func ahead(gate *priority.Gate) func([]byte) {
@@ -140,6 +156,14 @@ func (r *route) take(from *agentConn, op *natswire.Op) {
 	if !r.room.TryAcquire(int64(len(out.Data))) {
 		return
 	}
+	if wait := r.hold(from, time.Now()); wait > 0 {
+		time.AfterFunc(wait, func() { r.enqueue(out) })
+	} else {
+		r.enqueue(out)
+	}
+}
+
+func (r *route) enqueue(out *nats.Msg) {
 	select {
 	case r.queue <- out:
 	default:

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/snug-dev/snug/aggregator/internal/core/history"
 	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/problem"
 	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/tempfile"
 )
@@ -22,9 +23,9 @@ type closedDays struct {
 	file     tempfile.File
 	problems *problem.Tally
 	failed   time.Time
-	// The memory of the one Record that is in use: its days as they were read, as its series have them, and as they left.
-	read, joined, taken []byte
-	ofSeries            []byte
+	// The memory of the one Record that is in use: its closed days as they were read, and as they left it.
+	joiner                history.Joiner
+	read, taken, ofSeries []byte
 }
 
 // with calls use while a Record has all of its days. Calls must not nest.
@@ -43,7 +44,8 @@ func (c *closedDays) load(e *entry) {
 	if c.read, err = c.file.Read(e.closed, c.read); err != nil {
 		panic(fmt.Errorf("the temporary copy of the history is damaged, and the next start makes it again: %w", err))
 	}
-	c.joined = returnDays(e, c.read, c.joined[:0])
+	c.joiner.Reuse()
+	joinDays(&c.joiner, e, c.read)
 }
 
 // unload writes only days that have changed.
@@ -61,7 +63,7 @@ func (c *closedDays) unload(e *entry) {
 	}
 	var err error
 	if e.closed, err = c.file.Write(c.taken); err != nil {
-		returnDays(e, c.taken, nil)
+		joinDays(new(history.Joiner), e, c.taken)
 		c.problems.Note(problem.TempFile, err)
 		c.failed = time.Now()
 	}
@@ -78,17 +80,17 @@ func (c *closedDays) take(e *entry) {
 	names := slices.AppendSeq(make([]string, 0, maxContainers), maps.Keys(e.Series))
 	slices.Sort(names)
 	for _, name := range names {
-		if c.ofSeries = e.Series[name].TakeClosedDays(c.ofSeries[:0]); len(c.ofSeries) > 0 {
+		if c.ofSeries = c.joiner.Split(e.Series[name], c.ofSeries[:0]); len(c.ofSeries) > 0 {
 			c.taken = protowire.AppendBytes(protowire.AppendString(c.taken, name), c.ofSeries)
 		}
 	}
 }
 
-func returnDays(e *entry, taken, memory []byte) []byte {
+func joinDays(j *history.Joiner, e *entry, taken []byte) {
 	for len(taken) > 0 {
 		name, n := protowire.ConsumeBytes(taken)
 		days, m := protowire.ConsumeBytes(taken[n:])
-		memory, taken = e.Series[string(name)].ReturnClosedDays(days, memory), taken[n+m:]
+		j.Join(e.Series[string(name)], days)
+		taken = taken[n+m:]
 	}
-	return memory
 }

@@ -1,6 +1,7 @@
 package histories
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -37,27 +38,30 @@ func decode(value store.Value) (Record, error) {
 
 // join undoes the encoder's split. Of an outdated value any part may be missing, or older than the others.
 func join(in *stored.Workload, value store.Value) error {
-	var days, latest stored.Records
+	days := make([]records, 0, 64)
 	for _, part := range value.Parts {
-		var into proto.Message = in
+		var err error
 		if part.Number >= dayParts {
-			into = &days
+			days, err = readRecords(days, part.Data)
+		} else {
+			err = proto.UnmarshalOptions{Merge: true}.Unmarshal(part.Data, in)
 		}
-		if err := (proto.UnmarshalOptions{Merge: true}).Unmarshal(part.Data, into); err != nil {
+		if err != nil {
 			return err
 		}
 	}
-	if err := proto.Unmarshal(value.Data, &latest); err != nil {
+	latest, err := readRecords(nil, value.Data)
+	if err != nil {
 		return err
 	}
 	pieces := map[*stored.Series][][]byte{}
-	for _, records := range days.GetSeries() {
-		s := seriesIn(in, records)
-		pieces[s] = append(pieces[s], records.GetDays())
+	for _, r := range days {
+		s := seriesIn(in, r)
+		pieces[s] = append(pieces[s], r.days)
 	}
-	for _, records := range latest.GetSeries() {
-		s := seriesIn(in, records)
-		s.Last, s.Hour, s.Jvm = records.GetLast(), records.GetHour(), records.GetJvm()
+	for _, r := range latest {
+		s := seriesIn(in, r)
+		s.Last, s.Hour, s.Jvm = r.last, bytes.Clone(r.hour), r.jvm
 		for _, size := range s.GetSizes() {
 			size.Last = cmp.Or(size.GetLast(), s.GetLast())
 		}
@@ -69,17 +73,17 @@ func join(in *stored.Workload, value store.Value) error {
 }
 
 // seriesIn finds or adds the series that records belong to.
-func seriesIn(in *stored.Workload, records *stored.SeriesRecords) *stored.Series {
-	i := slices.IndexFunc(in.GetSeries(), func(s *stored.Series) bool { return s.GetContainer() == records.GetContainer() })
+func seriesIn(in *stored.Workload, r records) *stored.Series {
+	i := slices.IndexFunc(in.GetSeries(), func(s *stored.Series) bool { return s.GetContainer() == string(r.container) })
 	if i < 0 {
-		i, in.Series = len(in.GetSeries()), append(in.Series, &stored.Series{Container: records.GetContainer()})
+		i, in.Series = len(in.GetSeries()), append(in.Series, &stored.Series{Container: string(r.container)})
 	}
 	s := in.GetSeries()[i]
-	if records.GetBranch()&formerBranch != 0 {
+	if r.branch&formerBranch != 0 {
 		s.Former = cmp.Or(s.GetFormer(), &stored.Series{})
 		s = s.GetFormer()
 	}
-	if records.GetBranch()&importedBranch != 0 {
+	if r.branch&importedBranch != 0 {
 		s.Imported, s.ImportDigest = cmp.Or(s.GetImported(), &stored.Series{}), max(s.GetImportDigest(), 1)
 		s = s.GetImported()
 	}

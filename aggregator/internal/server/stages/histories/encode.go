@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/history"
@@ -47,7 +46,7 @@ func (e *encoder) encode(record Record) (store.Value, error) {
 	var settled stored.Workload
 	for _, name := range slices.Sorted(maps.Keys(record.Series)) {
 		series := record.Series[name].Stored(name)
-		e.takeDays(name, 0, series)
+		e.takeDays([]byte(name), 0, series)
 		settled.Series = append(settled.Series, series)
 	}
 	// Which day is open follows from the Record alone, so one that gets no reports stays as it is.
@@ -66,15 +65,15 @@ func (e *encoder) encode(record Record) (store.Value, error) {
 }
 
 // takeDays takes out of a series its days, and all that every report changes.
-func (e *encoder) takeDays(container string, branch uint32, s *stored.Series) {
+func (e *encoder) takeDays(container []byte, branch uint32, s *stored.Series) {
 	if s == nil {
 		return
 	}
-	for day, records := range history.StoredDays(s.GetDays()) {
+	for day, days := range history.StoredDays(s.GetDays()) {
 		part := e.day(day)
-		part.Data = appendRecords(part.Data, &stored.SeriesRecords{Container: container, Branch: branch, Days: records})
+		part.Data = records{container: container, branch: branch, days: days}.appendTo(part.Data)
 	}
-	e.latest = appendRecords(e.latest, &stored.SeriesRecords{Container: container, Branch: branch, Last: s.GetLast(), Hour: s.GetHour(), Jvm: s.GetJvm()})
+	e.latest = records{container: container, branch: branch, last: s.GetLast(), hour: s.GetHour(), jvm: s.GetJvm()}.appendTo(e.latest)
 	if branch == 0 {
 		e.lastReport = max(e.lastReport, s.GetLast())
 	}
@@ -99,28 +98,6 @@ func (e *encoder) day(day int64) *store.Part {
 		e.days = slices.Insert(e.days, i, part)
 	}
 	return &e.days[i]
-}
-
-// appendRecords adds one series to a stored.Records. A checkpoint does that a million times, so it allocates nothing.
-func appendRecords(to []byte, r *stored.SeriesRecords) []byte {
-	fields := make([]byte, 0, 1024)
-	number := func(field protowire.Number, n uint64) {
-		if n != 0 {
-			fields = protowire.AppendVarint(protowire.AppendTag(fields, field, protowire.VarintType), n)
-		}
-	}
-	data := func(field protowire.Number, data []byte) {
-		if len(data) > 0 {
-			fields = protowire.AppendBytes(protowire.AppendTag(fields, field, protowire.BytesType), data)
-		}
-	}
-	data(1, []byte(r.GetContainer()))
-	number(2, uint64(r.GetBranch()))
-	data(3, r.GetDays())
-	number(4, uint64(r.GetLast()))
-	data(5, r.GetHour())
-	data(6, r.GetJvm())
-	return protowire.AppendBytes(protowire.AppendTag(to, 1, protowire.BytesType), fields)
 }
 
 func storedAdvice(record Record) (*stored.Workload, error) {

@@ -30,9 +30,9 @@ const ruleName = "snug-idle-nodes"
 // The description names no pod and no number, so that it changes only when the verdict does.
 const description = "By today's requests, this node can be emptied together with the other idle nodes. `snug nodes --current` shows where its pods would go."
 
-// Run publishes once a period, and soon after the rules change, until ctx ends.
+// Run publishes once a period, and soon after the rules change, until ctx ends. It has around call each pass.
 func Run(ctx context.Context, clients *kube.Clients, namespace string, selection func() Selection, backlog func() uint64,
-	problems *problem.Tally, metrics prometheus.Registerer,
+	around func(pass func()), problems *problem.Tally, metrics prometheus.Registerer,
 ) {
 	seconds := promauto.With(metrics).NewGauge(prometheus.GaugeOpts{
 		Name: "snug_aggregator_last_idle_nodes_duration_seconds", Help: "How long it last took to find and publish the idle nodes.",
@@ -53,10 +53,12 @@ func Run(ctx context.Context, clients *kube.Clients, namespace string, selection
 			continue
 		}
 		wait := now.period()
-		if err := Publish(ctx, clients, namespace, now); err != nil && ctx.Err() == nil {
-			problems.Note(problem.Write, fmt.Errorf("publish idle nodes: %w", err))
-			wait = min(wait, retry)
-		}
+		around(func() {
+			if err := Publish(ctx, clients, namespace, now); err != nil && ctx.Err() == nil {
+				problems.Note(problem.Write, fmt.Errorf("publish idle nodes: %w", err))
+				wait = min(wait, retry)
+			}
+		})
 		seconds.Set(time.Since(began).Seconds())
 		last, due, rested = now, began.Add(wait), time.Now().Add(9*time.Since(began))
 	}

@@ -99,7 +99,7 @@ func TestAPassWaitsForABacklog(t *testing.T) {
 	defer stop()
 	running.Go(func() {
 		idlenodes.Run(ctx, clients, "default", func() idlenodes.Selection { return idlenodes.Selection{Period: time.Second} },
-			func() uint64 { return <-backlog }, problem.NewTally(slog.New(slog.DiscardHandler), metrics), metrics)
+			func() uint64 { return <-backlog }, func(pass func()) { pass() }, problem.NewTally(slog.New(slog.DiscardHandler), metrics), metrics)
 	})
 	// The second is asked for only once the turn of the first has ended.
 	idleAfter := func(waiting uint64) int {

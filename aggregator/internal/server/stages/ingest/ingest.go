@@ -31,8 +31,9 @@ type Ingest struct {
 	problems *problem.Tally
 	log      *slog.Logger
 	nodes    nodes
-	// Only the usage log's reader touches the first three, and only the urgent log's the fourth.
+	// Only the usage log's reader touches the first four, and only the urgent log's the fifth.
 	decoder               decoder
+	pods                  []update.Pod
 	scratch               histogram.Histogram
 	usageRate, urgentRate allowance
 	caughtUp, halfFull    chan struct{}

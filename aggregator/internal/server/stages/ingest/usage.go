@@ -40,14 +40,13 @@ func (in *Ingest) Report(ctx context.Context, m store.Message, next func(context
 	}
 	in.dropImpossible(r, func(err error) { setAside(problem.Impossible, err) })
 
-	usage := &update.Report{
-		Position: m.Position, Node: node, Window: windowOf(r), Pods: make([]update.Pod, len(r.GetPods())),
-	}
+	usage := &update.Report{Position: m.Position, Node: node, Window: windowOf(r), Pods: in.pods[:0]}
 	usage.Start, usage.End = span(r)
 	usage.Fresh = isFresh(stored, usage.End) && r.GetNode().GetBacklog() == 0
-	for i, pod := range r.GetPods() {
-		usage.Pods[i].Usage = pod
+	for _, pod := range r.GetPods() {
+		usage.Pods = append(usage.Pods, update.Pod{Usage: pod})
 	}
+	in.pods = usage.Pods
 	if err := next(ctx, usage); err != nil {
 		return err
 	}
