@@ -194,7 +194,7 @@ func TestOutsideNATSReplacesTheEmbeddedOneOnBothSides(t *testing.T) {
 		assert.Contains(t, container.Args, "--nats-ca=/etc/snug/nats/ca.pem")
 		assert.Equal(t, "SNUG_NATS_URL", container.Env[1].Name)
 		assert.Equal(t, secret, container.Env[1].ValueFrom.SecretKeyRef.Name)
-		assert.Equal(t, secret, pod.Volumes[len(pod.Volumes)-1].Secret.SecretName)
+		assert.Equal(t, secret, pod.Volumes[slices.IndexFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Name == "nats" })].Secret.SecretName)
 	}
 	for _, gone := range []string{"--nats-url", "snug-ca", "tokenreviews", "PersistentVolumeClaim", "kind: Service\n"} {
 		assert.NotContains(t, manifest, gone)

@@ -117,7 +117,7 @@ func TestSizeForNodes(t *testing.T) {
 		r := aggregatorPod(t, render(t, fmt.Sprintf("--set=aggregator.sizeForNodes=%d,aggregator.resources.limits.cpu=4", nodes))).Spec.Containers[0].Resources
 		return fmt.Sprint(r.Requests.Cpu(), r.Requests.Memory(), r.Limits.Cpu(), r.Limits.Memory())
 	}
-	assert.Equal(t, []string{"50m 192Mi 4 2Gi", "50m 192Mi 4 1Gi", "133m 625Mi 4 1Gi", "333m 1375Mi 4 2200Mi"}, []string{size(0), size(250), size(2000), size(5000)})
+	assert.Equal(t, []string{"50m 192Mi 4 2Gi", "50m 192Mi 4 1Gi", "100m 437Mi 4 1Gi", "250m 906Mi 4 1450Mi"}, []string{size(0), size(250), size(2000), size(5000)})
 }
 
 func TestAnUpgradeFromTheReleaseKeepsTheUsersValues(t *testing.T) {
@@ -142,5 +142,14 @@ func TestAnUpgradeFromTheReleaseKeepsTheUsersValues(t *testing.T) {
 			assert.Equal(t, manifest(), reused, "%s %v", version, flags)
 			run("uninstall", "snug")
 		}
+	}
+}
+
+func TestTheAggregatorCanWriteToTmpAndThatKeepsNoNode(t *testing.T) {
+	for _, flag := range []string{"persistence.enabled=true", "persistence.enabled=false", "nats.url=nats://nats:4222"} {
+		pod := aggregatorPod(t, render(t, "--set=aggregator.podAnnotations.team=a,"+flag))
+		assert.Contains(t, pod.Spec.Containers[0].VolumeMounts, corev1.VolumeMount{Name: "tmp", MountPath: "/tmp"}, flag)
+		assert.Contains(t, pod.Spec.Volumes, corev1.Volume{Name: "tmp", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}, flag)
+		assert.Equal(t, map[string]string{"team": "a", "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes": "tmp"}, pod.Annotations, flag)
 	}
 }

@@ -93,9 +93,9 @@ readinessProbe:
 {{- $values := get (first .).Values (last .) -}}
 {{- $resources := $values.resources | default dict | deepCopy -}}
 {{- with $nodes := int $values.sizeForNodes -}}
-  {{- $mebibytes := add 100 (div $nodes 5) -}}
+  {{- $mebibytes := add 100 (div $nodes 8) -}}
   {{- $resources = mergeOverwrite $resources (dict
-    "requests" (dict "cpu" (printf "%dm" (max 50 (div $nodes 15))) "memory" (printf "%dMi" (max 192 (div (mul $mebibytes 5) 4))))
+    "requests" (dict "cpu" (printf "%dm" (max 50 (div $nodes 20))) "memory" (printf "%dMi" (max 192 (div (mul $mebibytes 5) 4))))
     "limits" (dict "memory" (printf "%dMi" (max 1024 (mul $mebibytes 2))))) -}}
 {{- end -}}
 {{ toYaml $resources }}

@@ -98,7 +98,6 @@ spec:
             - {name: nats, mountPath: /etc/snug/nats, readOnly: true}
             {{- end }}
       volumes:
-        - {name: tmp, emptyDir: {}} # for a copy of past days, which each start makes again
       {{- if $embedded }}
         - name: data
           {{- if .Values.persistence.enabled }}
@@ -110,6 +109,7 @@ spec:
         - name: nats
           secret: {secretName: {{ quote $secret }}}
       {{- end }}
+        - {name: tmp, emptyDir: {}} # for a copy of past days, which each start makes again
 {{- if gt (int .Values.aggregator.replicas) 1 }}
 ---
 apiVersion: policy/v1
