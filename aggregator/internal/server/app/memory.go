@@ -7,7 +7,7 @@ import (
 
 // Most of the heap lives long, and routine work makes little garbage, so the collector can leave little room above it.
 const (
-	runningGCPercent = 20
+	runningGCPercent = 15
 	// Reading the log at a start makes far more, and would spend its time collecting that. So does loading the state, but
 	// there more room would leave what lives long scattered over pages that are mostly empty.
 	catchingUpGCPercent = 50

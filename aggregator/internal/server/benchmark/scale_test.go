@@ -140,9 +140,10 @@ func (r *rig) steadyState(f figures) {
 	require.InEpsilon(r.b, len(r.agents.all), 60*rate("snug_aggregator_reports_total"), 0.05, "the aggregator must keep up")
 }
 
-// writtenPerDay scales one checkpoint interval up, and adds the day that closes: a fourteenth of what was seeded at most.
+// writtenPerDay scales one checkpoint interval up, and adds the open day for each hour and for its close. A day is
+// a fourteenth of what was seeded at most.
 func (r *rig) writtenPerDay(bytes, seconds float64) float64 {
-	return bytes*(24*time.Hour).Seconds()/min(seconds, checkpointInterval.Seconds()) + r.seeded/14
+	return bytes*(24*time.Hour).Seconds()/min(seconds, checkpointInterval.Seconds()) + 25*r.seeded/14
 }
 
 // findIdleNodes has the pass that comes once a period run now, by adding a rule for it. Its CPU includes that of the

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unique"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -56,9 +57,13 @@ type Advisor struct {
 	sweepSeconds prometheus.Gauge
 }
 
-// job is a workload to work out.
+// job is a workload to work out. It has a handle, since a queue keeps the size that it had when it held every workload.
 type job struct {
-	ref workload.Ref
+	ref unique.Handle[workload.Ref]
+	manner
+}
+
+type manner struct {
 	// always tells the next stage even if the advice stays the same.
 	always, urgent bool
 }
@@ -102,7 +107,7 @@ func (a *Advisor) Sampled(r *update.Report) {
 		a.sampled[key] = struct{}{}
 		a.mu.Unlock()
 		if !waits {
-			a.due.AddAfter(job{ref: pod.Workload}, time.Until(at))
+			a.due.AddAfter(job{ref: unique.Make(pod.Workload)}, time.Until(at))
 		}
 	}
 }
@@ -110,7 +115,7 @@ func (a *Advisor) Sampled(r *update.Report) {
 // Changed says that a workload, or something that bears on it, has changed in the API server.
 func (a *Advisor) Changed(ref workload.Ref) {
 	if a.sweeping.Load() { // the first sweep takes every workload anyway
-		a.due.Add(job{ref: ref, always: true})
+		a.due.Add(job{unique.Make(ref), manner{always: true}})
 	}
 }
 
@@ -120,7 +125,7 @@ func (a *Advisor) Urgent(ref workload.Ref) {
 	advice, _ := a.refresh(ref)
 	advice.Urgent = true
 	a.tell(advice)
-	a.due.Add(job{ref: ref, urgent: !advice.Known})
+	a.due.Add(job{unique.Make(ref), manner{urgent: !advice.Known}})
 }
 
 // Swept is closed once the next stage has been told of every workload.
@@ -140,7 +145,7 @@ func (a *Advisor) Run(ctx context.Context, caughtUp <-chan struct{}) {
 	a.sweep(ctx, true)
 	for _, ref := range a.catalog.Workloads() {
 		if !a.histories.Has(ref) {
-			a.advise(ctx, job{ref: ref, always: true})
+			a.advise(ctx, ref, manner{always: true})
 		}
 	}
 	close(a.swept)
@@ -162,9 +167,11 @@ func (a *Advisor) work(ctx context.Context) {
 			return
 		}
 		a.mu.Lock()
-		delete(a.sampled, maphash.Comparable(a.seed, j.ref))
+		delete(a.sampled, maphash.Comparable(a.seed, j.ref.Value()))
 		a.mu.Unlock()
-		a.advise(ctx, j)
+		if again := a.advise(ctx, j.ref.Value(), j.manner); !again {
+			a.due.Forget(j)
+		}
 		a.due.Done(j)
 	}
 }
@@ -180,10 +187,10 @@ func (a *Advisor) sweep(ctx context.Context, first bool) {
 			return
 		}
 		pace.Wait()
-		a.advise(ctx, job{ref: ref, always: first})
+		a.advise(ctx, ref, manner{always: first})
 	}
 	for _, ref := range a.histories.Evicted() {
-		a.advise(ctx, job{ref: ref, always: true})
+		a.advise(ctx, ref, manner{always: true})
 	}
 	a.harms.Expire(a.clock.Now())
 	a.sweepSeconds.Set(time.Since(started).Seconds())

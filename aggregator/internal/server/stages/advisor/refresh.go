@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"time"
+	"unique"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/recommend"
 	"github.com/snug-dev/snug/aggregator/internal/core/workload"
@@ -26,25 +27,26 @@ const fleetingLifetime = 25 * time.Hour
 const saveTimeout, savePause = 2 * time.Second, 10 * time.Second
 
 // advise works a workload's advice out, stores it, and only then tells of it, so that a restart publishes the same.
-func (a *Advisor) advise(ctx context.Context, j job) {
-	if !j.urgent {
+// It says whether it has queued the workload again instead.
+func (a *Advisor) advise(ctx context.Context, ref workload.Ref, how manner) (again bool) {
+	if !how.urgent {
 		a.gate.Wait()
 	}
 	a.routine.Lock()
 	defer a.routine.Unlock()
 	if ctx.Err() != nil {
-		return
+		return false
 	}
-	advice, changed := a.refresh(j.ref)
+	advice, changed := a.refresh(ref)
 	if !advice.Known && advice.HasHistory {
 		// Nothing says when a kind turns out to be closed to us, so ask again.
-		a.due.AddRateLimited(job{ref: j.ref, always: true, urgent: j.urgent})
-		return
+		a.due.AddRateLimited(job{unique.Make(ref), manner{always: true, urgent: how.urgent}})
+		return true
 	}
-	a.due.Forget(j)
-	if advice.Urgent = j.urgent; a.save(ctx, j.ref) && (changed || j.always || j.urgent || advice.Profiles != nil) {
+	if advice.Urgent = how.urgent; a.save(ctx, ref) && (changed || how.always || how.urgent || advice.Profiles != nil) {
 		a.tell(advice)
 	}
+	return false
 }
 
 // save says whether the advice may be told, which is so unless there is a successor.
@@ -135,7 +137,7 @@ func (a *Advisor) refresh(ref workload.Ref) (w update.Advice, changed bool) {
 	}
 	// SettlesAt is rounded down to a second.
 	if wait := w.Advice.SettlesAt.Add(time.Second).Sub(a.clock.Now()); wait > 0 && wait < sweepInterval {
-		a.due.AddAfter(job{ref: ref}, wait)
+		a.due.AddAfter(job{ref: unique.Make(ref)}, wait)
 	}
 	return w, changed
 }
