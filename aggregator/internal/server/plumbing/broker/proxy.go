@@ -33,7 +33,7 @@ const (
 	usageBurst     = server.MAX_PAYLOAD_SIZE
 
 	// A report from a node that has been silent this long is no backlog. It waits for the next full second, since
-	// reports that come one by one find the processor's caches cold, and cost a third more.
+	// reports that come one by one find the processor's caches cold.
 	routineSilence = 10 * time.Second
 
 	maxHeader    = 512

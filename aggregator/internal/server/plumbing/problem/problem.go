@@ -44,7 +44,7 @@ var (
 	DamagedLog     = newKind("damaged-log", "Check the volume. The usage or kills in those messages are missing.")
 	DamagedFile    = newKind("damaged-file", "Check the volume. The rest of the file was kept, and other problems name what this cost.")
 	Checkpoint     = newKind("checkpoint-failed", "Check NATS and the space on its volume. The log is kept until a checkpoint succeeds.")
-	TempFile       = newKind("temp-file-failed", "Make room in the aggregator's /tmp, or set TMPDIR. Nothing is lost, but past days stay in memory, which can double it.")
+	TempFile       = newKind("temp-file-failed", "Make room in the aggregator's /tmp, or set TMPDIR. Nothing is lost, but past days stay in memory, at 4 KiB a series.")
 	Write          = newKind("write-failed", "Check the API server, and the aggregator's RBAC. The write is retried.")
 	InvalidPolicy  = newKind("invalid-policy", "Mend the value. None of that object's settings is in force until then, but for its last good ones.")
 )
