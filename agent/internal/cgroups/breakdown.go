@@ -3,10 +3,10 @@ package cgroups
 import "github.com/snug-dev/snug/pkg/unit"
 
 const (
-	// maxReuses bounds for how many samples pages can move between the kernel's lists unseen.
+	// maxReuses bounds for how many samples heap and page cache can trade places unseen.
 	maxReuses = 4
-	// maxReusesWithoutCache outlasts a default window, at whose end memory.stat is read anyway.
-	maxReusesWithoutCache = 60
+	// maxQuietReuses outlasts a default window, at whose end memory.stat is read anyway.
+	maxQuietReuses = 60
 	// chargeBatch is the step in which the kernel moves the usage counter, so a smaller rise says nothing.
 	chargeBatch = int64(256 * unit.Ki)
 	// negligible is the unit in which history keeps memory.
@@ -17,16 +17,24 @@ const (
 // much as the others together, so it is read only when it may say something new.
 type breakdown struct {
 	memoryStat
-	usage  int64
-	reuses int // so far
-	valid  bool
+	usage int64
+	valid bool
 	// settled is set unless the usage had just jumped. memory.stat can lag the usage by 2 s.
 	settled bool
+	// steadyCache says that the page cache was as in the reading before.
+	steadyCache bool
+
+	// latest is the usage in the last sample. Quiet reuses are those that can hide no change of the heap.
+	latest              int64
+	reuses, quietReuses int
 }
 
 func (b *breakdown) update(stat memoryStat, usage int64) {
-	settled := b.valid && max(usage-b.usage, b.usage-usage) <= negligible
-	*b = breakdown{memoryStat: stat, usage: usage, valid: true, settled: settled}
+	near := func(x, y int64) bool { return b.valid && max(x-y, y-x) <= negligible }
+	*b = breakdown{
+		memoryStat: stat, usage: usage, latest: usage, valid: true,
+		settled: near(usage, b.usage), steadyCache: near(stat.cache, b.cache) && near(stat.inactiveFile, b.inactiveFile),
+	}
 }
 
 // reuse reports whether the breakdown will do for one more sample.
@@ -35,18 +43,26 @@ func (b *breakdown) reuse(usage, limit int64) bool {
 	if !b.valid || limit > 0 && usage > limit/10*8 {
 		return false
 	}
+	before := b.latest
+	b.latest = usage
 	// 0.5% of the working set is well within a histogram's bucket.
 	rise := (b.usage - b.inactiveFile) / 200
-	fall, reuses := rise, maxReuses
+	fall := rise
+	var quiet, shrinking bool
 	// Below half the limit there are no warnings to get right. A fall can hide no peak, so it has more room.
-	if limit == 0 || usage+b.swapped < limit/2 {
+	if limit == 0 || max(usage, b.usage)+b.swapped < limit/2 {
 		rise, fall = max(rise, chargeBatch), max(fall, negligible)
-		if b.settled && b.cache+b.swapped <= fall {
-			reuses = maxReusesWithoutCache
-		}
+		quiet = b.settled && (b.cache+b.swapped <= fall || b.steadyCache && usage == before)
+		shrinking = b.steadyCache && usage <= before && b.usage-usage <= b.unreclaimable
 	}
-	b.reuses++
-	return b.reuses <= reuses && usage <= b.usage+rise && usage >= b.usage-fall
+	// What comes back after a fall need not be what left.
+	same := usage <= b.usage+rise && min(usage, before) >= b.usage-fall
+	if same && quiet {
+		b.quietReuses++
+	} else {
+		b.reuses++
+	}
+	return (same || shrinking) && b.reuses <= maxReuses && b.quietReuses <= maxQuietReuses
 }
 
 // split takes any change since the reading to be in the working set.

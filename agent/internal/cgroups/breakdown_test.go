@@ -104,6 +104,31 @@ func TestHeapThatDisplacesCacheFarFromTheLimitIsSeenInFiveSamples(t *testing.T) 
 	assert.Equal(t, m.heap, unreclaimable)
 }
 
+func TestHeapThatTakesThePlaceOfDroppedCacheIsSeenAtOnce(t *testing.T) {
+	m := &model{heap: 100 * mi, inactive: 50 * mi}
+	for range 10 {
+		m.sample()
+	}
+	m.inactive = 10 * mi
+	m.sample()
+	m.heap = 120 * mi
+	_, unreclaimable := m.sample()
+	assert.Equal(t, m.heap, unreclaimable)
+}
+
+func TestDroppedCacheIsTakenForHeapForFourSamplesAtMost(t *testing.T) {
+	m := &model{heap: 100 * mi, inactive: 50 * mi}
+	for range 10 {
+		m.sample()
+	}
+	m.inactive = 10 * mi
+	for range 4 {
+		m.sample()
+	}
+	workingSet, _ := m.sample()
+	assert.Equal(t, m.heap, workingSet)
+}
+
 func TestReadingThatLaggedAJumpIsCorrectedInFiveSamples(t *testing.T) {
 	m := &model{heap: 100 * mi}
 	for range 10 {
@@ -128,9 +153,11 @@ func TestWhenMemoryStatIsRead(t *testing.T) {
 	}{
 		"steady":                           {0, 0, steady, 2},
 		"small falls":                      {0, 0, sawtooth(mi), 3},
-		"large falls":                      {0, 0, sawtooth(2 * mi), 60},
+		"large falls":                      {0, 0, sawtooth(2 * mi), 31},
+		"large falls with cache":           {0, 8 * mi, sawtooth(16 * mi), 31},
 		"growing":                          {0, 0, func(second int) int64 { return int64(second) * mi }, 60},
-		"steady with cache":                {0, 2 * mi, steady, 12},
+		"steady with cache":                {0, 2 * mi, steady, 2},
+		"tiny moves with cache":            {0, 2 * mi, sawtooth(4 << 10), 12},
 		"steady above half the limit":      {150 * mi, 0, steady, 12},
 		"small falls above half the limit": {150 * mi, 0, sawtooth(mi), 60},
 		"steady near the limit":            {120 * mi, 0, steady, 60},
