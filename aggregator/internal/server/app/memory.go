@@ -8,9 +8,9 @@ import (
 // Most of the heap lives long, and routine work makes little garbage, so the collector can leave little room above it.
 const (
 	runningGCPercent = 15
-	// Reading the log at a start makes far more, and would spend its time collecting that. So does loading the state, but
-	// there more room would leave what lives long scattered over pages that are mostly empty.
-	catchingUpGCPercent = 50
+	// A start makes far more, and would spend half its time collecting that. With yet more room, its peak would pass the
+	// chart's request, and what lives long would be scattered over pages that are mostly empty.
+	startingGCPercent = 35
 	// Finding idle nodes holds every pod, and so sets the peak. It is rare, and in no hurry.
 	idleNodesGCPercent = 8
 )

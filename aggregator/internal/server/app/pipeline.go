@@ -126,7 +126,7 @@ func (pl *pipeline) run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 
-	setGCPercent(runningGCPercent)
+	setGCPercent(startingGCPercent)
 	// Neither waits for the other: it shortens the start, and agents can deliver while the API server is away.
 	start, starting := errgroup.WithContext(ctx)
 	loading, connecting := pl.newStep("loading the state from NATS"), pl.newStep("waiting for the API server")
@@ -171,7 +171,6 @@ func (pl *pipeline) run(ctx context.Context) error {
 		})
 	}
 	pl.broker.Started() // a kill does not wait for the log to be read, so neither does its agent
-	setGCPercent(catchingUpGCPercent)
 	after(pl.ingest.CaughtUp(), func() { setGCPercent(runningGCPercent) })
 	after(pl.advisor.Swept(), pl.policies.Prune)
 	after(pl.advisor.Swept(), debug.FreeOSMemory) // left alone, the runtime keeps a tenth of the heap of what the start has freed

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 
@@ -82,7 +83,7 @@ func (a *assembly) value() Value {
 	value := Value{Position: a.position, Parts: make([]Part, 0, len(a.items))}
 	for _, it := range a.items {
 		if it.number == 0 {
-			value.Data = it.data
+			value.Data = bytes.Clone(it.data) // whoever kept a piece would keep the whole batch
 		} else {
 			value.Parts = append(value.Parts, Part{Number: it.number, Data: it.data})
 		}

@@ -62,7 +62,7 @@ func appendItem(batch []byte, item *stored.Item) []byte {
 	return batch
 }
 
-// itemsIn yields the good items among any bytes.
+// itemsIn yields the good items among any bytes, whose memory their data shares.
 func itemsIn(batch []byte) iter.Seq[*stored.Item] {
 	return func(yield func(*stored.Item) bool) {
 		for {
@@ -72,7 +72,7 @@ func itemsIn(batch []byte) iter.Seq[*stored.Item] {
 			}
 			rest, item := batch[checksumSize:], &stored.Item{}
 			data, n := protowire.ConsumeBytes(rest)
-			if n < 0 || crc32.Checksum(rest[:n], castagnoli) != binary.BigEndian.Uint32(batch) || proto.Unmarshal(data, item) != nil {
+			if n < 0 || crc32.Checksum(rest[:n], castagnoli) != binary.BigEndian.Uint32(batch) || unmarshal(data, item, itemDataField, &item.Data) != nil {
 				continue
 			}
 			if batch = rest[n:]; !yield(item) {

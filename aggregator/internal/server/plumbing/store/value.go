@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"hash/crc32"
 
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/snug-dev/snug/aggregator/internal/core/stored"
+	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/wire"
 )
 
 const formatVersion = 3
@@ -31,7 +33,7 @@ type Value struct {
 	Outdated bool
 }
 
-// Part is a piece of a Value. Its number is above zero, and it has data.
+// Part is a piece of a Value. Its number is above zero, and it has data. Load only lends that.
 type Part struct {
 	Number int32
 	Lane   Lane
@@ -76,9 +78,20 @@ func unseal(buf []byte) (envelope, error) {
 		return envelope{Value: Value{Position: header.Position, Data: rest[n:], Format1: true}, term: header.Term}, err
 	default:
 		var e stored.Envelope
-		err := proto.Unmarshal(rest, &e)
+		err := unmarshal(rest, &e, envelopeDataField, &e.Data)
 		return envelope{Value{Position: positionOf(e.GetPosition()), Data: e.GetData(), Format2: version == 2}, e.GetTerm(), e.GetGroup()}, err
 	}
+}
+
+// The fields Envelope.data and Item.data.
+const envelopeDataField, itemDataField protowire.Number = 3, 4
+
+// unmarshal leaves the bytes of one field in the memory of data.
+func unmarshal(data []byte, m proto.Message, number protowire.Number, field *[]byte) error {
+	return wire.Merge(data, m, number, func(value []byte) error {
+		*field = value
+		return nil
+	})
 }
 
 func (p Position) stored() *stored.Position {

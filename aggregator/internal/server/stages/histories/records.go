@@ -1,6 +1,10 @@
 package histories
 
-import "google.golang.org/protobuf/encoding/protowire"
+import (
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/wire"
+)
 
 // records is a stored.SeriesRecords that shares the memory which it was read from. A checkpoint and a start each handle
 // a million, so neither way allocates.
@@ -47,10 +51,10 @@ func (r records) appendTo(to []byte) []byte {
 // readRecords appends those of a stored.Records.
 func readRecords(to []records, message []byte) ([]records, error) {
 	for len(message) > 0 {
-		_, _, fields, err := readField(&message)
+		series, err := wire.Next(&message)
 		var r records
-		for err == nil && len(fields) > 0 {
-			err = r.readField(&fields)
+		for err == nil && len(series.Bytes) > 0 {
+			err = r.readField(&series.Bytes)
 		}
 		if err != nil {
 			return nil, err
@@ -61,36 +65,20 @@ func readRecords(to []records, message []byte) ([]records, error) {
 }
 
 func (r *records) readField(fields *[]byte) error {
-	field, number, data, err := readField(fields)
-	switch field {
+	field, err := wire.Next(fields)
+	switch field.Number {
 	case containerField:
-		r.container = data
+		r.container = field.Bytes
 	case branchField:
-		r.branch = uint32(number)
+		r.branch = uint32(field.Varint)
 	case daysField:
-		r.days = data
+		r.days = field.Bytes
 	case lastField:
-		r.last = int64(number)
+		r.last = int64(field.Varint)
 	case hourField:
-		r.hour = data
+		r.hour = field.Bytes
 	case jvmField:
-		r.jvm = data
+		r.jvm = field.Bytes
 	}
 	return err
-}
-
-// readField takes the first field off a message. It has a number or data.
-func readField(message *[]byte) (field protowire.Number, number uint64, data []byte, err error) {
-	field, kind, size := protowire.ConsumeField(*message)
-	if size < 0 {
-		return 0, 0, nil, protowire.ParseError(size)
-	}
-	_, _, tag := protowire.ConsumeTag(*message)
-	if value := (*message)[tag:size]; kind == protowire.BytesType {
-		data, _ = protowire.ConsumeBytes(value)
-	} else {
-		number, _ = protowire.ConsumeVarint(value)
-	}
-	*message = (*message)[size:]
-	return field, number, data, nil
 }

@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/snug-dev/snug/aggregator/internal/server/plumbing/wire"
 	"github.com/snug-dev/snug/pkg/report"
 )
 
@@ -57,13 +58,13 @@ func (d *decoder) decode(data []byte) (r *report.Report, err error) {
 		return nil, err
 	}
 	r, d.pods.used, d.containers.used = &report.Report{}, 0, 0
-	err = merge(d.plain, r, podsField, func(data []byte) error {
+	err = wire.Merge(d.plain, r, podsField, func(data []byte) error {
 		pod := d.newPod()
 		r.Pods = append(r.Pods, pod)
-		return merge(data, pod, containersField, func(data []byte) error {
+		return wire.Merge(data, pod, containersField, func(data []byte) error {
 			u := d.newContainer()
 			pod.Containers = append(pod.Containers, u)
-			return merging.Unmarshal(data, u)
+			return proto.UnmarshalOptions{Merge: true}.Unmarshal(data, u)
 		})
 	})
 	if err != nil {
@@ -88,26 +89,4 @@ func (d *decoder) newContainer() *report.Usage {
 	}
 	m.usage.Container = &m.container
 	return &m.usage
-}
-
-// merging fills the messages that a message points to already.
-var merging = proto.UnmarshalOptions{Merge: true}
-
-// merge reads data into m, but for the elements of one repeated field, which it hands to element.
-func merge(data []byte, m proto.Message, repeated protowire.Number, element func([]byte) error) (err error) {
-	for len(data) > 0 && err == nil {
-		number, kind, size := protowire.ConsumeField(data)
-		switch {
-		case size < 0:
-			return protowire.ParseError(size)
-		case number == repeated && kind == protowire.BytesType:
-			_, _, tag := protowire.ConsumeTag(data)
-			value, _ := protowire.ConsumeBytes(data[tag:])
-			err = element(value)
-		default:
-			err = merging.Unmarshal(data[:size], m)
-		}
-		data = data[size:]
-	}
-	return err
 }
