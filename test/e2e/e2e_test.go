@@ -30,6 +30,7 @@ func TestSnug(t *testing.T) {
 				together(t, "AtStartEndWithinFiveUnderRescue", s.rescueAtStart)
 			})
 			t.Run("kills/WereSeenThroughEBPF", s.killsCameThroughEBPF)
+			t.Run("ACrashLoopIsRescuedInItsBackOff", s.rescueInBackOff)
 			// A rescue is a race, which is fair only on a node that is not busy starting pods.
 			t.Run("GrowthIsKilledUnderAdviseAndLivesUnderRescue", s.growth)
 		})

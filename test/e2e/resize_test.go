@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/snug-dev/snug/pkg/annotation"
@@ -48,6 +49,22 @@ func (s *site) rescueAtStart(t *testing.T) {
 	t.Logf("%d restarts, limit %v", pod.Status.ContainerStatuses[0].RestartCount, pod.Spec.Containers[0].Resources.Limits.Memory())
 	assert.NotEmpty(t, w.events(t))
 	w.requireTemplateUntouched(t)
+}
+
+// The kubelet does not give the pod's cgroup a resize that comes while the container is down. The third back-off lasts
+// as long as a window, so the report that leads to the resize mostly falls in it.
+func (s *site) rescueInBackOff(t *testing.T) {
+	w := s.start(t, workload{node: s.nodeWithCgroupV2(t), resources: tight, args: "wait=20s hold=100Mi"})
+	pod := w.awaitPod(t, "a back-off", func(status corev1.ContainerStatus) error {
+		if status.RestartCount < 2 || status.State.Running != nil {
+			return fmt.Errorf("it has restarted %d times, and is %s", status.RestartCount, status.State.String())
+		}
+		return nil
+	})
+	_, err := s.Kubectl(t.Context(), "", "-n", w.namespace, "annotate", "--overwrite", "deploy/"+name, "policy.snug.dev/mode=rescue")
+	require.NoError(t, err)
+	defer func() { assert.NotEmpty(t, w.events(t)) }()
+	w.awaitSteady(t, pod.Status.ContainerStatuses[0].RestartCount+3)
 }
 
 func (s *site) autoShrinks(t *testing.T) {

@@ -153,6 +153,22 @@ func TestRescueRules(t *testing.T) {
 		s.awaitLimit(later, "712Mi")
 		assert.Equal(t, "500m", new(s.resources(t, later).Requests[corev1.ResourceCPU]).String())
 	})
+	t.Run("a pod's cgroup that missed a resize gets another when the container runs", func(t *testing.T) {
+		s := s.in(t)
+		pod := s.pod(s.deployment("stale"), "stale", "")
+		s.send(killOf(pod, 256*unit.Mi, time.Now()))
+		s.awaitLimit(pod, "712Mi")
+		s.carryOut(pod)
+		again, start := killOf(pod, 256*unit.Mi, time.Now()), newsOf(pod)
+		again.GetKill().Ordinal++
+		start.News = &report.Urgent_Start{Start: &report.Start{}}
+		for _, news := range []*report.Urgent{again, start} {
+			news.Container.MemoryRequestBytes, news.Container.MemoryLimitBytes = int64(356*unit.Mi), int64(712*unit.Mi)
+			s.send(news)
+		}
+		s.awaitLimit(pod, "713Mi")
+		s.event(s.ns, "stale", "ResizeFailed", "left the pod's cgroup at 256Mi, below the limit of 712Mi")
+	})
 	t.Run("a resize that restarts is only for a container that is crashing", func(t *testing.T) {
 		s := s.in(t)
 		pod := s.pod(s.deployment("jvm"), "jvm", "resizePolicy: [{resourceName: memory, restartPolicy: RestartContainer}]")

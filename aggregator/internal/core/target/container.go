@@ -94,7 +94,7 @@ func (s situation) goal() goal {
 		g.Why, g.Limits.Memory = "to keep it from an OOM kill", s.Asked
 	}
 	if w := s.Warning; w != nil && g.Limits.Memory > 0 && w.needs() > g.Limits.Memory {
-		g.Why, g.Limits.Memory, rescued = fmt.Sprintf("because it holds %s of %s", w.held.CeilMi(), w.limit), w.needs(), true
+		g.Why, g.Limits.Memory, rescued = w.Cause(), w.needs(), true
 	}
 	s.bound(&g)
 	if rescued && g.Limits.Memory > s.Now.Limits.Memory {

@@ -1,6 +1,7 @@
 package target
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/snug-dev/snug/pkg/report"
@@ -23,6 +24,8 @@ type Warning struct {
 	growing                      time.Duration
 	// starting says that the container is in its first minutes.
 	starting bool
+	// stale says that the pod's cgroup has a lower limit than the container.
+	stale bool
 }
 
 // WarningOf reads an urgent message that has one.
@@ -35,8 +38,29 @@ func WarningOf(u *report.Urgent) Warning {
 	}
 }
 
+// StaleLimitOf reads a kill at less than the container's limit, and is nil for any other news. A kubelet that resizes a
+// container while it is down leaves the pod's cgroup as it was, until a resize finds a container running.
+func StaleLimitOf(u *report.Urgent, templateLimit unit.Bytes) *Warning {
+	limit, killedAt := unit.Bytes(u.GetContainer().GetMemoryLimitBytes()), unit.Bytes(u.GetKill().GetLimitBytes())
+	if u.GetKill().GetCause() != report.Cause_CAUSE_LIMIT || killedAt == 0 || killedAt >= limit || limit <= templateLimit {
+		return nil
+	}
+	return &Warning{limit: limit, held: killedAt, stale: true}
+}
+
+// Cause says, for an Event, why the container needs more.
+func (w Warning) Cause() string {
+	if w.stale {
+		return fmt.Sprintf("because the kubelet has left the pod's cgroup at %s, below the limit of %s", w.held.CeilMi(), w.limit)
+	}
+	return fmt.Sprintf("because it holds %s of %s", w.held.CeilMi(), w.limit)
+}
+
 // needs is the limit that a rescue calls for.
 func (w Warning) needs() unit.Bytes {
+	if w.stale {
+		return w.limit.CeilMi() + unit.Mi // any change will do
+	}
 	needed := w.held + w.growthPerSecond*unit.Bytes(rescueHorizon.Seconds())
 	if w.starting && float64(w.held) < nearLimit*float64(w.limit) {
 		needed = 0

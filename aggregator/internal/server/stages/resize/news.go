@@ -35,6 +35,7 @@ func (r *Resizer) Urgent(u update.Urgent) {
 	case u.GetStart() == nil:
 		return
 	default:
+		r.started(a, key, u.Urgent)
 		f := r.factsOfPod(a, key)
 		if _, differs := r.glance(&f, container); differs {
 			break
@@ -49,10 +50,12 @@ func (r *Resizer) Urgent(u update.Urgent) {
 
 func (r *Resizer) ranShort(a update.Advice, key podKey, u *report.Urgent) {
 	name, now, cause := u.GetContainer().GetName(), r.clock.Now(), "an OOM kill"
+	f := r.factsOf(a)
+	templateLimit := f.TemplateOf(name, workload.Enforced(u.GetContainer())).Limits.Memory
 	var warning *target.Warning
 	if u.GetWarning() != nil {
 		warning, cause = new(target.WarningOf(u)), "a memory warning"
-		if f := r.factsOf(a); warning.IsLeak(f.TemplateOf(name, workload.Enforced(u.GetContainer())).Limits.Memory) {
+		if warning.IsLeak(templateLimit) {
 			r.States.suspectLeak(key.workload, name, now)
 		}
 	}
@@ -64,9 +67,27 @@ func (r *Resizer) ranShort(a update.Advice, key podKey, u *report.Urgent) {
 		s := state.signs[name]
 		if s.ranShort = now; warning != nil {
 			s.warning, s.warned = warning, now
+		} else {
+			s.atNextStart = target.StaleLimitOf(u, templateLimit)
 		}
 		state.signs[name] = s
 	})
+}
+
+// started lets a warning count that has waited for the container to run. A ceiling may be in its way, or the container may die too soon.
+func (r *Resizer) started(a update.Advice, key podKey, u *report.Urgent) {
+	name := u.GetContainer().GetName()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	state := r.pods[key]
+	if state == nil || state.signs[name].atNextStart == nil || !a.Resizes() || !r.Install.InPlace {
+		return
+	}
+	s := state.signs[name]
+	s.warning, s.warned, s.atNextStart = s.atNextStart, r.clock.Now(), nil
+	state.signs[name] = s
+	r.events.Send(event.OnPod(key.workload.Namespace, key.name, types.UID(u.GetPod().GetUid())), event.ResizeFailed,
+		"Container %s was killed %s. If another resize does not mend that, apply the advice, or delete the pod.", name, s.warning.Cause())
 }
 
 // Sampled queues the pods whose reported size is not what it should be, and those whose resize is not yet seen done.

@@ -48,6 +48,8 @@ type podState struct {
 type signs struct {
 	warning          *target.Warning
 	warned, ranShort time.Time
+	// atNextStart becomes the warning once the container runs again.
+	atNextStart *target.Warning
 }
 
 func (r *Resizer) edit(key podKey, change func(*podState)) {
